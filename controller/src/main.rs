@@ -1,0 +1,3 @@
+//! The controller of the service catalog.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! What the servers share: logs, health, metrics, shutdown and leader election.

@@ -1,0 +1,1 @@
+//! The pure decision core of instances and bindings.

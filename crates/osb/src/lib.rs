@@ -1,0 +1,1 @@
+//! The Open Service Broker protocol: wire types, a client, and what each answer means.

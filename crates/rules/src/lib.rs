@@ -1,0 +1,1 @@
+//! Pure rules shared by the webhook, the controller and the plugin.

@@ -1,0 +1,3 @@
+//! A small Open Service Broker that hands out PostgreSQL databases.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Order and look after services from kubectl.
+
+fn main() {}

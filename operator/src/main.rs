@@ -1,0 +1,3 @@
+//! Installs, upgrades and repairs the service catalog.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The admission webhook of the service catalog.
+
+fn main() {}
