@@ -1,0 +1,181 @@
+//! Leader election on a Lease.
+//!
+//! Every write is a compare-and-swap on the resourceVersion. Expiry is judged by this process's monotonic clock, from
+//! when it last saw the Lease change, so clocks need not agree between nodes.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+};
+use kube::{Api, Client, api::PostParams};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+/// How long a standby waits after the last renewal that it saw.
+const LEASE_SECONDS: i32 = 15;
+/// How long a leader carries on without a renewal. The gap to the Lease's duration keeps two leaders apart.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+const RETRY_PERIOD: Duration = Duration::from_secs(2);
+/// Short enough that one lost request leaves time for another before the deadline.
+const ATTEMPT_DEADLINE: Duration = Duration::from_secs(5);
+
+/// One replica's part in an election.
+#[derive(Clone)]
+pub struct Election {
+    leases: Api<Lease>,
+    name: String,
+    identity: String,
+    /// The Lease as last seen, and since when it has looked so.
+    seen: Option<(Lease, Instant)>,
+}
+
+enum Claim {
+    Ours,
+    HeldBy(String),
+}
+
+impl Election {
+    pub fn new(client: Client, namespace: &str, lease: &str, identity: &str) -> Self {
+        Self { leases: Api::namespaced(client, namespace), name: lease.into(), identity: identity.into(), seen: None }
+    }
+
+    /// Waits to be the leader, runs `work`, and releases the Lease once that has succeeded.
+    ///
+    /// A Lease that already names this identity is resumed at once. `shutdown` only ends the wait; `work` must heed it
+    /// itself. If leadership is lost, `work` is dropped and the error says why. The process must then exit, since
+    /// tasks that `work` spawned still run.
+    pub async fn lead(
+        mut self,
+        shutdown: &CancellationToken,
+        work: impl Future<Output = anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
+        let Some(acquired) = shutdown.run_until_cancelled(self.acquire()).await else { return Ok(()) };
+        tracing::info!(lease = self.name, "became the leader");
+        // A task of its own, so that busy work cannot starve it.
+        let mut renewal = AbortOnDropHandle::new(tokio::spawn(self.clone().renew_until_lost(acquired)));
+        tokio::select! {
+            biased;
+            lost = &mut renewal => return Err(lost?.context(format!("lost the Lease {}", self.name))),
+            outcome = work => outcome?,
+        }
+        renewal.abort();
+        if !matches!(timeout(ATTEMPT_DEADLINE, self.release()).await, Ok(Ok(()))) {
+            tracing::warn!(lease = self.name, "cannot release the Lease; a standby takes over once it expires");
+        }
+        Ok(())
+    }
+
+    /// Returns when the successful attempt began, which is the earliest that others can have seen it.
+    async fn acquire(&mut self) -> Instant {
+        let mut leader = String::new();
+        loop {
+            let began = Instant::now();
+            match self.attempt().await {
+                Ok(Claim::Ours) => return began,
+                Ok(Claim::HeldBy(holder)) if holder == leader => {}
+                Ok(Claim::HeldBy(holder)) => {
+                    tracing::info!(lease = self.name, leader = holder, "standing by");
+                    leader = holder;
+                }
+                Err(error) => tracing::warn!(lease = self.name, "cannot claim the Lease: {error}"),
+            }
+            sleep(RETRY_PERIOD).await;
+        }
+    }
+
+    async fn renew_until_lost(mut self, mut renewed: Instant) -> anyhow::Error {
+        let mut pause = RETRY_PERIOD;
+        loop {
+            let deadline = renewed + RENEW_DEADLINE;
+            let renewal = async {
+                sleep(pause).await;
+                (Instant::now(), self.attempt().await)
+            };
+            match timeout_at(deadline, renewal).await {
+                Ok((began, Ok(Claim::Ours))) => (renewed, pause) = (began, RETRY_PERIOD),
+                Ok((_, Ok(Claim::HeldBy(holder)))) => return anyhow!("{holder} holds it now"),
+                Ok((_, Err(error))) => {
+                    tracing::warn!(lease = self.name, "cannot renew the Lease: {error}");
+                    pause = RETRY_PERIOD / 4;
+                }
+                Err(_) => return anyhow!("no renewal succeeded for {RENEW_DEADLINE:?}"),
+            }
+        }
+    }
+
+    async fn attempt(&mut self) -> anyhow::Result<Claim> {
+        Ok(timeout(ATTEMPT_DEADLINE, self.claim()).await??)
+    }
+
+    async fn claim(&mut self) -> kube::Result<Claim> {
+        // A leader renews in one request, and reads only if someone else has written.
+        if let Some((lease, _)) = self.seen.take_if(|(lease, _)| holder(lease) == Some(&self.identity)) {
+            match self.write_claim(lease).await {
+                Err(kube::Error::Api(status)) if status.code == 409 || status.code == 404 => {}
+                outcome => return outcome,
+            }
+        }
+        let Some(lease) = self.leases.get_opt(&self.name).await? else {
+            let metadata = ObjectMeta { name: Some(self.name.clone()), ..Default::default() };
+            // Whoever held a deleted Lease still leads, and will put it back.
+            return match self.unexpired_holder() {
+                Some(holder) => Ok(Claim::HeldBy(holder)),
+                None => self.write_claim(Lease { metadata, spec: None }).await,
+            };
+        };
+        if self.seen.as_ref().is_none_or(|(seen, _)| seen.spec != lease.spec) {
+            self.seen = Some((lease.clone(), Instant::now()));
+        }
+        match self.unexpired_holder() {
+            Some(holder) if holder != self.identity => Ok(Claim::HeldBy(holder)),
+            _ => self.write_claim(lease).await,
+        }
+    }
+
+    fn unexpired_holder(&self) -> Option<String> {
+        let (lease, since) = self.seen.as_ref()?;
+        let seconds = lease.spec.as_ref()?.lease_duration_seconds.unwrap_or(LEASE_SECONDS);
+        holder(lease).filter(|_| since.elapsed().as_secs() < seconds.unsigned_abs().into()).cloned()
+    }
+
+    async fn write_claim(&mut self, mut lease: Lease) -> kube::Result<Claim> {
+        let now = Some(MicroTime(Timestamp::now()));
+        let spec = lease.spec.get_or_insert_default();
+        if spec.holder_identity.as_ref() != Some(&self.identity) {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = now.clone();
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        }
+        spec.renew_time = now;
+        spec.lease_duration_seconds = Some(LEASE_SECONDS);
+        let written = match lease.metadata.resource_version {
+            Some(_) => self.leases.replace(&self.name, &PostParams::default(), &lease).await?,
+            None => self.leases.create(&PostParams::default(), &lease).await?,
+        };
+        self.seen = Some((written, Instant::now()));
+        Ok(Claim::Ours)
+    }
+
+    async fn release(&self) -> kube::Result<()> {
+        loop {
+            let mut lease = self.leases.get(&self.name).await?;
+            if holder(&lease) != Some(&self.identity) {
+                return Ok(());
+            }
+            lease.spec = lease.spec.map(|spec| LeaseSpec { holder_identity: None, ..spec });
+            match self.leases.replace(&self.name, &PostParams::default(), &lease).await {
+                // Our last renewal was still on its way.
+                Err(kube::Error::Api(status)) if status.is_conflict() => {}
+                outcome => return outcome.map(drop),
+            }
+        }
+    }
+}
+
+fn holder(lease: &Lease) -> Option<&String> {
+    lease.spec.as_ref()?.holder_identity.as_ref().filter(|holder| !holder.is_empty())
+}
