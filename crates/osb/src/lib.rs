@@ -1,1 +1,31 @@
-//! The Open Service Broker protocol: wire types, a client, and what each answer means.
+//! The Open Service Broker protocol, versions 2.11 to 2.17, from the platform's side. Knows no Kubernetes.
+//!
+//! [`request`] holds what is sent, [`response`] and [`catalog`] what comes back, and [`meaning`] what each
+//! answer means. The `client` feature adds the HTTP client that ties them together.
+
+mod caller;
+pub mod catalog;
+#[cfg(feature = "client")]
+mod client;
+mod json;
+pub mod limits;
+pub mod meaning;
+mod problem;
+mod redact;
+pub mod request;
+pub mod response;
+#[cfg(feature = "client")]
+mod tls;
+mod url;
+mod version;
+
+pub use caller::{Auth, Caller, Identity};
+pub use catalog::Catalog;
+#[cfg(feature = "client")]
+pub use client::{Client, Endpoint, EndpointError, Reply};
+pub use json::{Malformed, Object};
+pub use meaning::{Fetched, Operation, Outcome, Poll};
+pub use problem::{ErrorCode, Problem};
+pub use redact::Redactor;
+pub use url::{BrokerUrl, UnusableId, UrlError, check_id};
+pub use version::{ApiVersion, UnknownVersion};

@@ -1,0 +1,74 @@
+//! Who makes a call: the platform's credentials and the user it acts for.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
+
+use crate::{Redactor, request::PLATFORM};
+
+/// What goes with one call.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    pub auth: Option<Auth>,
+    /// The user whose change caused the call.
+    pub identity: Option<Identity>,
+    /// A fresh GUID, to find the call in both sides' logs.
+    pub request_id: String,
+    /// Values to scrub from the broker's words. Those of `auth` always are.
+    pub redactor: Redactor,
+}
+
+#[derive(Clone, Debug)]
+pub enum Auth {
+    Basic { username: String, password: SecretString },
+    Bearer { token: SecretString },
+}
+
+impl Auth {
+    pub fn basic(username: &str, password: &str) -> Self {
+        Self::Basic { username: username.into(), password: password.into() }
+    }
+
+    /// A token saved by `echo` ends in a newline, which no header may hold.
+    pub fn bearer(token: &str) -> Self {
+        Self::Bearer { token: token.trim().into() }
+    }
+
+    /// The value of the `Authorization` header.
+    pub fn header(&self) -> SecretString {
+        match self {
+            Self::Basic { username, password } => {
+                format!("Basic {}", BASE64_STANDARD.encode(format!("{username}:{}", password.expose_secret()))).into()
+            }
+            Self::Bearer { token } => format!("Bearer {}", token.expose_secret()).into(),
+        }
+    }
+
+    pub fn hide_in(&self, redactor: &mut Redactor) {
+        match self {
+            Self::Basic { username, password } => {
+                redactor.hide(password.expose_secret());
+                redactor.hide(&format!("{username}:{}", password.expose_secret()));
+            }
+            Self::Bearer { token } => redactor.hide(token.expose_secret()),
+        }
+    }
+}
+
+/// A Kubernetes user. The profile asks for all four fields, even when they are empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Identity {
+    pub username: String,
+    pub uid: String,
+    pub groups: Vec<String>,
+    pub extra: BTreeMap<String, Vec<String>>,
+}
+
+impl Identity {
+    /// The value of the `X-Broker-API-Originating-Identity` header.
+    pub fn header(&self) -> String {
+        format!("{PLATFORM} {}", BASE64_STANDARD.encode(serde_json::json!(self).to_string()))
+    }
+}

@@ -1,0 +1,302 @@
+//! The HTTP client of one broker.
+
+use std::{
+    error::Error,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use reqwest::{
+    Method, Response,
+    header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue, InvalidHeaderValue, RETRY_AFTER},
+};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use crate::{
+    ApiVersion, BrokerUrl, Caller, Catalog, Fetched, Operation, Outcome, Poll, Problem, Redactor, UrlError, limits,
+    meaning::{Answer, Exchange, retry_after},
+    request::{Bind, Provision, Target, Update},
+    response::{BindingDetails, Details, InstanceDetails},
+    tls,
+};
+
+/// Where a broker is and how to speak to it. A client lasts as long as this stays equal.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Endpoint {
+    pub url: String,
+    /// PEM certificates that replace the system's roots. Empty for none.
+    pub ca_bundle: Vec<u8>,
+    pub insecure_skip_tls_verify: bool,
+    /// For a whole call, from connecting to the last byte.
+    pub timeout: Duration,
+    pub api_version: ApiVersion,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum EndpointError {
+    #[error(transparent)]
+    Url(#[from] UrlError),
+    #[error("the broker's caBundle holds no PEM certificate, or a damaged one")]
+    CaBundle,
+    #[error("cannot set up TLS ({0}): give the broker a caBundle")]
+    Tls(String),
+}
+
+/// What a call came to, with what a metric needs.
+#[derive(Debug)]
+pub struct Reply<T> {
+    pub operation: Operation,
+    /// The HTTP status, if the broker answered.
+    pub status: Option<u16>,
+    pub meaning: T,
+}
+
+/// Clones share one pool of connections.
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    url: Arc<BrokerUrl>,
+    timeout: Duration,
+    version: ApiVersion,
+}
+
+struct Call<'a> {
+    operation: Operation,
+    path: Vec<&'a str>,
+    query: Vec<(&'a str, &'a str)>,
+    body: Option<Value>,
+}
+
+impl<'a> Call<'a> {
+    fn new(operation: Operation, instance_id: &'a str, binding_id: Option<&'a str>) -> Self {
+        let mut path = vec!["service_instances", instance_id];
+        path.extend(binding_id.into_iter().flat_map(|id| ["service_bindings", id]));
+        Self { operation, path, query: Vec::new(), body: None }
+    }
+
+    fn with_plan(operation: Operation, target: Target<'a>, binding_id: Option<&'a str>) -> Self {
+        let query = vec![("service_id", target.service_id), ("plan_id", target.plan_id)];
+        Self { query, ..Self::new(operation, target.instance_id, binding_id) }
+    }
+
+    fn with_body(self, body: Value) -> Self {
+        Self { body: Some(body), ..self }
+    }
+
+    fn method(&self) -> Method {
+        match self.operation {
+            Operation::Provision | Operation::Bind => Method::PUT,
+            Operation::Update => Method::PATCH,
+            Operation::Deprovision | Operation::Unbind => Method::DELETE,
+            _ => Method::GET,
+        }
+    }
+}
+
+impl Client {
+    pub fn new(endpoint: &Endpoint) -> Result<Self, EndpointError> {
+        tls::install_provider();
+        let url: BrokerUrl = endpoint.url.parse()?;
+        let mut http = reqwest::Client::builder()
+            .user_agent(concat!("service-catalog/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .timeout(endpoint.timeout)
+            // It must fire before the other, since only it proves that nothing was sent.
+            .connect_timeout(limits::CONNECT.min(endpoint.timeout / 4 * 3))
+            .pool_idle_timeout(Duration::from_secs(15));
+        if url.is_loopback() {
+            http = http.no_proxy();
+        }
+        if !url.is_https() {
+            // Spares the memory of the system's roots.
+            http = http.tls_certs_only([]);
+        } else if endpoint.insecure_skip_tls_verify {
+            http = http.tls_danger_accept_invalid_certs(true);
+        } else if !endpoint.ca_bundle.is_empty() {
+            let config = tls::trusting_only(&endpoint.ca_bundle).ok_or(EndpointError::CaBundle)?;
+            http = http.tls_backend_preconfigured(config);
+        }
+        let http = http.build().map_err(|error| EndpointError::Tls(root_cause(error)))?;
+        Ok(Self { http, url: url.into(), timeout: endpoint.timeout, version: endpoint.api_version })
+    }
+
+    pub fn api_version(&self) -> ApiVersion {
+        self.version
+    }
+
+    pub async fn catalog(&self, caller: &Caller) -> Reply<Result<Catalog, Problem>> {
+        let call = Call { operation: Operation::Catalog, path: vec!["catalog"], query: Vec::new(), body: None };
+        self.call(caller, call, Exchange::catalog).await
+    }
+
+    pub async fn provision(&self, caller: &Caller, id: &str, request: Provision) -> Reply<Outcome<InstanceDetails>> {
+        let call = Call::new(Operation::Provision, id, None).with_body(json!(request.pinned(self.version)));
+        self.change(caller, call, true).await
+    }
+
+    pub async fn update(&self, caller: &Caller, id: &str, request: Update) -> Reply<Outcome<InstanceDetails>> {
+        let call = Call::new(Operation::Update, id, None).with_body(json!(request.pinned(self.version)));
+        self.change(caller, call, true).await
+    }
+
+    pub async fn deprovision(&self, caller: &Caller, target: Target<'_>) -> Reply<Outcome<()>> {
+        self.change(caller, Call::with_plan(Operation::Deprovision, target, None), true).await
+    }
+
+    pub async fn fetch_instance(&self, caller: &Caller, target: Target<'_>) -> Reply<Fetched<InstanceDetails>> {
+        self.fetch(caller, Call::with_plan(Operation::FetchInstance, target, None)).await
+    }
+
+    pub async fn poll_instance(&self, caller: &Caller, target: Target<'_>, operation: Option<&str>) -> Reply<Poll> {
+        self.poll(caller, Call::with_plan(Operation::PollInstance, target, None), operation).await
+    }
+
+    /// The credentials of an asynchronous bind come only from a fetch, so one is allowed only if `retrievable`.
+    pub async fn bind(
+        &self,
+        caller: &Caller,
+        instance_id: &str,
+        binding_id: &str,
+        request: Bind,
+        retrievable: bool,
+    ) -> Reply<Outcome<BindingDetails>> {
+        let body = json!(request.pinned(self.version));
+        let call = Call::new(Operation::Bind, instance_id, Some(binding_id)).with_body(body);
+        self.change(caller, call, retrievable && self.version.can_fetch()).await
+    }
+
+    pub async fn unbind(&self, caller: &Caller, target: Target<'_>, binding_id: &str) -> Reply<Outcome<()>> {
+        let call = Call::with_plan(Operation::Unbind, target, Some(binding_id));
+        self.change(caller, call, self.version.can_fetch()).await
+    }
+
+    pub async fn fetch_binding(
+        &self,
+        caller: &Caller,
+        target: Target<'_>,
+        binding_id: &str,
+    ) -> Reply<Fetched<BindingDetails>> {
+        self.fetch(caller, Call::with_plan(Operation::FetchBinding, target, Some(binding_id))).await
+    }
+
+    pub async fn poll_binding(
+        &self,
+        caller: &Caller,
+        target: Target<'_>,
+        binding_id: &str,
+        operation: Option<&str>,
+    ) -> Reply<Poll> {
+        self.poll(caller, Call::with_plan(Operation::PollBinding, target, Some(binding_id)), operation).await
+    }
+
+    async fn change<T: Details>(&self, caller: &Caller, mut call: Call<'_>, may_defer: bool) -> Reply<Outcome<T>> {
+        let operation = call.operation;
+        call.query.extend(may_defer.then_some(("accepts_incomplete", "true")));
+        self.call(caller, call, |exchange, redactor| exchange.outcome(operation, may_defer, redactor)).await
+    }
+
+    async fn poll<'a>(&self, caller: &Caller, mut call: Call<'a>, operation: Option<&'a str>) -> Reply<Poll> {
+        call.path.push("last_operation");
+        call.query.extend(operation.map(|token| ("operation", token)));
+        self.call(caller, call, Exchange::poll).await
+    }
+
+    async fn fetch<T: Details>(&self, caller: &Caller, mut call: Call<'_>) -> Reply<Fetched<T>> {
+        // An older broker's 404 would read as "it has vanished".
+        if !self.version.can_fetch() {
+            let problem = Problem::new(format!("API version {} has no way to fetch a resource", self.version));
+            return Reply { operation: call.operation, status: None, meaning: Fetched::Error(problem) };
+        }
+        if self.version < ApiVersion::V2_16 {
+            call.query.clear();
+        }
+        self.call(caller, call, Exchange::fetched).await
+    }
+
+    async fn call<T>(&self, caller: &Caller, call: Call<'_>, read: impl FnOnce(&Exchange, &Redactor) -> T) -> Reply<T> {
+        let exchange = self.exchange(caller, &call).await;
+        let mut redactor = caller.redactor.clone();
+        if let Some(auth) = &caller.auth {
+            auth.hide_in(&mut redactor);
+        }
+        Reply { operation: call.operation, status: exchange.status(), meaning: read(&exchange, &redactor) }
+    }
+
+    async fn exchange(&self, caller: &Caller, call: &Call<'_>) -> Exchange {
+        let url = match self.url.join(&call.path, &call.query) {
+            Ok(url) => url,
+            Err(error) => return Exchange::Impossible(error.to_string()),
+        };
+        let Ok(headers) = self.headers(caller) else {
+            return Exchange::NotSent("the broker's token holds a character that no HTTP header may".into());
+        };
+        let mut request = self.http.request(call.method(), url).headers(headers);
+        if let Some(body) = &call.body {
+            request = request.json(body);
+        }
+        match request.send().await {
+            Ok(response) => Exchange::Answered(self.answer(call.operation, response).await),
+            Err(error) if error.is_builder() => Exchange::Impossible(format!("bad request: {}", root_cause(error))),
+            Err(error) if error.is_connect() => {
+                Exchange::NotSent(format!("cannot connect to the broker: {}", root_cause(error)))
+            }
+            Err(error) => Exchange::Lost(format!("the broker did not answer: {}", self.interruption(error))),
+        }
+    }
+
+    fn headers(&self, caller: &Caller) -> Result<HeaderMap, InvalidHeaderValue> {
+        let mut headers = HeaderMap::new();
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+        headers.insert("x-broker-api-version", self.version.to_string().parse()?);
+        if let Some(auth) = &caller.auth {
+            let mut value: HeaderValue = auth.header().expose_secret().parse()?;
+            value.set_sensitive(true);
+            headers.insert(AUTHORIZATION, value);
+        }
+        if let Some(identity) = caller.identity.as_ref().filter(|_| self.version >= ApiVersion::V2_13) {
+            headers.insert("x-broker-api-originating-identity", identity.header().parse()?);
+        }
+        if self.version >= ApiVersion::V2_15 && !caller.request_id.is_empty() {
+            headers.insert("x-broker-api-request-identity", caller.request_id.parse()?);
+        }
+        Ok(headers)
+    }
+
+    async fn answer(&self, operation: Operation, response: Response) -> Answer {
+        let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+        let limit = if operation == Operation::Catalog { limits::CATALOG_BYTES } else { limits::ANSWER_BYTES };
+        Answer {
+            status: response.status().as_u16(),
+            retry_after: header.and_then(|header| retry_after(header, SystemTime::now())),
+            body: self.body(response, limit).await,
+        }
+    }
+
+    async fn body(&self, mut response: Response, limit: usize) -> Result<String, String> {
+        let broke_off = |error| format!("it broke off: {}", self.interruption(error));
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(broke_off)? {
+            if bytes.len() + chunk.len() > limit {
+                return Err(format!("it is larger than the limit of {} MiB", limit >> 20));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn interruption(&self, error: reqwest::Error) -> String {
+        if error.is_timeout() { format!("timed out after {:?}", self.timeout) } else { root_cause(error) }
+    }
+}
+
+/// The outer errors say only "error sending request", with the URL, which may hold a password.
+fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let mut cause: &dyn Error = &error;
+    while let Some(source) = cause.source() {
+        cause = source;
+    }
+    Redactor::default().quote(&cause.to_string())
+}

@@ -1,0 +1,109 @@
+//! Reads a broker's JSON one field at a time, so that an odd field spoils only what needs it
+//! and no error quotes a value, which may be a credential.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::limits;
+
+/// A free-form JSON object.
+pub type Object = serde_json::Map<String, serde_json::Value>;
+
+/// Why a body, or a part of one, is not what the protocol asks for.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(pub(crate) String);
+
+/// An object's members, still as text. `null` counts as absent.
+#[derive(Default)]
+pub(crate) struct Fields<'a>(BTreeMap<String, Option<&'a RawValue>>);
+
+impl<'a> Fields<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, Malformed> {
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).map(Self).map_err(|error| {
+            Malformed(if error.is_data() {
+                "it is not a JSON object".into()
+            } else if text.trim().is_empty() {
+                "it is empty".into()
+            } else {
+                format!("it is not JSON (line {}, column {})", error.line(), error.column())
+            })
+        })
+    }
+
+    fn raw(&self, name: &str) -> Option<&'a RawValue> {
+        self.0.get(name).copied().flatten()
+    }
+
+    /// A field that may be absent but, if present, must be `expected`.
+    pub fn optional<T: Deserialize<'a>>(&self, name: &str, expected: &str) -> Result<Option<T>, Malformed> {
+        let value = self.raw(name).map(|raw| serde_json::from_str(raw.get()));
+        value.transpose().map_err(|_| Malformed(format!("`{name}` is not {expected}")))
+    }
+
+    pub fn required<T: Deserialize<'a>>(&self, name: &str, expected: &str) -> Result<T, Malformed> {
+        self.optional(name, expected)?.ok_or_else(|| Malformed(format!("`{name}` is missing")))
+    }
+
+    /// A field that we can do without: one of the wrong type counts as absent.
+    pub fn lenient<T: Deserialize<'a>>(&self, name: &str) -> Option<T> {
+        serde_json::from_str(self.raw(name)?.get()).ok()
+    }
+
+    /// A string that is not empty.
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.lenient(name).filter(|text: &String| !text.is_empty())
+    }
+
+    /// A nested object; empty if there is none.
+    pub fn child(&self, name: &str) -> Self {
+        self.raw(name).and_then(|raw| Self::parse(raw.get()).ok()).unwrap_or_default()
+    }
+
+    /// A free-form object, as text. Anything but an object counts as absent.
+    pub fn opaque(&self, name: &str) -> Result<Option<&'a RawValue>, Malformed> {
+        match self.raw(name).filter(|raw| raw.get().starts_with('{')) {
+            Some(raw) if depth(raw.get()) > limits::DEPTH => {
+                Err(Malformed(format!("`{name}` nests deeper than {} levels", limits::DEPTH)))
+            }
+            object => Ok(object),
+        }
+    }
+}
+
+/// How deep valid JSON nests.
+fn depth(json: &str) -> usize {
+    let (mut level, mut deepest, mut in_string) = (0, 0, false);
+    let mut bytes = json.bytes();
+    while let Some(byte) = bytes.next() {
+        match (in_string, byte) {
+            (_, b'"') => in_string = !in_string,
+            (true, b'\\') => drop(bytes.next()),
+            (false, b'{' | b'[') => level += 1,
+            (false, b'}' | b']') => level -= 1,
+            _ => {}
+        }
+        deepest = deepest.max(level);
+    }
+    deepest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brackets_in_strings_do_not_nest() {
+        assert_eq!(depth(r#"{"a":"[[\"{{\\","b":[{}]}"#), 3);
+    }
+
+    #[test]
+    fn errors_quote_no_value() {
+        for text in [r#""hunter2""#, r#"{"a":hunter2}"#, r#"["hunter2"]"#, r#"{"a":"hunter2"}"#] {
+            let error = Fields::parse(text).and_then(|fields| fields.required::<bool>("a", "a boolean")).unwrap_err();
+            assert!(!error.to_string().contains("hunter2"), "{error}");
+        }
+    }
+}

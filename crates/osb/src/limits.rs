@@ -1,0 +1,20 @@
+//! Bounds on what a broker may send. Its answers are untrusted.
+
+use std::time::Duration;
+
+/// The largest catalog.
+pub const CATALOG_BYTES: usize = 32 << 20;
+/// The largest answer to any other call. A Secret holds 1 MiB.
+pub const ANSWER_BYTES: usize = 2 << 20;
+/// How deep credentials, a schema or metadata may nest.
+pub const DEPTH: usize = 64;
+/// The longest operation token, as the specification has it.
+pub const OPERATION_CHARS: usize = 10_000;
+/// A longer dashboard URL is ignored.
+pub const DASHBOARD_URL_BYTES: usize = 8192;
+/// A broker's words are cut here, so that they fit in an Event's 1 kB beside ours.
+pub const MESSAGE_BYTES: usize = 700;
+/// A longer `Retry-After` counts as this.
+pub const RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+/// How long DNS, TCP and TLS may take together.
+pub const CONNECT: Duration = Duration::from_secs(10);

@@ -1,0 +1,259 @@
+//! The one table from what happened on the wire to what it means for the resource.
+
+use std::time::{Duration, SystemTime};
+
+use crate::{
+    Catalog, ErrorCode, Malformed, Problem, Redactor,
+    json::Fields,
+    limits,
+    response::{Details, dashboard_url},
+};
+
+#[cfg(test)]
+mod tests;
+
+/// The ten calls of the protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    Catalog,
+    Provision,
+    Update,
+    Deprovision,
+    FetchInstance,
+    PollInstance,
+    Bind,
+    Unbind,
+    FetchBinding,
+    PollBinding,
+}
+
+impl Operation {
+    /// For logs and metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Catalog => "catalog",
+            Self::Provision => "provision",
+            Self::Update => "update",
+            Self::Deprovision => "deprovision",
+            Self::FetchInstance => "fetch_instance",
+            Self::PollInstance => "poll_instance",
+            Self::Bind => "bind",
+            Self::Unbind => "unbind",
+            Self::FetchBinding => "fetch_binding",
+            Self::PollBinding => "poll_binding",
+        }
+    }
+
+    pub fn creates(self) -> bool {
+        matches!(self, Self::Provision | Self::Bind)
+    }
+
+    pub fn deletes(self) -> bool {
+        matches!(self, Self::Deprovision | Self::Unbind)
+    }
+}
+
+/// What a provision, update, deprovision, bind or unbind came to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome<T> {
+    /// `created` is true for 201. A create that gets 200 found the same resource already there.
+    Done { created: bool, details: T },
+    /// Under way: poll, with `operation` if there is one.
+    Accepted { operation: Option<String>, dashboard_url: Option<String>, retry_after: Option<Duration> },
+    /// What was to be deleted does not exist.
+    Gone,
+    /// What was to be created exists, with other attributes.
+    Conflict(Problem),
+    /// Nothing was done, and the same request would fare no better.
+    Refused(Problem),
+    /// Nothing was done, for a reason that may pass.
+    TryLater(Problem),
+    /// The broker may have acted. `mitigate` says that the specification wants the orphan deleted; only creates do.
+    Unclear { problem: Problem, mitigate: bool },
+}
+
+/// What a poll of the last operation came to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Poll {
+    InProgress {
+        description: Option<String>,
+        retry_after: Option<Duration>,
+    },
+    Succeeded {
+        description: Option<String>,
+    },
+    Failed(Problem),
+    /// 410: a deletion has succeeded. For any other operation it is no valid answer.
+    Gone(Problem),
+    /// 404: the broker does not know the resource.
+    NotFound(Problem),
+    /// The poll failed, which says nothing of the operation.
+    Error(Problem),
+}
+
+/// What a fetch of an instance or binding came to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fetched<T> {
+    Found(T),
+    /// It does not exist, or is still being created.
+    NotFound(Problem),
+    Error(Problem),
+}
+
+/// What happened on the wire.
+pub enum Exchange {
+    /// The request cannot be written, now or later.
+    Impossible(String),
+    /// The request did not leave: DNS, TCP or TLS failed.
+    NotSent(String),
+    /// The request may have arrived, but no answer did.
+    Lost(String),
+    Answered(Answer),
+}
+
+pub struct Answer {
+    pub status: u16,
+    pub retry_after: Option<Duration>,
+    /// Or why it could not be read whole.
+    pub body: Result<String, String>,
+}
+
+impl Exchange {
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Answered(answer) => Some(answer.status),
+            _ => None,
+        }
+    }
+
+    /// The meaning for a call that changes something. `may_defer` says whether it allowed a 202.
+    pub fn outcome<T: Details>(&self, operation: Operation, may_defer: bool, redactor: &Redactor) -> Outcome<T> {
+        let problem = || self.problem(redactor);
+        let creates = operation.creates();
+        let answer = match self {
+            Self::Impossible(_) => return Outcome::Refused(problem()),
+            Self::NotSent(_) => return Outcome::TryLater(problem()),
+            Self::Lost(_) => return Outcome::Unclear { problem: problem(), mitigate: creates },
+            Self::Answered(answer) => answer,
+        };
+        // Brokers in the field leave out the `{}` of an update or a deletion, and nothing in it is needed.
+        let body = answer.text().map(|text| if !creates && text.trim().is_empty() { "{}" } else { text });
+        let done = |created| Ok(Outcome::Done { created, details: T::parse(body.clone()?)? });
+        let unclear = |why, mitigate| Outcome::Unclear { problem: answer.malformed(why), mitigate };
+        match answer.status {
+            // A 200 says that it was there before, so it is no orphan of this call.
+            200 => done(false).unwrap_or_else(|why| unclear(why, false)),
+            201 if creates => done(true).unwrap_or_else(|why| unclear(why, true)),
+            202 if may_defer => {
+                body.and_then(|body| accepted(body, answer.retry_after)).unwrap_or_else(|why| unclear(why, creates))
+            }
+            // Each of these asks for the request to be sent elsewhere, so it was not carried out.
+            301 | 302 | 307 | 308 => Outcome::TryLater(problem()),
+            410 if operation.deletes() => Outcome::Gone,
+            401 | 408 | 429 => Outcome::TryLater(problem()),
+            // Only the body tells a refusal from a `ConcurrencyError`.
+            422 if answer.body.is_err() => Outcome::TryLater(problem()),
+            400..500 => match problem() {
+                problem if problem.code == Some(ErrorCode::ConcurrencyError) => Outcome::TryLater(problem),
+                problem if creates && answer.status == 409 => Outcome::Conflict(problem),
+                problem => Outcome::Refused(problem),
+            },
+            _ => Outcome::Unclear { problem: problem(), mitigate: creates },
+        }
+    }
+
+    pub fn poll(&self, redactor: &Redactor) -> Poll {
+        let progress = self.read(redactor, |answer, text| progress(answer, text, redactor));
+        progress.unwrap_or_else(|problem| match problem.status {
+            Some(410) => Poll::Gone(problem),
+            Some(404) => Poll::NotFound(problem),
+            _ => Poll::Error(problem),
+        })
+    }
+
+    pub fn fetched<T: Details>(&self, redactor: &Redactor) -> Fetched<T> {
+        match self.read(redactor, |_, text| T::parse(text)) {
+            Ok(details) => Fetched::Found(details),
+            Err(problem) if matches!(problem.status, Some(404 | 410)) => Fetched::NotFound(problem),
+            Err(problem) => Fetched::Error(problem),
+        }
+    }
+
+    pub fn catalog(&self, redactor: &Redactor) -> Result<Catalog, Problem> {
+        self.read(redactor, |_, text| Catalog::parse(text))
+    }
+
+    /// The body of a 200 to a GET.
+    fn read<T>(
+        &self,
+        redactor: &Redactor,
+        parse: impl FnOnce(&Answer, &str) -> Result<T, Malformed>,
+    ) -> Result<T, Problem> {
+        match self {
+            Self::Answered(answer) if answer.status == 200 => {
+                answer.text().and_then(|text| parse(answer, text)).map_err(|why| answer.malformed(why))
+            }
+            _ => Err(self.problem(redactor)),
+        }
+    }
+
+    fn problem(&self, redactor: &Redactor) -> Problem {
+        let answer = match self {
+            Self::Impossible(why) | Self::NotSent(why) | Self::Lost(why) => return Problem::new(why),
+            Self::Answered(answer) => answer,
+        };
+        let hint = match answer.status {
+            ..300 => ", which the protocol does not allow here",
+            300..=399 => ", a redirect, which is never followed (register the broker under its final URL)",
+            401 => " (check the credentials in its auth Secret)",
+            412 => " (it may need an older apiVersion)",
+            _ => "",
+        };
+        // The body of a misplaced success may hold credentials.
+        let body = answer.text().ok().filter(|_| answer.status >= 400).unwrap_or_default();
+        answer.stamp(Problem::from_body(&format!("the broker answered {}{hint}", answer.status), body, redactor))
+    }
+}
+
+impl Answer {
+    fn text(&self) -> Result<&str, Malformed> {
+        self.body.as_deref().map_err(|why| Malformed(why.clone()))
+    }
+
+    fn malformed(&self, why: Malformed) -> Problem {
+        self.stamp(Problem::new(format!("the broker answered {} with a malformed body: {why}", self.status)))
+    }
+
+    fn stamp(&self, problem: Problem) -> Problem {
+        Problem { status: Some(self.status), retry_after: self.retry_after, ..problem }
+    }
+}
+
+fn accepted<T>(body: &str, retry_after: Option<Duration>) -> Result<Outcome<T>, Malformed> {
+    let fields = Fields::parse(body)?;
+    let operation = fields.optional::<String>("operation", "a string")?.filter(|token| !token.is_empty());
+    if operation.as_ref().is_some_and(|token| token.chars().count() > limits::OPERATION_CHARS) {
+        return Err(Malformed(format!("`operation` is longer than {} characters", limits::OPERATION_CHARS)));
+    }
+    Ok(Outcome::Accepted { operation, dashboard_url: dashboard_url(&fields), retry_after })
+}
+
+fn progress(answer: &Answer, body: &str, redactor: &Redactor) -> Result<Poll, Malformed> {
+    let fields = Fields::parse(body)?;
+    let description = fields.text("description").map(|words| redactor.quote(&words));
+    match fields.required::<String>("state", "a string")?.as_str() {
+        "in progress" => Ok(Poll::InProgress { description, retry_after: answer.retry_after }),
+        "succeeded" => Ok(Poll::Succeeded { description }),
+        "failed" => {
+            Ok(Poll::Failed(answer.stamp(Problem::from_body("the broker reports that it failed", body, redactor))))
+        }
+        _ => Err(Malformed("`state` is not `in progress`, `succeeded` or `failed`".into())),
+    }
+}
+
+/// Reads a `Retry-After` header: seconds, or an HTTP date.
+pub fn retry_after(header: &str, now: SystemTime) -> Option<Duration> {
+    let until = |date: SystemTime| date.duration_since(now).unwrap_or_default();
+    let wait = header.parse().map(Duration::from_secs).or_else(|_| httpdate::parse_http_date(header).map(until));
+    wait.ok().map(|wait| wait.min(limits::RETRY_AFTER))
+}

@@ -1,0 +1,79 @@
+//! What went wrong with a call, in words that are safe to show.
+
+use std::{fmt, time::Duration};
+
+use crate::{Redactor, json::Fields};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// The HTTP status, if the broker answered.
+    pub status: Option<u16>,
+    pub code: Option<ErrorCode>,
+    /// One line with the status and the broker's own words, scrubbed of secrets and cut.
+    pub message: String,
+    /// False only if the broker said so of a failed update or deprovision.
+    pub instance_usable: bool,
+    /// False only if the broker said so of a failed update.
+    pub update_repeatable: bool,
+    pub retry_after: Option<Duration>,
+}
+
+/// The error codes that the specification defines. Any other shows only in the message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorCode {
+    AsyncRequired,
+    ConcurrencyError,
+    RequiresApp,
+    MaintenanceInfoConflict,
+}
+
+impl Problem {
+    /// A problem that the broker had no say in.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self {
+            status: None,
+            code: None,
+            message: message.into(),
+            instance_usable: true,
+            update_repeatable: true,
+            retry_after: None,
+        }
+    }
+
+    /// Reads an error body, which may be empty or no JSON at all, and puts its words after `lead`.
+    pub(crate) fn from_body(lead: &str, body: &str, redactor: &Redactor) -> Self {
+        let fields = Fields::parse(body).unwrap_or_default();
+        let error = fields.text("error");
+        // A page of HTML says nothing in its first lines, and JSON that we do not know may hold credentials.
+        let plain_text = || Some(body.trim().to_owned()).filter(|text| !text.contains(['<', '{', '[']));
+        let description = fields.text("description").or_else(|| fields.text("message")).or_else(plain_text);
+        let words: Vec<&str> = error.iter().chain(&description).map(String::as_str).collect();
+        let words = redactor.quote(&words.join(": "));
+        Self {
+            code: error.as_deref().and_then(ErrorCode::parse),
+            instance_usable: fields.lenient("instance_usable").unwrap_or(true),
+            update_repeatable: fields.lenient("update_repeatable").unwrap_or(true),
+            ..Self::new(if words.is_empty() { lead.to_owned() } else { format!("{lead}: {words}") })
+        }
+    }
+}
+
+impl ErrorCode {
+    fn parse(code: &str) -> Option<Self> {
+        match code {
+            "AsyncRequired" => Some(Self::AsyncRequired),
+            "ConcurrencyError" => Some(Self::ConcurrencyError),
+            "RequiresApp" => Some(Self::RequiresApp),
+            "MaintenanceInfoConflict" => Some(Self::MaintenanceInfoConflict),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Problem {}

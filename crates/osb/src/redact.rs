@@ -1,0 +1,135 @@
+//! Makes a broker's words safe to show: brokers repeat what they were sent, secrets included.
+
+use std::fmt;
+
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
+use serde_json::Value;
+
+use crate::{limits, url::escape};
+
+/// A shorter secret is hidden only as a whole word, or a value such as `on` would garble every message.
+const SHORT: usize = 6;
+
+/// The strings that must not appear in a message.
+#[derive(Clone, Default)]
+pub struct Redactor {
+    secrets: Vec<String>,
+}
+
+impl Redactor {
+    /// Hides `secret` as it is, and as JSON, a URL or base64 would spell it.
+    pub fn hide(&mut self, secret: &str) {
+        let secret = secret.trim();
+        if secret.is_empty() {
+            return;
+        }
+        let json = Value::from(secret).to_string();
+        let json = &json[1..json.len() - 1];
+        let mut spellings = vec![
+            secret.to_owned(),
+            json.to_owned(),
+            escape_units(json, |c| !c.is_ascii()),
+            escape_units(json, |c| matches!(c, '<' | '>' | '&')),
+            escape(secret).to_string(),
+            escape(secret).to_string().replace("%20", "+"),
+            BASE64_STANDARD_NO_PAD.encode(secret),
+        ];
+        spellings.sort();
+        spellings.dedup();
+        self.secrets.append(&mut spellings);
+    }
+
+    /// Hides each string and number within `value`.
+    pub fn hide_json(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => self.hide(text),
+            Value::Number(number) => self.hide(&number.to_string()),
+            Value::Array(items) => items.iter().for_each(|item| self.hide_json(item)),
+            Value::Object(members) => members.values().for_each(|member| self.hide_json(member)),
+            Value::Bool(_) | Value::Null => {}
+        }
+    }
+
+    /// `words` without secrets or control characters, cut to [`limits::MESSAGE_BYTES`].
+    pub fn quote(&self, words: &str) -> String {
+        let words = words.trim();
+        let (mut quoted, mut hidden_until) = (String::new(), 0);
+        for (at, character) in words.char_indices() {
+            if quoted.len().max(at / 16) >= limits::MESSAGE_BYTES {
+                return quoted + "...";
+            }
+            // Secrets may overlap, so one is looked for even inside another.
+            let secret_end = self.secret_end(words, at);
+            if at >= hidden_until {
+                match secret_end {
+                    Some(_) => quoted.push_str("<redacted>"),
+                    None => quoted.push(if character.is_control() { ' ' } else { character }),
+                }
+            }
+            hidden_until = hidden_until.max(secret_end.unwrap_or(0));
+        }
+        quoted
+    }
+
+    /// Where the longest secret that starts `at` ends.
+    fn secret_end(&self, words: &str, at: usize) -> Option<usize> {
+        let is_word = |end: usize| {
+            !words[..at].ends_with(char::is_alphanumeric) && !words[end..].starts_with(char::is_alphanumeric)
+        };
+        let found = self.secrets.iter().filter(|secret| words[at..].starts_with(secret.as_str()));
+        found.map(|secret| at + secret.len()).filter(|&end| end - at >= SHORT || is_word(end)).max()
+    }
+}
+
+/// Python's and Go's JSON encoders write some characters as `\uXXXX`.
+fn escape_units(text: &str, escaped: fn(char) -> bool) -> String {
+    let spell = |c: char| match escaped(c) {
+        true => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+        false => c.to_string(),
+    };
+    text.chars().map(spell).collect()
+}
+
+impl fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Redactor").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn hiding(secrets: Value) -> Redactor {
+        let mut redactor = Redactor::default();
+        redactor.hide_json(&secrets);
+        redactor
+    }
+
+    #[test]
+    fn secrets_are_hidden_however_they_are_spelt() {
+        let redactor = hiding(json!({"a": ["pä\"ss &w"], "pin": 4711, "mode": "on", "x": "abcdefgh", "y": "efghijkl"}));
+        for (words, quoted) in [
+            ("bad pä\"ss &w!", "bad <redacted>!"),
+            (r#"got "p\u00e4\"ss &w""#, "got \"<redacted>\""),
+            (r#"pä\"ss \u0026w"#, "<redacted>"),
+            ("p%C3%A4%22ss%20%26w", "<redacted>"),
+            ("pin=4711, connection on", "pin=<redacted>, connection <redacted>"),
+            ("(abcdefghijkl)", "(<redacted>)"),
+            ("two\nlines\x1b[0m", "two lines [0m"),
+        ] {
+            assert_eq!(redactor.quote(words), quoted);
+        }
+    }
+
+    #[test]
+    fn a_cut_never_shows_the_start_of_a_secret() {
+        let redactor = hiding(json!("hunter2-hunter2"));
+        for padding in limits::MESSAGE_BYTES - 20..limits::MESSAGE_BYTES + 2 {
+            let quoted = redactor.quote(&format!("{}hunter2-hunter2{}", "x".repeat(padding), "é".repeat(9000)));
+            assert!(!quoted.contains('h') && quoted.ends_with("...") && quoted.len() < limits::MESSAGE_BYTES + 16);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What a platform sends. The bodies have no `Debug`, since parameters may come from Secrets.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ApiVersion, Object};
+
+/// The instance that a call is about, with the service and plan that it has at the broker.
+/// While a plan change is polled, that is still the old plan.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    pub instance_id: &'a str,
+    pub service_id: &'a str,
+    pub plan_id: &'a str,
+}
+
+/// The context of the Kubernetes profile.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Context {
+    pub platform: String,
+    pub namespace: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clusterid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_name: Option<String>,
+}
+
+pub(crate) const PLATFORM: &str = "kubernetes";
+
+impl Context {
+    pub fn kubernetes(cluster_id: &str, namespace: &str, instance_name: &str) -> Self {
+        Self {
+            platform: PLATFORM.into(),
+            namespace: namespace.into(),
+            clusterid: Some(cluster_id.into()),
+            instance_name: Some(instance_name.into()),
+        }
+    }
+
+    fn pinned(self, version: ApiVersion) -> Self {
+        Self {
+            clusterid: self.clusterid.filter(|_| version >= ApiVersion::V2_14),
+            instance_name: self.instance_name.filter(|_| version >= ApiVersion::V2_15),
+            ..self
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Maintenance {
+    pub version: String,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Provision {
+    pub service_id: String,
+    pub plan_id: String,
+    pub organization_guid: String,
+    pub space_guid: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<Context>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parameters: Option<Object>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance_info: Option<Maintenance>,
+}
+
+/// What is absent stays as it is at the broker.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Update {
+    pub service_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<Context>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parameters: Option<Object>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance_info: Option<Maintenance>,
+    #[serde(default)]
+    pub previous_values: PreviousValues,
+}
+
+/// The instance as it was before an update.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PreviousValues {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance_info: Option<Maintenance>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Bind {
+    pub service_id: String,
+    pub plan_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<Context>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parameters: Option<Object>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bind_resource: Option<BindResource>,
+    /// The binding that this one replaces, on a plan that is `binding_rotatable`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub predecessor_binding_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BindResource {
+    pub app_guid: String,
+}
+
+impl Provision {
+    /// Without what `version` does not have.
+    pub fn pinned(self, version: ApiVersion) -> Self {
+        Self {
+            context: self.context.filter(|_| version >= ApiVersion::V2_12).map(|context| context.pinned(version)),
+            maintenance_info: self.maintenance_info.filter(|_| version.has_maintenance_info()),
+            ..self
+        }
+    }
+}
+
+impl Update {
+    /// Without what `version` does not have.
+    pub fn pinned(mut self, version: ApiVersion) -> Self {
+        self.context = self.context.filter(|_| version >= ApiVersion::V2_12).map(|context| context.pinned(version));
+        if !version.has_maintenance_info() {
+            self.maintenance_info = None;
+            self.previous_values.maintenance_info = None;
+        }
+        self
+    }
+}
+
+impl Bind {
+    /// Without what `version` does not have.
+    pub fn pinned(self, version: ApiVersion) -> Self {
+        Self {
+            context: self.context.filter(|_| version >= ApiVersion::V2_13).map(|context| context.pinned(version)),
+            predecessor_binding_id: self.predecessor_binding_id.filter(|_| version >= ApiVersion::V2_17),
+            ..self
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_field_is_sent_from_the_version_that_added_it() {
+        let context = Some(Context::kubernetes("cluster", "shop", "db"));
+        let maintenance_info = Some(Maintenance { version: "1.0.0".into() });
+        let provision =
+            Provision { context: context.clone(), maintenance_info: maintenance_info.clone(), ..Default::default() };
+        let previous_values = PreviousValues { maintenance_info: maintenance_info.clone(), ..Default::default() };
+        let update = Update { context: context.clone(), maintenance_info, previous_values, ..Default::default() };
+        let bind = Bind { context, predecessor_binding_id: Some("old".into()), ..Default::default() };
+        let sent = |minor: u8| {
+            let version = format!("2.{minor}").parse().unwrap();
+            json!({"provision": provision.clone().pinned(version), "update": update.clone().pinned(version),
+                "bind": bind.clone().pinned(version)})
+        };
+        for (field, since) in [
+            ("/provision/context", 12),
+            ("/update/context", 12),
+            ("/bind/context", 13),
+            ("/provision/context/clusterid", 14),
+            ("/update/context/instance_name", 15),
+            ("/provision/maintenance_info", 15),
+            ("/update/maintenance_info", 15),
+            ("/update/previous_values/maintenance_info", 15),
+            ("/bind/predecessor_binding_id", 17),
+        ] {
+            assert!(sent(since).pointer(field).is_some() && sent(since - 1).pointer(field).is_none(), "{field}");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What a broker tells of an instance or a binding.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use crate::{Malformed, Object, json::Fields, limits};
+
+/// From a provision, an update or a fetch. Only a fetch gives more than the dashboard.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct InstanceDetails {
+    pub dashboard_url: Option<String>,
+    pub service_id: Option<String>,
+    pub plan_id: Option<String>,
+    pub maintenance_version: Option<String>,
+}
+
+/// From a bind or a fetch.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct BindingDetails {
+    /// Empty if the broker gave none.
+    pub credentials: Object,
+    pub expires_at: Option<Timestamp>,
+    pub renew_before: Option<Timestamp>,
+}
+
+impl fmt::Debug for BindingDetails {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BindingDetails")
+            .field("expires_at", &self.expires_at)
+            .field("renew_before", &self.renew_before)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The body of a successful answer.
+pub trait Details: Sized {
+    fn parse(text: &str) -> Result<Self, Malformed>;
+}
+
+impl Details for InstanceDetails {
+    fn parse(text: &str) -> Result<Self, Malformed> {
+        let fields = Fields::parse(text)?;
+        Ok(Self {
+            dashboard_url: dashboard_url(&fields),
+            service_id: fields.text("service_id"),
+            plan_id: fields.text("plan_id"),
+            maintenance_version: fields.child("maintenance_info").text("version"),
+        })
+    }
+}
+
+impl Details for BindingDetails {
+    fn parse(text: &str) -> Result<Self, Malformed> {
+        let fields = Fields::parse(text)?;
+        fields.opaque("credentials")?;
+        let metadata = fields.child("metadata");
+        Ok(Self {
+            credentials: fields.optional("credentials", "an object")?.unwrap_or_default(),
+            expires_at: metadata.lenient("expires_at"),
+            renew_before: metadata.lenient("renew_before"),
+        })
+    }
+}
+
+/// A deletion has no details.
+impl Details for () {
+    fn parse(text: &str) -> Result<Self, Malformed> {
+        Fields::parse(text).map(drop)
+    }
+}
+
+pub(crate) fn dashboard_url(fields: &Fields) -> Option<String> {
+    fields.text("dashboard_url").filter(|url| url.len() <= limits::DASHBOARD_URL_BYTES)
+}
