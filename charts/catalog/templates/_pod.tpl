@@ -1,0 +1,95 @@
+{{/* What the pods of both servers share. Each takes a dict: root, component, own (that server's values). */}}
+
+{{- define "catalog.pod.metadata" -}}
+{{- $values := .root.Values -}}
+{{- $ours := (include "catalog.metadata" (list .root .component) | fromYaml).labels -}}
+{{- $annotations := deepCopy (.own.annotations | default dict) -}}
+{{- if $values.controllerManager.enablePrometheusScrape }}
+{{- $annotations = merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080") }}
+{{- end -}}
+labels:
+  {{- range $key, $value := merge $ours ($values.podLabels | default dict) }}
+  {{ $key | quote }}: {{ $value | quote }}
+  {{- end }}
+{{- with $annotations }}
+annotations:
+  {{- range $key, $value := . }}
+  {{ $key | quote }}: {{ $value | quote }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "catalog.pod.spec" -}}
+{{- $values := .root.Values -}}
+{{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") -}}
+serviceAccountName: {{ .own.serviceAccount }}
+enableServiceLinks: false
+securityContext:
+  {{- mergeOverwrite $restricted ($values.securityContext | default dict) | toYaml | nindent 2 }}
+{{- with $values.imagePullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ if kindIs "string" . }}{{ quote . }}{{ else }}{{ quote .name }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- with merge (dict) (.own.nodeSelector | default dict) ($values.nodeSelector | default dict) }}
+nodeSelector:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- range $field := list "affinity" "tolerations" "priorityClassName" }}
+{{- with get $values $field }}
+{{ dict $field . | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "catalog.pod.container" -}}
+image: {{ include "catalog.image" .root | quote }}
+imagePullPolicy: {{ .root.Values.imagePullPolicy }}
+command: [/usr/local/bin/catalog-{{ .component }}]
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+terminationMessagePolicy: FallbackToLogsOnError
+{{- with .own.resources }}
+resources:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- if .own.healthcheck.enabled }}
+readinessProbe:
+  httpGet: {path: /readyz, port: health}
+  periodSeconds: 5
+  timeoutSeconds: 3
+livenessProbe:
+  httpGet: {path: /healthz, port: health}
+  periodSeconds: 10
+  timeoutSeconds: 5
+  failureThreshold: 6
+{{- end }}
+{{- end }}
+
+{{- define "catalog.pod.args" -}}
+{{- $values := .root.Values -}}
+- --bind-address=$(POD_IP)
+- --health-port=8080
+{{- include "catalog.flags" (dict
+  "log-format" $values.logFormat
+  "log-level" $values.logLevel
+  "namespaced-brokers" (not $values.namespacedServiceBrokerDisabled)
+  "watch-namespaces" (join "," $values.watchNamespaces)
+) }}
+{{- end }}
+
+{{- define "catalog.pod.env" -}}
+- name: POD_NAME
+  valueFrom: {fieldRef: {fieldPath: metadata.name}}
+- name: POD_NAMESPACE
+  valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+- name: POD_IP
+  valueFrom: {fieldRef: {fieldPath: status.podIP}}
+{{- with .own.extraEnv }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,69 @@
+{{- $own := .Values.controllerManager }}
+{{- $pod := dict "root" . "component" "controller" "own" $own }}
+{{- $live := lookup "apps/v1" "Deployment" .Release.Namespace (include "catalog.controller" .) }}
+{{- $replacesGo := and $live (ne (dig "metadata" "labels" "app.kubernetes.io/component" "" $live) "controller") -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "catalog.metadata" (list . "controller") | nindent 2 }}
+spec:
+  replicas: {{ $own.replicas }}
+  {{- with $own.minReadySeconds }}
+  minReadySeconds: {{ . }}
+  {{- end }}
+  strategy:
+    {{- /* The Go controller takes no Lease, so it has to be gone before this one starts. */}}
+    {{- if or $replacesGo (eq (($own.strategy).type | default "Recreate") "Recreate") }}
+    type: Recreate
+    {{- else }}
+    {{- toYaml $own.strategy | nindent 4 }}
+    {{- end }}
+  selector:
+    matchLabels:
+      app: {{ include "catalog.controller" . }}
+  template:
+    metadata:
+      {{- include "catalog.pod.metadata" $pod | nindent 6 }}
+    spec:
+      {{- include "catalog.pod.spec" $pod | nindent 6 }}
+      containers:
+        - name: controller
+          {{- include "catalog.pod.container" $pod | nindent 10 }}
+          args:
+            {{- include "catalog.pod.args" $pod | nindent 12 }}
+            {{- include "catalog.flags" (dict
+              "broker-concurrency" $own.brokerConcurrency
+              "broker-relist-interval" $own.brokerRelistInterval
+              "cascading-deletion" .Values.cascadingDeletionEnabled
+              "cluster-id-configmap-namespace" (include "catalog.clusterIdNamespace" .)
+              "drift-check-interval" $own.driftCheckInterval
+              "operation-polling-maximum-backoff-duration" $own.operationPollingMaximumBackoffDuration
+              "originating-identity" .Values.originatingIdentityEnabled
+              "osb-api-preferred-version" $own.osbApiPreferredVersion
+              "osb-api-request-timeout" $own.osbApiRequestTimeout
+              "reconciliation-retry-duration" $own.reconciliationRetryDuration
+            ) | trim | nindent 12 }}
+          env:
+            {{- include "catalog.pod.env" $pod | nindent 12 }}
+            {{- $proxy := .Values.proxy | default dict }}
+            {{- if or $proxy.httpProxy $proxy.httpsProxy }}
+            {{- range $name, $value := dict "HTTP_PROXY" $proxy.httpProxy "HTTPS_PROXY" $proxy.httpsProxy "NO_PROXY" $proxy.noProxy }}
+            {{- if $value }}
+            - name: {{ $name }}
+              value: {{ quote $value }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
+            {{- if (.Values.extraCA).configMap }}
+            - name: SSL_CERT_DIR
+              value: /etc/ssl/certs:/etc/extra-ca
+            {{- end }}
+          ports:
+            - {name: health, containerPort: 8080}
+      {{- with (.Values.extraCA).configMap }}
+          volumeMounts:
+            - {name: extra-ca, mountPath: /etc/extra-ca, readOnly: true}
+      volumes:
+        - name: extra-ca
+          configMap: {name: {{ quote . }}}
+      {{- end }}

@@ -1,0 +1,9 @@
+{{- $service := .Values.controllerManager.service -}}
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "catalog.metadata" (list . "controller") | nindent 2 }}
+spec:
+  {{- include "catalog.serviceSpec" (dict
+    "app" (include "catalog.controller" .) "service" $service "name" "health" "port" ($service.port | default 8080)
+  ) | nindent 2 }}

@@ -1,0 +1,69 @@
+{{- if .Values.rbacEnable }}
+{{- $account := .Values.controllerManager.serviceAccount -}}
+{{ include "catalog.rbac.grant" (dict "root" . "account" $account "name" "controller-manager") }}
+rules:
+  {{- include "catalog.rbac.readEverything" . | nindent 2 }}
+  - apiGroups: [servicecatalog.k8s.io]
+    resources: [clusterservicebrokers, servicebrokers, serviceinstances]
+    verbs: [patch]
+  - apiGroups: [servicecatalog.k8s.io]
+    resources: [servicebindings]
+    verbs: [patch, delete]
+  - apiGroups: [servicecatalog.k8s.io]
+    resources: [clusterserviceclasses, clusterserviceplans, serviceclasses, serviceplans]
+    verbs: [create, patch, delete]
+  - apiGroups: [servicecatalog.k8s.io]
+    resources:
+      - clusterservicebrokers/status
+      - clusterserviceclasses/status
+      - clusterserviceplans/status
+      - servicebrokers/status
+      - serviceclasses/status
+      - serviceplans/status
+      - serviceinstances/status
+      - servicebindings/status
+    verbs: [patch]
+  # An owner reference that blocks deletion needs this.
+  - apiGroups: [servicecatalog.k8s.io]
+    resources: [clusterservicebrokers/finalizers, servicebrokers/finalizers, servicebindings/finalizers]
+    verbs: [update]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+{{- /* The empty namespace stands for the whole cluster. */}}
+{{- $served := list "" }}
+{{- with .Values.watchNamespaces }}
+{{- $served = append . $.Release.Namespace | uniq }}
+{{- end }}
+{{- range $served }}
+---
+{{ include "catalog.rbac.grant" (dict "root" $ "account" $account "name" "controller-manager-secrets" "namespace" .) }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+{{- end }}
+---
+{{ include "catalog.rbac.grant" (dict "root" . "account" $account "name" "cluster-info-configmap" "namespace" (include "catalog.clusterIdNamespace" .)) }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-info]
+    verbs: [get]
+---
+{{ include "catalog.rbac.grant" (dict "root" . "account" $account "name" "leader-locking-controller-manager" "namespace" .Release.Namespace) }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [service-catalog-controller-manager]
+    verbs: [get, update]
+{{- end }}

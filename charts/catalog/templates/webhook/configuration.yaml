@@ -1,0 +1,61 @@
+{{- /* The webhook writes each caBundle itself, so an upgrade must not name one. */}}
+{{- define "catalog.hook" -}}
+{{- $root := first . -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+failurePolicy: Fail
+timeoutSeconds: 10
+clientConfig:
+  service:
+    name: {{ include "catalog.webhook" $root }}
+    namespace: {{ $root.Release.Namespace | quote }}
+    port: {{ $root.Values.webhook.service.port }}
+    path: {{ last . }}
+{{- end }}
+{{- define "catalog.hook.writes" -}}
+- apiGroups: [servicecatalog.k8s.io]
+  apiVersions: [v1beta1]
+  operations: [CREATE, UPDATE]
+  resources:
+    - clusterservicebrokers
+    - clusterserviceclasses
+    - clusterserviceplans
+    - servicebrokers
+    - serviceclasses
+    - serviceplans
+    - serviceinstances
+    - servicebindings
+{{- end -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ include "catalog.webhook" . }}
+  labels:
+    {{- include "catalog.labels" . | nindent 4 }}
+webhooks:
+  - name: mutate.servicecatalog.k8s.io
+    {{- include "catalog.hook" (list . "/mutate") | nindent 4 }}
+    rules:
+      {{- include "catalog.hook.writes" . | nindent 6 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{ include "catalog.fullname" . }}-validating-webhook
+  labels:
+    {{- include "catalog.labels" . | nindent 4 }}
+webhooks:
+  - name: validate.servicecatalog.k8s.io
+    {{- include "catalog.hook" (list . "/validate") | nindent 4 }}
+    rules:
+      {{- include "catalog.hook.writes" . | nindent 6 }}
+  - name: protect.servicecatalog.k8s.io
+    {{- include "catalog.hook" (list . "/validate") | nindent 4 }}
+    objectSelector:
+      matchLabels:
+        servicecatalog.k8s.io/protected: "true"
+    rules:
+      - apiGroups: [servicecatalog.k8s.io]
+        apiVersions: [v1beta1]
+        operations: [DELETE]
+        resources: [serviceinstances]

@@ -1,0 +1,57 @@
+{{- $own := .Values.webhook }}
+{{- $pod := dict "root" . "component" "webhook" "own" $own }}
+{{- $name := include "catalog.webhook" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "catalog.metadata" (list . "webhook") | nindent 2 }}
+spec:
+  replicas: {{ dig "replicas" 2 $own }}
+  {{- with $own.minReadySeconds }}
+  minReadySeconds: {{ . }}
+  {{- end }}
+  strategy:
+    {{- if eq (($own.strategy).type | default "") "Recreate" }}
+    type: Recreate
+    {{- else }}
+    {{- $own.strategy | default (dict "type" "RollingUpdate") | toYaml | nindent 4 }}
+    {{- end }}
+  selector:
+    matchLabels:
+      app: {{ $name }}
+  template:
+    metadata:
+      {{- include "catalog.pod.metadata" $pod | nindent 6 }}
+    spec:
+      {{- include "catalog.pod.spec" $pod | nindent 6 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app: {{ $name }}
+      containers:
+        - name: webhook
+          {{- include "catalog.pod.container" $pod | nindent 10 }}
+          args:
+            {{- include "catalog.pod.args" $pod | nindent 12 }}
+            {{- include "catalog.flags" (dict
+              "secure-port" 8443
+              "service-name" $name
+              "cert-secret" (printf "%s-cert" $name)
+              "mutating-configuration" $name
+              "validating-configuration" (printf "%s-validating-webhook" (include "catalog.fullname" .))
+              "controller-user" (printf "system:serviceaccount:%s:%s" .Release.Namespace .Values.controllerManager.serviceAccount)
+            ) | trim | nindent 12 }}
+          env:
+            {{- include "catalog.pod.env" $pod | nindent 12 }}
+          ports:
+            - {name: secure, containerPort: 8443}
+            - {name: health, containerPort: 8080}
+          {{- if include "catalog.since" (list . "1.30") }}
+          # Keep answering until every API server has dropped this pod from the Service.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+          {{- end }}

@@ -1,0 +1,101 @@
+# The image with its tag, as you pushed it. Empty: service-catalog:<the chart's appVersion>, loaded onto the nodes.
+image: ""
+imagePullPolicy: IfNotPresent
+# Names of Secrets, or {name: ...} objects.
+imagePullSecrets: []
+
+# Serve only these namespaces, with no right to Secrets or ConfigMaps in any other but the release's. Empty: all.
+watchNamespaces: []
+# Turn off ServiceBroker, the kind with which a team registers a broker in its own namespace.
+namespacedServiceBrokerDisabled: false
+# Deleting an instance deletes its bindings, rather than waiting for them.
+cascadingDeletionEnabled: false
+# Tell brokers which user asked.
+originatingIdentityEnabled: true
+
+# Roles and bindings for the two ServiceAccounts and for users.
+rbacEnable: true
+userRoles:
+  # Add the catalog's kinds to the built-in view, edit and admin roles.
+  aggregate: true
+  # Who may read the cluster's brokers, classes and plans.
+  marketplaceGroups: [system:authenticated]
+
+# text or json
+logFormat: text
+# error, warn, info, debug or trace
+logLevel: info
+
+# How the controller reaches brokers.
+proxy:
+  httpProxy: ""
+  httpsProxy: ""
+  noProxy: localhost,127.0.0.1,.svc,.cluster.local
+extraCA:
+  # A ConfigMap in the release's namespace. Each value holds PEM certificates to trust beside the public roots.
+  configMap: ""
+
+# For the pods of both Deployments.
+affinity: {}
+nodeSelector: {}
+tolerations: []
+podLabels: {}
+priorityClassName: ""
+# Laid over the pod's securityContext, which meets the restricted Pod Security level.
+securityContext: {}
+
+controllerManager:
+  # One leads; the others stand by.
+  replicas: 1
+  serviceAccount: service-catalog-controller-manager
+  # Durations are in Go's notation: 90s, 20m, 1h30m.
+  brokerRelistInterval: 24h
+  # How long a failing provision, update or bind is retried.
+  reconciliationRetryDuration: 168h
+  operationPollingMaximumBackoffDuration: 20m
+  osbApiRequestTimeout: 60s
+  osbApiPreferredVersion: "2.17"
+  # Calls in flight to one broker.
+  brokerConcurrency: 10
+  # How often an instance is compared with what its broker holds. 0s: never.
+  driftCheckInterval: 6h
+  # Where the ConfigMap cluster-info is. Empty: the release's namespace, unless only `default` has one.
+  clusterIdNamespace: ""
+  # Add the prometheus.io/scrape annotations to the pods of both Deployments.
+  enablePrometheusScrape: false
+  strategy:
+    type: Recreate
+  minReadySeconds: 0
+  healthcheck:
+    enabled: true
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  annotations: {}
+  nodeSelector: {}
+  extraEnv: []
+  # Serves the metrics.
+  service:
+    type: ClusterIP
+
+webhook:
+  replicas: 2
+  serviceAccount: service-catalog-webhook
+  # With more than one replica, let a node drain take only one at a time.
+  podDisruptionBudget:
+    enabled: true
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0}
+  minReadySeconds: 0
+  healthcheck:
+    enabled: true
+  resources:
+    requests: {cpu: 20m, memory: 48Mi}
+    limits: {memory: 256Mi}
+  annotations: {}
+  nodeSelector: {}
+  extraEnv: []
+  service:
+    type: ClusterIP
+    port: 8443
