@@ -1,0 +1,231 @@
+//! ServiceBinding.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::values::{FreeForm, is_default, null_as_default};
+use crate::{
+    ByteString, DeletionStatus, GoDuration, JsonObject, NameRef, Object, ObjectRef, ParametersFrom, Progress, UserInfo,
+};
+
+pub type Binding = Object<BindingSpec, BindingStatus>;
+
+/// Long enough for the kubelet to refresh mounted Secrets, and for a rollout.
+pub const DEFAULT_KEEP_OLD: Duration = Duration::from_secs(3600);
+
+/// Which instance to get credentials for, and the Secret to put them in.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BindingSpec {
+    /// The ServiceInstance. One in another namespace must select this namespace in its sharedWith. Immutable.
+    pub instance_ref: ObjectRef,
+    /// Parameters for the broker. Put secret ones in parametersFrom.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<FreeForm>")]
+    pub parameters: Option<JsonObject>,
+    /// More parameters, from Secrets and ConfigMaps. A key may be given only once.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
+    pub parameters_from: Vec<ParametersFrom>,
+    /// The Secret that receives the credentials. Defaults to the binding's name.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub secret_name: String,
+    /// Changes to the credentials before they are stored, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
+    pub secret_transforms: Vec<SecretTransform>,
+    /// Labels, annotations and further keys for the Secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_template: Option<SecretTemplate>,
+    /// The kind of service for servicebinding.io, such as postgresql. Becomes the Secret's key "type", and makes its
+    /// type servicebinding.io/TYPE.
+    #[serde(rename = "type", skip_serializing_if = "String::is_empty")]
+    pub type_: String,
+    /// Who provides the service, for servicebinding.io. Becomes the Secret's key "provider".
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub provider: String,
+    /// The binding's id at the broker. Generated if left out. Immutable.
+    #[serde(rename = "externalID", skip_serializing_if = "String::is_empty")]
+    pub external_id: String,
+    /// Who made the binding. Filled in for you.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_info: Option<UserInfo>,
+    /// When to replace the credentials, and how long the old ones go on working.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotation: Option<Rotation>,
+    /// Raise it to get new credentials now, or to retry after a refusal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rotate_requests: i64,
+}
+
+/// One change. If several members are set, the first of addKey, renameKey, addKeysFrom and removeKey counts.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SecretTransform {
+    /// Sets a key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub add_key: Option<AddKey>,
+    /// Moves a value to another key. Nothing happens if it is missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rename_key: Option<RenameKey>,
+    /// Copies every key of a Secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub add_keys_from: Option<AddKeysFrom>,
+    /// Removes a key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remove_key: Option<RemoveKey>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AddKey {
+    /// The key to set.
+    pub key: String,
+    /// A kubectl-style template over the credentials, such as db://{.host}:{.port}. Wins over the other two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub json_path_expression: Option<String>,
+    /// The value as text. Wins over value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub string_value: Option<String>,
+    /// The value in base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "byte"))]
+    pub value: Option<ByteString>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct RenameKey {
+    /// The old key.
+    pub from: String,
+    /// The new key.
+    pub to: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AddKeysFrom {
+    /// The Secret; in the binding's namespace unless one is given. You must be allowed to read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<ObjectRef>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct RemoveKey {
+    /// The key to remove.
+    pub key: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct SecretTemplate {
+    /// Labels for the Secret.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "null_as_default")]
+    pub labels: BTreeMap<String, String>,
+    /// Annotations for the Secret.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "null_as_default")]
+    pub annotations: BTreeMap<String, String>,
+    /// Further keys, each a template over the credentials, such as db://{{ .user | urlencode }}@{{ .host }}. The
+    /// filters are urlencode, base64 and json.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "null_as_default")]
+    pub data: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rotation {
+    /// Get new credentials this often, such as 720h. At least 1s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub every: Option<GoDuration>,
+    /// How long the old credentials go on working after the Secret has the new ones. At least 1s; 1h by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_old: Option<GoDuration>,
+}
+
+/// What the broker has, and what is under way.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BindingStatus {
+    #[serde(flatten)]
+    pub progress: Progress,
+    /// Required if deleting this object has to call the broker.
+    pub unbind_status: DeletionStatus,
+    /// The Secret, once it has been written. This makes the binding a servicebinding.io Provisioned Service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binding: Option<NameRef>,
+    /// The credentials in use, and those that are yet to be revoked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub credentials: CredentialsStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CredentialsStatus {
+    /// The broker's id of the credentials in use, once it is no longer spec.externalID.
+    #[serde(rename = "externalID", skip_serializing_if = "Option::is_none")]
+    pub external_id: Option<String>,
+    /// When they were issued.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issued_at: Option<MicroTime>,
+    /// When the broker wants them replaced by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renew_before: Option<MicroTime>,
+    /// When they stop working.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<MicroTime>,
+    /// The value of spec.rotateRequests that they serve.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rotate_requests: i64,
+    /// The id that the current operation is about, if it is not that of the credentials in use.
+    #[serde(rename = "operationID", skip_serializing_if = "Option::is_none")]
+    pub operation_id: Option<String>,
+    /// Earlier credentials that the broker may still have.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub retired: Vec<RetiredCredentials>,
+    /// The resourceVersion at which the Secret was last seen to be right.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub secret_version: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RetiredCredentials {
+    /// Their id at the broker.
+    #[serde(rename = "externalID")]
+    pub external_id: String,
+    /// When they are revoked. If absent: after the next rotation, or with the binding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revoke_at: Option<MicroTime>,
+    /// How many attempts to revoke them have failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempts: i64,
+    /// Why the last one failed.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub last_error: String,
+}
+
+impl Binding {
+    pub fn instance_namespace(&self) -> &str {
+        self.spec.instance_ref.namespace_or(self.namespace().unwrap_or_default())
+    }
+
+    pub fn secret_name(&self) -> &str {
+        if self.spec.secret_name.is_empty() { self.name() } else { &self.spec.secret_name }
+    }
+
+    /// The broker's id of the credentials in use.
+    pub fn credentials_id(&self) -> &str {
+        self.status.credentials.external_id.as_deref().unwrap_or(&self.spec.external_id)
+    }
+
+    pub fn rotation_interval(&self) -> Option<Duration> {
+        self.spec.rotation.as_ref()?.every.as_ref()?.get()
+    }
+
+    pub fn rotation_overlap(&self) -> Duration {
+        self.spec.rotation.as_ref().and_then(|rotation| rotation.keep_old.as_ref()?.get()).unwrap_or(DEFAULT_KEEP_OLD)
+    }
+}

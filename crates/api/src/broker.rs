@@ -1,0 +1,141 @@
+//! ClusterServiceBroker and ServiceBroker.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::values::{is_default, null_as_default};
+use crate::{ByteString, Conditions, GoDuration, LabelSelector, Object, ObjectRef, Time};
+
+pub type Broker = Object<BrokerSpec, BrokerStatus>;
+
+/// Where the broker is, and how to talk to it.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BrokerSpec {
+    /// Base URL of the broker, without /v2. It may hold a path.
+    pub url: String,
+    /// Do not verify the broker's certificate. Prefer caBundle.
+    #[serde(rename = "insecureSkipTLSVerify", skip_serializing_if = "is_default")]
+    pub insecure_skip_tls_verify: bool,
+    /// PEM root certificates, in base64, to trust in place of the system's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "byte"))]
+    pub ca_bundle: Option<ByteString>,
+    /// How to authenticate to the broker.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth_info: Option<AuthInfo>,
+    /// Duration (the default) fetches the catalog again on a timer; Manual only on a change or a request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relist_behavior: Option<RelistBehavior>,
+    /// Time between fetches of the catalog, such as 15m. Overrides the controller's setting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relist_duration: Option<GoDuration>,
+    /// Raise it to have the catalog fetched now.
+    #[serde(skip_serializing_if = "is_default")]
+    pub relist_requests: i64,
+    /// Which of the broker's services and plans to list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub catalog_restrictions: Option<CatalogRestrictions>,
+    /// How long one call to the broker may take, such as 2m. Overrides the controller's setting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_timeout: Option<GoDuration>,
+    /// The Open Service Broker API version to speak, such as "2.14". Nothing newer is sent.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub api_version: String,
+    /// Only namespaces with these labels may order from this broker. Existing instances are not affected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+pub enum RelistBehavior {
+    #[default]
+    #[serde(alias = "")]
+    Duration,
+    Manual,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct AuthInfo {
+    /// Basic authentication, from a Secret with the keys username and password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub basic: Option<AuthSource>,
+    /// A bearer token, from a Secret with the key token. Ignored when basic is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bearer: Option<AuthSource>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AuthSource {
+    /// The Secret. A ServiceBroker always reads it from its own namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<ObjectRef>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CatalogRestrictions {
+    /// Selectors that a class must all match, over name, spec.externalName and spec.externalID. For example
+    /// "spec.externalName in (mysql, redis)".
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
+    pub service_class: Vec<String>,
+    /// Selectors that a plan must all match, over name, spec.externalName, spec.externalID, spec.free and the class's
+    /// object name (spec.clusterServiceClass.name or spec.serviceClass.name).
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
+    pub service_plan: Vec<String>,
+}
+
+/// How the last fetch of the catalog went.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BrokerStatus {
+    /// Ready is true while the last fetch of the catalog worked.
+    pub conditions: Conditions,
+    /// The generation that the conditions speak of; -1 until the controller has seen the object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The generation at the last good fetch.
+    pub reconciled_generation: i64,
+    /// When the current run of failed fetches began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation_start_time: Option<Time>,
+    /// When the catalog was last fetched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_catalog_retrieval_time: Option<Time>,
+    /// The state in one word.
+    pub last_condition_state: String,
+    /// Entries of the catalog that could not be listed, each with why. At most 50 are named.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped_entries: Vec<String>,
+    /// The resourceVersion of the auth Secret at the last good fetch.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub auth_secret_version: String,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum AuthScheme {
+    Basic,
+    Bearer,
+}
+
+/// The Secret that a broker's credentials are read from.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct AuthSecret<'a> {
+    pub scheme: AuthScheme,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+impl Broker {
+    pub fn auth_secret(&self) -> Option<AuthSecret<'_>> {
+        let auth = self.spec.auth_info.as_ref()?;
+        let (scheme, source) = match &auth.basic {
+            Some(basic) => (AuthScheme::Basic, basic),
+            None => (AuthScheme::Bearer, auth.bearer.as_ref()?),
+        };
+        let secret = source.secret_ref.as_ref()?;
+        Some(AuthSecret { scheme, namespace: self.namespace().unwrap_or(&secret.namespace), name: &secret.name })
+    }
+}

@@ -1,0 +1,120 @@
+//! The parameter checksum, and the JSON encoding under it, byte for byte those of the Go release.
+
+use std::fmt::Write;
+
+use serde_json::{Number, Value};
+use sha2::{Digest, Sha256};
+
+use crate::JsonObject;
+
+/// `None` for no parameters.
+pub fn parameters(parameters: &JsonObject) -> Option<String> {
+    (!parameters.is_empty()).then(|| {
+        let mut encoder = Encoder { text: String::new(), integers: Integers::ThroughFloat };
+        encoder.object(parameters);
+        hex::encode(Sha256::digest(encoder.text))
+    })
+}
+
+/// What becomes of an integer that a 64-bit float cannot hold.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Integers {
+    Exact,
+    ThroughFloat,
+}
+
+/// JSON as Go writes it: sorted keys, HTML characters escaped, floats in their shortest form.
+pub fn go_json(value: &Value, integers: Integers) -> String {
+    let mut encoder = Encoder { text: String::new(), integers };
+    encoder.value(value);
+    encoder.text
+}
+
+struct Encoder {
+    text: String,
+    integers: Integers,
+}
+
+impl Encoder {
+    fn value(&mut self, value: &Value) {
+        match value {
+            Value::Null | Value::Bool(_) => self.text += &value.to_string(),
+            Value::Number(number) => self.number(number),
+            Value::String(string) => self.string(string),
+            Value::Object(object) => self.object(object),
+            Value::Array(items) => {
+                self.text.push('[');
+                for (position, item) in items.iter().enumerate() {
+                    self.text += if position == 0 { "" } else { "," };
+                    self.value(item);
+                }
+                self.text.push(']');
+            }
+        }
+    }
+
+    fn object(&mut self, object: &JsonObject) {
+        // A map keeps insertion order if any crate in the build asks serde_json for that.
+        let mut entries: Vec<_> = object.iter().collect();
+        entries.sort_by_key(|(key, _)| *key);
+        self.text.push('{');
+        for (position, (key, value)) in entries.into_iter().enumerate() {
+            self.text += if position == 0 { "" } else { "," };
+            self.string(key);
+            self.text.push(':');
+            self.value(value);
+        }
+        self.text.push('}');
+    }
+
+    fn string(&mut self, string: &str) {
+        for character in Value::from(string).to_string().chars() {
+            if matches!(character, '<' | '>' | '&' | '\u{2028}' | '\u{2029}') {
+                let _ = write!(self.text, "\\u{:04x}", u32::from(character));
+            } else {
+                self.text.push(character);
+            }
+        }
+    }
+
+    fn number(&mut self, number: &Number) {
+        self.text += &match number.as_f64().filter(|_| number.is_f64() || self.integers == Integers::ThroughFloat) {
+            None => number.to_string(),
+            Some(float) if float.abs() >= 1e21 => format!("{float:e}").replace('e', "e+"),
+            Some(float) if float != 0.0 && float.abs() < 1e-6 => format!("{float:e}"),
+            Some(float) => float.to_string(),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn checksums_are_those_of_the_go_release() {
+        for (json, checksum) in [
+            (
+                r#"{"b":{"y":[1,true,null],"x":"1"},"a":"x","B":2}"#,
+                "810e50bd6a2058a66a9f73b3582b9f2e6ca2ec0e9777750f2e8b2e7a59c4558b",
+            ),
+            (
+                r#"{"name":"café ☕ 😀","q":"a<b>&c"}"#,
+                "2ac8789cb3e41501f37576ca3745d5cee860a878f8da02b0828c40e3cde079e5",
+            ),
+            (
+                r#"{"f":1.0,"big":9007199254740993,"e":1e21,"s":1e-7,"z":-0.0,"m":1e6,"u":0.000001,"h":1e20}"#,
+                "09274a90732b4242ff128701f4e7af6aaa157dc192f8fe6812b61552499e8e84",
+            ),
+        ] {
+            assert_eq!(parameters(&serde_json::from_str(json).unwrap()).as_deref(), Some(checksum), "{json}");
+        }
+        assert_eq!(parameters(&JsonObject::new()), None);
+    }
+
+    #[test]
+    fn control_characters_are_escaped_and_integers_can_stay_exact() {
+        let value = serde_json::json!(["\n\u{1}\u{8}\u{7f}/\u{2028}", 9007199254740993_u64]);
+        assert_eq!(go_json(&value, Integers::Exact), "[\"\\n\\u0001\\b\u{7f}/\\u2028\",9007199254740993]");
+    }
+}

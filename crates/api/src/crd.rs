@@ -1,0 +1,227 @@
+//! The CustomResourceDefinitions, generated from the types.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+use crate::{Binding, Broker, Class, GROUP, Instance, Kind, Object, Plan, Scope, VERSION};
+
+/// The eight definitions, as JSON. `selectableFields` needs Kubernetes 1.31.
+pub fn all() -> Vec<Value> {
+    let twins = Scope::BOTH.into_iter().flat_map(|scope| [broker(scope), class(scope), plan(scope)]);
+    twins.chain([instance(), binding()]).map(Definition::build).collect()
+}
+
+const STATUS_COLUMN: (&str, &str) = ("Status", ".status.lastConditionState");
+const NAME_COLUMN: (&str, &str) = ("External-Name", ".spec.externalName");
+
+fn broker(scope: Scope) -> Definition {
+    let mut definition = Definition::of(
+        &Broker::default(),
+        scope,
+        scope.pick(
+            "An Open Service Broker whose services every namespace can order.",
+            "An Open Service Broker whose services only this namespace can order.",
+        ),
+    );
+    definition.columns = vec![("URL", ".spec.url"), STATUS_COLUMN];
+    definition.omit(scope.pick(&[], &["spec.namespaceSelector"]));
+    definition.unseen_by_default()
+}
+
+fn class(scope: Scope) -> Definition {
+    let mut definition = Definition::of(&Class::default(), scope, "A service in a broker's catalog.").offering();
+    definition.omit(&["status.schemaErrors"]);
+    definition
+}
+
+fn plan(scope: Scope) -> Definition {
+    let mut definition = Definition::of(&Plan::default(), scope, "A size or tier of a service.").offering();
+    let class = scope.pick(".spec.clusterServiceClassRef.name", ".spec.serviceClassRef.name");
+    definition.columns.push(("Class", class));
+    definition.selectable.push(class);
+    definition.omit(&[scope.pick("spec.serviceClassRef", "spec.clusterServiceClassRef")]);
+    definition
+}
+
+fn instance() -> Definition {
+    let about = "A service ordered from a broker: a database, a queue, a bucket.";
+    let mut definition = Definition::of(&Instance::default(), Scope::Namespaced, about);
+    definition.columns =
+        vec![("Class", ".status.userSpecifiedClassName"), ("Plan", ".status.userSpecifiedPlanName"), STATUS_COLUMN];
+    definition.selectable = vec![
+        ".spec.externalID",
+        ".spec.brokerName",
+        ".spec.clusterServiceClassRef.name",
+        ".spec.clusterServicePlanRef.name",
+        ".spec.serviceClassRef.name",
+        ".spec.servicePlanRef.name",
+    ];
+    definition.omit(&["status.target.instanceID"]);
+    definition.unseen_by_default()
+}
+
+fn binding() -> Definition {
+    let about = "Credentials for a ServiceInstance, kept in a Secret.";
+    let mut definition = Definition::of(&Binding::default(), Scope::Namespaced, about);
+    definition.columns =
+        vec![("Service-Instance", ".spec.instanceRef.name"), ("Secret-Name", ".spec.secretName"), STATUS_COLUMN];
+    definition.selectable = vec![".spec.externalID", ".spec.instanceRef.name"];
+    definition.labels["servicebinding.io/provisioned-service"] = "true".into();
+    definition.unseen_by_default()
+}
+
+struct Definition {
+    kind: &'static str,
+    plural: &'static str,
+    scope: Scope,
+    schema: Value,
+    labels: Value,
+    columns: Vec<(&'static str, &'static str)>,
+    selectable: Vec<&'static str>,
+}
+
+impl Definition {
+    fn of<Spec: JsonSchema, Status: JsonSchema>(_: &Object<Spec, Status>, scope: Scope, about: &str) -> Self
+    where
+        Object<Spec, Status>: Kind,
+    {
+        Self {
+            kind: Object::<Spec, Status>::kind_in(scope),
+            plural: Object::<Spec, Status>::plural_in(scope),
+            scope,
+            schema: json!({
+                "type": "object",
+                "description": about,
+                "properties": { "spec": structural::<Spec>(), "status": structural::<Status>() },
+            }),
+            labels: json!({ "svcat": "true" }),
+            columns: Vec::new(),
+            selectable: Vec::new(),
+        }
+    }
+
+    fn offering(mut self) -> Self {
+        let broker = self.scope.pick(".spec.clusterServiceBrokerName", ".spec.serviceBrokerName");
+        self.columns = vec![NAME_COLUMN, ("Broker", broker)];
+        self.selectable = vec![".spec.externalName", ".spec.externalID", broker];
+        self.omit(
+            self.scope.pick(&["spec.serviceBrokerName"], &["spec.clusterServiceBrokerName", "spec.namespaceSelector"]),
+        );
+        self
+    }
+
+    /// With no status at all, Helm and Flux would take a new object for ready.
+    fn unseen_by_default(mut self) -> Self {
+        self.schema["properties"]["status"]["default"] = json!({ "observedGeneration": -1 });
+        self
+    }
+
+    /// Leaves out fields that the shared type has only for another kind.
+    fn omit(&mut self, paths: &[&str]) {
+        for (parents, field) in paths.iter().filter_map(|path| path.rsplit_once('.')) {
+            let parent = parents.split('.').fold(&mut self.schema, |schema, name| &mut schema["properties"][name]);
+            parent["properties"].as_object_mut().map(|properties| properties.remove(field));
+        }
+    }
+
+    fn build(self) -> Value {
+        let columns =
+            self.columns.iter().map(|(name, path)| json!({ "name": name, "type": "string", "jsonPath": path }));
+        let age = json!({ "name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp" });
+        let mut version = json!({
+            "name": VERSION,
+            "served": true,
+            "storage": true,
+            "subresources": { "status": {} },
+            "additionalPrinterColumns": columns.chain([age]).collect::<Value>(),
+            "schema": { "openAPIV3Schema": self.schema },
+        });
+        if !self.selectable.is_empty() {
+            version["selectableFields"] = self.selectable.iter().map(|path| json!({ "jsonPath": path })).collect();
+        }
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {
+                "name": format!("{}.{GROUP}", self.plural),
+                "labels": self.labels,
+                "annotations": { "api-approved.kubernetes.io": "unapproved, the API of the archived Service Catalog" },
+            },
+            "spec": {
+                "group": GROUP,
+                "scope": self.scope,
+                "names": {
+                    "kind": self.kind,
+                    "listKind": format!("{}List", self.kind),
+                    "plural": self.plural,
+                    "singular": self.kind.to_lowercase(),
+                    "categories": ["all", "svcat"],
+                },
+                // The Go release's definitions are stored with true, and an upgrade that omits the field leaves it so.
+                "preserveUnknownFields": false,
+                "versions": [version],
+            },
+        })
+    }
+}
+
+fn structural<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::openapi3()
+        .with(|settings| {
+            settings.inline_subschemas = true;
+            settings.meta_schema = None;
+        })
+        .with_transform(RecursiveTransform(tidy));
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+fn tidy(schema: &mut Schema) {
+    // A default here would be written into every stored object.
+    schema.remove("default");
+    schema.remove("title");
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
+    if let Some(Value::Array(values)) = schema.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+        // The API server checks a null against the list even where null is allowed; without the flag it drops it.
+        schema.remove("nullable");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(schema: &Value, path: &str) {
+        assert!(schema["type"].is_string(), "{path} is not structural: {schema}");
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            assert!(field["description"].is_string(), "{path}.{name} has no description");
+            check(field, &format!("{path}.{name}"));
+        }
+        if let Some(items) = schema.get("items") {
+            check(items, path);
+        }
+    }
+
+    #[test]
+    fn every_field_has_a_type_and_a_description() {
+        let definitions = all();
+        assert_eq!(definitions.len(), 8);
+        for definition in definitions {
+            let schema = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+            check(schema, definition["spec"]["names"]["kind"].as_str().unwrap());
+        }
+    }
+
+    #[test]
+    fn a_twin_has_only_the_fields_of_its_scope() {
+        let fields = |scope| plan(scope).schema["properties"]["spec"]["properties"].clone();
+        assert!(fields(Scope::Cluster).get("clusterServiceClassRef").is_some());
+        assert!(fields(Scope::Cluster).get("serviceClassRef").is_none());
+        assert!(fields(Scope::Namespaced).get("serviceBrokerName").is_some());
+        assert!(fields(Scope::Namespaced).get("clusterServiceBrokerName").is_none());
+    }
+}

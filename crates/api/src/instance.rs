@@ -1,0 +1,279 @@
+//! ServiceInstance.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::values::{FreeForm, is_default, null_as_default};
+use crate::{
+    DeletionStatus, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParametersFrom, Progress, Scope,
+    UserInfo,
+};
+
+pub type Instance = Object<InstanceSpec, InstanceStatus>;
+
+/// What to order. Name one class, and its plan in the same style; the plan may be left out if the class has a default.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InstanceSpec {
+    /// A ClusterServiceClass, by the name that the marketplace shows. Immutable.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub cluster_service_class_external_name: String,
+    /// A ClusterServicePlan, by the name that the marketplace shows.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub cluster_service_plan_external_name: String,
+    /// A ClusterServiceClass, by its id in the broker's catalog. Immutable.
+    #[serde(rename = "clusterServiceClassExternalID", skip_serializing_if = "String::is_empty")]
+    pub cluster_service_class_external_id: String,
+    /// A ClusterServicePlan, by its id in the broker's catalog.
+    #[serde(rename = "clusterServicePlanExternalID", skip_serializing_if = "String::is_empty")]
+    pub cluster_service_plan_external_id: String,
+    /// A ClusterServiceClass, by its object name. Immutable.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub cluster_service_class_name: String,
+    /// A ClusterServicePlan, by its object name.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub cluster_service_plan_name: String,
+    /// A ServiceClass in this namespace, by the name that the marketplace shows. Immutable.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub service_class_external_name: String,
+    /// A ServicePlan in this namespace, by the name that the marketplace shows.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub service_plan_external_name: String,
+    /// A ServiceClass in this namespace, by its id in the broker's catalog. Immutable.
+    #[serde(rename = "serviceClassExternalID", skip_serializing_if = "String::is_empty")]
+    pub service_class_external_id: String,
+    /// A ServicePlan in this namespace, by its id in the broker's catalog.
+    #[serde(rename = "servicePlanExternalID", skip_serializing_if = "String::is_empty")]
+    pub service_plan_external_id: String,
+    /// A ServiceClass in this namespace, by its object name. Immutable.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub service_class_name: String,
+    /// A ServicePlan in this namespace, by its object name.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub service_plan_name: String,
+    /// Which broker, where several offer the class. Filled in for you otherwise, and fixed from the first call on.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub broker_name: String,
+    /// The ClusterServiceClass that was found. Filled in for you.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_service_class_ref: Option<NameRef>,
+    /// The ClusterServicePlan that was found. Filled in for you.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_service_plan_ref: Option<NameRef>,
+    /// The ServiceClass that was found. Filled in for you.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_class_ref: Option<NameRef>,
+    /// The ServicePlan that was found. Filled in for you.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_plan_ref: Option<NameRef>,
+    /// Parameters for the broker; "kubectl catalog explain CLASS PLAN" lists them. Put secret ones in parametersFrom.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<FreeForm>")]
+    pub parameters: Option<JsonObject>,
+    /// More parameters, from Secrets and ConfigMaps. A key may be given only once.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
+    pub parameters_from: Vec<ParametersFrom>,
+    /// Update the instance when a source in parametersFrom changes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub watch_parameters_from_changes: bool,
+    /// The instance's id at the broker. Generated if left out. Immutable.
+    #[serde(rename = "externalID", skip_serializing_if = "String::is_empty")]
+    pub external_id: String,
+    /// Who last changed the spec. Filled in for you.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_info: Option<UserInfo>,
+    /// Raise it to send the parameters again, or to retry after a refusal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub update_requests: i64,
+    /// Delete (the default) deprovisions the service when this object is deleted; Retain leaves it at the broker.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<DeletionPolicy>,
+    /// Automatic takes each new maintenance version of the plan; Manual (the default) waits for maintenanceInfo.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade_policy: Option<UpgradePolicy>,
+    /// Set its version to status.upgradeAvailable's to upgrade.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance_info: Option<MaintenanceInfo>,
+    /// Namespaces with these labels may bind to this instance.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared_with: Option<LabelSelector>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+pub enum DeletionPolicy {
+    Delete,
+    Retain,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+pub enum UpgradePolicy {
+    Manual,
+    Automatic,
+}
+
+/// The three ways to name a class or plan.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Style {
+    ExternalName,
+    ExternalId,
+    ObjectName,
+}
+
+impl Style {
+    pub const ALL: [Style; 3] = [Style::ExternalName, Style::ExternalId, Style::ObjectName];
+}
+
+/// A class or plan field that is set.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Choice<'a> {
+    pub scope: Scope,
+    pub style: Style,
+    /// The field's name in the spec.
+    pub field: &'static str,
+    pub value: &'a str,
+}
+
+/// Writes, from one table, the three ways to get at the six fields that can name a class (or a plan).
+macro_rules! choice_fields {
+    ($choices:ident, $field_name:ident, $set:ident: $($scope:ident $style:ident $field:ident $name:literal,)*) => {
+        /// The fields that are set. A valid spec has at most one.
+        pub fn $choices(&self) -> impl Iterator<Item = Choice<'_>> {
+            [$(Choice { scope: Scope::$scope, style: Style::$style, field: $name, value: &self.$field }),*]
+                .into_iter()
+                .filter(|choice| !choice.value.is_empty())
+        }
+
+        pub fn $field_name(scope: Scope, style: Style) -> &'static str {
+            match (scope, style) {
+                $((Scope::$scope, Style::$style) => $name,)*
+            }
+        }
+
+        /// Sets one field and clears the other five.
+        pub fn $set(&mut self, scope: Scope, style: Style, value: &str) {
+            $(self.$field = if (scope, style) == (Scope::$scope, Style::$style) { value } else { "" }.into();)*
+        }
+    };
+}
+
+impl InstanceSpec {
+    choice_fields!(class_choices, class_field, choose_class:
+        Cluster ExternalName cluster_service_class_external_name "clusterServiceClassExternalName",
+        Cluster ExternalId cluster_service_class_external_id "clusterServiceClassExternalID",
+        Cluster ObjectName cluster_service_class_name "clusterServiceClassName",
+        Namespaced ExternalName service_class_external_name "serviceClassExternalName",
+        Namespaced ExternalId service_class_external_id "serviceClassExternalID",
+        Namespaced ObjectName service_class_name "serviceClassName",
+    );
+    choice_fields!(plan_choices, plan_field, choose_plan:
+        Cluster ExternalName cluster_service_plan_external_name "clusterServicePlanExternalName",
+        Cluster ExternalId cluster_service_plan_external_id "clusterServicePlanExternalID",
+        Cluster ObjectName cluster_service_plan_name "clusterServicePlanName",
+        Namespaced ExternalName service_plan_external_name "servicePlanExternalName",
+        Namespaced ExternalId service_plan_external_id "servicePlanExternalID",
+        Namespaced ObjectName service_plan_name "servicePlanName",
+    );
+
+    pub fn class_choice(&self) -> Option<Choice<'_>> {
+        self.class_choices().next()
+    }
+
+    pub fn plan_choice(&self) -> Option<Choice<'_>> {
+        self.plan_choices().next()
+    }
+
+    pub fn class_ref(&self, scope: Scope) -> Option<&str> {
+        name_in(scope.pick(&self.cluster_service_class_ref, &self.service_class_ref))
+    }
+
+    pub fn plan_ref(&self, scope: Scope) -> Option<&str> {
+        name_in(scope.pick(&self.cluster_service_plan_ref, &self.service_plan_ref))
+    }
+
+    pub fn set_class_ref(&mut self, scope: Scope, name: Option<&str>) {
+        *scope.pick(&mut self.cluster_service_class_ref, &mut self.service_class_ref) = name.map(NameRef::new);
+    }
+
+    pub fn set_plan_ref(&mut self, scope: Scope, name: Option<&str>) {
+        *scope.pick(&mut self.cluster_service_plan_ref, &mut self.service_plan_ref) = name.map(NameRef::new);
+    }
+}
+
+fn name_in(reference: &Option<NameRef>) -> Option<&str> {
+    reference.as_ref().map(|reference| reference.name.as_str()).filter(|name| !name.is_empty())
+}
+
+/// What the broker has, and what is under way.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InstanceStatus {
+    #[serde(flatten)]
+    pub progress: Progress,
+    /// Provisioned once the broker has made the service.
+    pub provision_status: ProvisionStatus,
+    /// Required if deleting this object has to call the broker.
+    pub deprovision_status: DeletionStatus,
+    /// The broker's web page for this instance.
+    #[serde(rename = "dashboardURL", skip_serializing_if = "Option::is_none")]
+    pub dashboard_url: Option<String>,
+    /// The defaults of class and plan, as they were at the time of provisioning.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<FreeForm>")]
+    pub default_provision_parameters: Option<JsonObject>,
+    /// The class's kind, and the class as the spec names it.
+    pub user_specified_class_name: String,
+    /// The plan as the spec names it.
+    pub user_specified_plan_name: String,
+    /// What an update with an unclear result may have changed. The next update sends it in any case.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<Aspect>,
+    /// The broker has said that the instance cannot be used. It takes no new bindings until an update succeeds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unusable: bool,
+    /// The plan's maintenance version, while the instance has another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade_available: Option<MaintenanceInfo>,
+    /// Bindings to this instance from other namespaces.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shared_bindings: Vec<SharedBinding>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+pub enum ProvisionStatus {
+    #[default]
+    #[serde(rename = "")]
+    Unset,
+    Provisioned,
+    NotProvisioned,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+pub enum Aspect {
+    Plan,
+    Parameters,
+    Maintenance,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(default)]
+pub struct SharedBinding {
+    /// Namespace of the binding.
+    pub namespace: String,
+    /// Name of the binding.
+    pub name: String,
+    /// Whether sharedWith still selects that namespace.
+    pub consented: bool,
+}
+
+impl Instance {
+    /// Whether the service exists at the broker. The oldest stored form shows that only by a reconciled generation.
+    pub fn is_provisioned(&self) -> bool {
+        let progress = &self.status.progress;
+        let oldest_form = progress.observed_generation.unwrap_or_default() == 0 && progress.reconciled_generation > 0;
+        match self.status.provision_status {
+            ProvisionStatus::Provisioned => true,
+            ProvisionStatus::NotProvisioned => false,
+            ProvisionStatus::Unset => oldest_form && !progress.conditions.holds(crate::ConditionType::Failed),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Finalizers, annotations and switches. The hashed labels are in [`crate::names`].
+
+/// On brokers, instances and bindings.
+pub const FINALIZER: &str = "kubernetes-incubator/service-catalog";
+/// On a broker's auth Secret, so that deleting a namespace cannot take it before the last deprovision.
+pub const AUTH_SECRET_FINALIZER: &str = "servicecatalog.k8s.io/broker-auth";
+
+/// Label: admission refuses to delete the instance.
+pub const PROTECTED: &str = "servicecatalog.k8s.io/protected";
+
+/// Where `spec.externalID` came from; see [`crate::Origin`].
+pub const ORIGIN: &str = "servicecatalog.k8s.io/external-id-origin";
+/// Take over what exists under `spec.externalID`.
+pub const ADOPT: &str = "servicecatalog.k8s.io/adopt";
+/// Finish a deletion without the broker.
+pub const ABANDON: &str = "servicecatalog.k8s.io/abandon";
+/// Make no broker calls for this object, or for any object of this broker.
+pub const PAUSED: &str = "servicecatalog.k8s.io/paused";
+/// On a plan: the one to use when an instance names none.
+pub const DEFAULT_PLAN: &str = "servicecatalog.k8s.io/default-plan";
+/// On an instance: `namespace/name` of bindings to delete once they have lost consent, separated by commas.
+pub const REVOKE: &str = "servicecatalog.k8s.io/revoke";
+/// On a rotated binding: its ids at the broker, separated by commas, the one in use first. A backup has no status.
+pub const CREDENTIAL_IDS: &str = "servicecatalog.k8s.io/credential-ids";
+
+/// On a binding's Secret: the binding's `spec.externalID`, by which a restored binding reclaims it.
+pub const SECRET_BINDING: &str = "servicecatalog.k8s.io/binding-id";
+/// On a binding's Secret: the id at the broker of the credentials in it.
+pub const SECRET_CREDENTIALS: &str = "servicecatalog.k8s.io/credential-id";
+/// On a binding's Secret: a checksum of its data, by which an edit shows.
+pub const SECRET_CHECKSUM: &str = "servicecatalog.k8s.io/checksum";
+/// On a binding's Secret: when the broker wants the credentials replaced by.
+pub const SECRET_RENEW_BEFORE: &str = "servicecatalog.k8s.io/renew-before";
+/// On a binding's Secret: when the credentials stop working.
+pub const SECRET_EXPIRES_AT: &str = "servicecatalog.k8s.io/expires-at";
+
+/// The RBAC verb that adopting or restoring needs.
+pub const ADOPT_VERB: &str = "adopt";
