@@ -1,0 +1,116 @@
+//! Everything that a decision may depend on.
+
+use std::time::Duration;
+
+use crate::{Changes, Expiry, Failure, Limits, Record, Time};
+
+/// Whose the id is, which decides what may be deleted unasked.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Origin {
+    /// Made here: nothing else can be under it.
+    Generated,
+    /// Given by a user, or stored by the Go release: it may name a live service of someone else's.
+    Supplied,
+    /// Restored or adopted: what is under it is ours, as it is.
+    Claimed,
+}
+
+/// What users and neighbouring objects say.
+#[derive(Clone, Debug)]
+pub struct Intent {
+    pub generation: i64,
+    pub origin: Origin,
+    pub deleting: bool,
+    pub paused: bool,
+    pub abandon: bool,
+    pub retain: bool,
+    /// An instance has bindings.
+    pub has_dependants: bool,
+    /// What is kept up to date even while the spec stands still.
+    pub follows: Changes,
+    pub limits: Limits,
+    /// `Some` for a binding.
+    pub delivery: Option<Delivery>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    pub secret: Secret,
+    pub retrievable: bool,
+    pub rotate_requests: i64,
+    pub rotate_every: Option<Duration>,
+    pub keep_old: Duration,
+}
+
+/// What is under the name of a binding's Secret.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Secret {
+    Absent,
+    Foreign,
+    Ours { id: String, intact: bool, expiry: Expiry },
+}
+
+impl Secret {
+    /// Whether it has these credentials, exactly as they were written.
+    pub fn delivers(&self, credentials: &str) -> bool {
+        matches!(self, Secret::Ours { id, intact: true, .. } if id == credentials)
+    }
+}
+
+/// The result of resolving class, plan and parameters. That costs reads, so it is asked for only when needed.
+#[derive(Clone, Debug)]
+pub struct Prepared<P> {
+    /// `None` while something is in the way.
+    pub wanted: Option<P>,
+    /// Whether the recorded operation can be sent again as it was. Status has no secret values to rebuild it from.
+    pub replayable: bool,
+}
+
+/// What is kept between passes, and may be lost in a restart.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Memory<P> {
+    pub poll_due: Option<Time>,
+    /// The broker's description of the operation, or why it gave none.
+    pub last_poll: Option<Result<String, Failure>>,
+    /// The id of credentials that are at hand, and not yet in the Secret.
+    pub held: Option<String>,
+    /// The broker will not hand out the credentials in use again.
+    pub unfetchable: bool,
+    /// What an attempt depends on has changed, so the next need not wait for its backoff.
+    pub nudged: bool,
+    /// A record that could not be saved, after the stored one that it replaces.
+    pub(crate) unsaved: Option<Box<(Record<P>, Record<P>)>>,
+}
+
+impl<P> Default for Memory<P> {
+    fn default() -> Self {
+        Self { poll_due: None, last_poll: None, held: None, unfetchable: false, nudged: false, unsaved: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Observed<P> {
+    pub now: Time,
+    /// A random number between 0 and 1.
+    pub jitter: f64,
+    pub intent: Intent,
+    pub record: Record<P>,
+    pub prepared: Option<Prepared<P>>,
+    pub memory: Memory<P>,
+}
+
+impl<P> Observed<P> {
+    pub(crate) fn secret(&self) -> &Secret {
+        self.intent.delivery.as_ref().map_or(&Secret::Absent, |delivery| &delivery.secret)
+    }
+
+    /// A restored binding that has not yet been Ready. Nothing of it is deleted, whatever the broker answers.
+    pub(crate) fn is_being_restored(&self) -> bool {
+        self.intent.origin == Origin::Claimed && self.record.credentials.issued.is_none()
+    }
+
+    /// When to revoke what a failed rotation may have left.
+    pub(crate) fn revocation_of_unused(&self) -> Option<Time> {
+        (!self.is_being_restored()).then_some(self.now)
+    }
+}

@@ -1,0 +1,69 @@
+//! Drives the real decision core through seeded histories: every kind of broker answer, a crash between any two
+//! steps, stale reads, and edits and deletions at any time.
+//!
+//! `SIMULATION_SEED=N` runs one history and prints it; `SIMULATION_HISTORIES=N` runs more of them.
+
+mod broker;
+mod cluster;
+mod history;
+mod world;
+
+use history::History;
+
+/// What must hold in every history.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Invariant {
+    NothingLeaks,
+    NothingIsDeletedUnasked,
+    NoOperationsOverlap,
+    EverythingSettles,
+    NoSecretHoldsRevokedCredentials,
+}
+
+/// Faults planted between the core and the model, to show that the invariants can fail.
+#[derive(Clone, Copy, PartialEq)]
+enum Bug {
+    /// The broker is called before the operation is recorded.
+    NoWriteAhead,
+    /// A live read is served from the cache.
+    StaleLiveReads,
+    /// Every id is taken for a generated one.
+    OriginIgnored,
+    /// Status forgets that the broker answered 202.
+    PollingForgotten,
+    /// The timer of a retry is never set.
+    RetryNeverScheduled,
+    /// The Secret is not deleted before its credentials are revoked.
+    SecretLeftBehind,
+}
+
+fn number_from(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
+}
+
+#[test]
+fn every_history_keeps_the_invariants() {
+    let count = number_from("SIMULATION_HISTORIES").unwrap_or(200_000);
+    let seeds = number_from("SIMULATION_SEED").map_or(0..count, |seed| seed..seed + 1);
+    for seed in seeds {
+        if let Err(broken) = History::new(seed, None).run() {
+            let _ = History::new(seed, None).printing().run();
+            panic!("SIMULATION_SEED={seed} breaks {broken:?}");
+        }
+    }
+}
+
+#[test]
+fn planted_bugs_are_caught() {
+    for (bug, invariant) in [
+        (Bug::NoWriteAhead, Invariant::NothingLeaks),
+        (Bug::StaleLiveReads, Invariant::NothingIsDeletedUnasked),
+        (Bug::OriginIgnored, Invariant::NothingIsDeletedUnasked),
+        (Bug::PollingForgotten, Invariant::NoOperationsOverlap),
+        (Bug::RetryNeverScheduled, Invariant::EverythingSettles),
+        (Bug::SecretLeftBehind, Invariant::NoSecretHoldsRevokedCredentials),
+    ] {
+        let caught = (0..100_000).any(|seed| History::new(seed, Some(bug)).run() == Err(invariant));
+        assert!(caught, "no history broke {invariant:?}");
+    }
+}

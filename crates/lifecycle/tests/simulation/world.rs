@@ -1,0 +1,247 @@
+//! The model as the core sees it. Before each effect a user may act, and the controller may crash.
+
+use std::time::Duration;
+
+use catalog_lifecycle::{
+    Answer, Call, Changes, Delivery, Expiry, Farewell, Intent, Limits, Observed, Origin, Prepared, Record, Saved,
+    Secret, State, Time, Verb, World,
+};
+
+use crate::broker::Request;
+use crate::cluster::Wish;
+use crate::history::{History, ID};
+use crate::{Bug, Invariant};
+
+/// The pass ends: by a crash, or by an error from the API server.
+pub struct Interrupted;
+
+impl History {
+    fn before_effect(&mut self) -> Result<(), Interrupted> {
+        self.now = self.now + Duration::from_millis(self.dice.u64(..50));
+        self.broker.finish_jobs(self.now);
+        if self.stormy && !self.crashed {
+            match self.dice.u8(..40) {
+                0 | 1 => self.crashed = true,
+                2 => return Err(Interrupted),
+                3..=5 if !self.cluster.gone => self.meddle(),
+                _ => {}
+            }
+        }
+        if self.crashed { Err(Interrupted) } else { Ok(()) }
+    }
+
+    fn is_current(&self) -> bool {
+        !self.cluster.gone && self.view.version == self.cluster.latest().version
+    }
+
+    /// A DELETE is judged by the version on which it was decided, which must have been the latest at the time.
+    fn check_delete(&mut self, id: &str, call: &Call<Wish>) {
+        let object = &self.last_live;
+        let asked = object.deleting && !object.retain && !object.abandon;
+        let replaced = object.record.credentials.id != id && object.record.credentials.issued.is_some();
+        let precious = self.precious.iter().any(|precious| precious == id);
+        let foreign = self.foreign && id == ID && object.origin != Origin::Claimed && !self.accepted_foreign;
+        let restoring = object.origin == Origin::Claimed && object.record.credentials.issued.is_none() && !asked;
+        let before_bindings = *call == Call::Delete && self.saw_bindings && object.record.accepted.is_some();
+        if (precious && !asked && !replaced) || foreign || restoring || before_bindings || object.paused {
+            self.broke(Invariant::NothingIsDeletedUnasked);
+        }
+        if matches!(&self.cluster.secret, Secret::Ours { id: held, .. } if held == id) {
+            self.broke(Invariant::NoSecretHoldsRevokedCredentials);
+        }
+    }
+
+    fn send(&mut self, id: &str, request: Request, call: &Call<Wish>) -> Answer {
+        // The specification lets a DELETE cut a create short.
+        let overlaps = self.broker.resources.iter().any(|(other, resource)| {
+            resource.job.as_ref().is_some_and(|job| {
+                job.known && !(other == id && matches!((job.request, call), (Request::Put(_), Call::Delete)))
+            })
+        });
+        if overlaps {
+            self.broke(Invariant::NoOperationsOverlap);
+        }
+        if request == Request::Delete {
+            self.check_delete(id, call);
+        }
+        let answer = self.broker.send(id, request, self.now, &mut self.dice);
+        self.accepted_foreign |= matches!(answer, Answer::Done { .. } | Answer::Accepted { .. });
+        self.just_accepted = matches!(answer, Answer::Accepted { .. }).then(|| id.to_owned());
+        answer
+    }
+}
+
+impl World for History {
+    type Properties = Wish;
+    type Error = Interrupted;
+
+    fn now(&self) -> Time {
+        self.now
+    }
+
+    fn jitter(&mut self) -> f64 {
+        self.dice.f64()
+    }
+
+    fn new_id(&mut self) -> String {
+        self.ids += 1;
+        format!("r{}", self.ids)
+    }
+
+    async fn observe(&mut self, live: bool) -> Result<Option<Intent>, Interrupted> {
+        self.before_effect()?;
+        let cluster = &self.cluster;
+        if live {
+            if cluster.gone {
+                return Ok(None);
+            }
+            self.last_live = cluster.latest().clone();
+        }
+        let fresh = live && self.bug != Some(Bug::StaleLiveReads);
+        self.view = if fresh { cluster.latest() } else { &cluster.versions[cluster.cached] }.clone();
+        self.saw_bindings = cluster.has_bindings;
+        self.log(format_args!("observe live={live} v{}", self.view.version));
+        let object = &self.view;
+        Ok(Some(Intent {
+            generation: object.generation,
+            origin: if self.bug == Some(Bug::OriginIgnored) { Origin::Generated } else { object.origin },
+            deleting: object.deleting,
+            paused: object.paused,
+            abandon: object.abandon,
+            retain: object.retain,
+            has_dependants: cluster.has_bindings,
+            follows: Changes { parameters: object.watches_source, ..Changes::NONE },
+            limits: Limits {
+                retry_duration: Duration::from_secs(if self.stormy { 150 } else { 86_400 }),
+                max_backoff: Duration::from_secs(60),
+                plan_polling_duration: self.polling_limit.filter(|_| self.stormy),
+            },
+            delivery: cluster.is_binding.then(|| Delivery {
+                secret: cluster.secret.clone(),
+                retrievable: self.retrievable,
+                rotate_requests: object.wish.requests,
+                rotate_every: object.rotate_every,
+                keep_old: Duration::from_secs(30),
+            }),
+        }))
+    }
+
+    async fn prepare(&mut self, record: &Record<Wish>) -> Result<Option<Prepared<Wish>>, Interrupted> {
+        self.before_effect()?;
+        let sourced = self.cluster.sourced;
+        let sent = record.operation.as_ref().and_then(|operation| operation.properties);
+        let possible = !self.cluster.obstructed && self.cluster.secret != Secret::Foreign;
+        Ok(Some(Prepared {
+            wanted: possible.then_some(Wish { sourced, ..self.view.wish }),
+            replayable: sent.is_some_and(|sent| sent.sourced == sourced),
+        }))
+    }
+
+    async fn save(&mut self, seen: &Observed<Wish>, state: State) -> Result<Saved, Interrupted> {
+        self.before_effect()?;
+        if seen.record == self.view.record && self.view.state == Some(state) {
+            return Ok(Saved::Unchanged);
+        }
+        if !self.is_current() {
+            return Ok(Saved::Conflict);
+        }
+        let mut record = seen.record.clone();
+        match (self.bug, &mut record.operation) {
+            (Some(Bug::NoWriteAhead), _) if matches!(state, State::Calling(_)) => {
+                self.view.record = record;
+                return Ok(Saved::Written);
+            }
+            (Some(Bug::PollingForgotten), Some(operation)) => operation.polling = None,
+            _ => {}
+        }
+        self.log(format_args!("save {state:?} {record:?}"));
+        // Once it gives up on an operation, the controller is free to start another.
+        let (polling, just_accepted) = (seen.record.is_polling(), self.just_accepted.take());
+        for (id, resource) in &mut self.broker.resources {
+            if let Some(job) = &mut resource.job {
+                job.known |= polling && just_accepted.as_ref() == Some(id);
+            }
+        }
+        self.cluster.write(|object| (object.record, object.state) = (record, Some(state)));
+        self.view = self.cluster.latest().clone();
+        self.last_live = self.view.clone();
+        if self.view.record.accepted.is_some() {
+            self.precious.push(self.view.record.credentials.id.clone());
+        }
+        // The write may have arrived even though its answer does not.
+        self.before_effect().map(|()| Saved::Written)
+    }
+
+    fn stored(&self) -> Record<Wish> {
+        self.view.record.clone()
+    }
+
+    fn take_turn(&mut self) -> bool {
+        let free = !self.stormy || self.dice.u8(..20) > 0;
+        self.woken |= !free;
+        free
+    }
+
+    async fn call(&mut self, call: &Call<Wish>, record: &Record<Wish>) -> Answer {
+        // A call cannot fail for the API server's sake, and after a crash its answer goes nowhere.
+        if self.before_effect().is_err() {
+            self.crashed = true;
+            return Answer::InProgress { description: String::new(), retry_after: None };
+        }
+        let own = record.credentials.id.as_str();
+        let answer = match call {
+            Call::Create { properties, .. } => self.send(own, Request::Put(*properties), call),
+            Call::Update { properties, changes, .. } => self.send(own, Request::Patch(*properties, *changes), call),
+            Call::Rotate { id, properties, .. } => self.send(id, Request::Put(*properties), call),
+            Call::Mitigate | Call::Delete => self.send(own, Request::Delete, call),
+            Call::Revoke(id) => self.send(id, Request::Delete, call),
+            Call::Fetch => self.broker.fetch(own, &mut self.dice),
+            Call::Poll(verb) => {
+                let operation = record.operation.as_ref().expect("only an operation is polled");
+                let id = operation.subject.as_deref().unwrap_or(own);
+                let limit = self.polling_limit.unwrap_or(Duration::from_secs(150));
+                // Past its limit, or where a poll says 404, an operation is given up and another may start.
+                if self.now.since(operation.started) >= limit || verb.deletes() {
+                    self.broker.resources.get_mut(id).and_then(|it| it.job.as_mut()).map(|job| job.known = false);
+                }
+                self.broker.poll(id, matches!(verb, Verb::Create | Verb::Rotate), &mut self.dice)
+            }
+        };
+        self.log(format_args!("call {call:?} -> {answer:?}"));
+        answer
+    }
+
+    async fn store(&mut self, id: &str) -> Result<Secret, String> {
+        if self.before_effect().is_err() || self.cluster.secret == Secret::Foreign {
+            return Err(String::new());
+        }
+        self.log(format_args!("store {id}"));
+        self.cluster.secret = Secret::Ours { id: id.into(), intact: true, expiry: Expiry::default() };
+        self.woken = true;
+        let usable = |job: &Option<crate::broker::Job>| job.as_ref().is_none_or(|job| job.request != Request::Delete);
+        if !self.broker.resources.get(id).is_some_and(|resource| resource.complete && usable(&resource.job)) {
+            self.broke(Invariant::NoSecretHoldsRevokedCredentials);
+        }
+        Ok(self.cluster.secret.clone())
+    }
+
+    async fn eject(&mut self) -> Result<(), Interrupted> {
+        self.before_effect()?;
+        self.log(format_args!("eject"));
+        if self.cluster.secret != Secret::Foreign && self.bug != Some(Bug::SecretLeftBehind) {
+            self.cluster.secret = Secret::Absent;
+        }
+        Ok(())
+    }
+
+    async fn release(&mut self, _: &Observed<Wish>, farewell: Farewell) -> Result<Saved, Interrupted> {
+        self.before_effect()?;
+        if !self.is_current() {
+            return Ok(Saved::Conflict);
+        }
+        self.log(format_args!("release {farewell:?}"));
+        self.cluster.gone = true;
+        self.farewell = Some(farewell);
+        Ok(Saved::Written)
+    }
+}
