@@ -1,1 +1,10 @@
 //! Pure rules shared by the webhook, the controller and the plugin.
+
+pub mod catalog;
+pub mod credentials;
+mod findings;
+pub mod restrictions;
+pub mod syntax;
+pub mod wording;
+
+pub use findings::{Fault, FaultKind, Findings};

@@ -1,0 +1,85 @@
+//! A value of `secretTemplate.data`: text with `{{ .path | filter }}` in it. `{{ "{{" }}` gives the braces themselves.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::{budget::Budget, cursor::Cursor, jsonpath::joined, path::Path, stored_form};
+use crate::wording::quoted;
+
+const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub struct Template(Vec<(Input, Vec<Filter>)>);
+
+enum Input {
+    Text(String),
+    Values(Path),
+}
+
+#[derive(Clone, Copy)]
+enum Filter {
+    Urlencode,
+    Base64,
+    Json,
+}
+
+impl Template {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (mut cursor, mut parts) = (Cursor::new(text), Vec::new());
+        loop {
+            parts.push((Input::Text(cursor.take_until("{{").into()), Vec::new()));
+            if !cursor.eat("{{") {
+                return Ok(Self(parts));
+            }
+            let input = match cursor.skip_space().string()? {
+                Some(text) => Input::Text(text),
+                None => Input::Values(Path::parse(&mut cursor)?),
+            };
+            let mut filters = Vec::new();
+            while cursor.skip_space().eat("|") {
+                filters.push(Filter::named(cursor.skip_space().take_while(char::is_alphanumeric))?);
+            }
+            cursor.expect("}}")?;
+            parts.push((input, filters));
+        }
+    }
+
+    pub fn render(&self, credentials: &Value, budget: &mut Budget) -> Result<String, String> {
+        let mut output = String::new();
+        for (input, filters) in &self.0 {
+            let (mut text, filters) = match (input, &filters[..]) {
+                (Input::Text(text), filters) => (text.clone(), filters),
+                // Straight from the credentials, a number or a list keeps its type.
+                (Input::Values(path), [Filter::Json, rest @ ..]) => {
+                    (joined(path, credentials, Value::to_string, budget)?, rest)
+                }
+                (Input::Values(path), filters) => (joined(path, credentials, stored_form, budget)?, filters),
+            };
+            for filter in filters {
+                text = filter.apply(&text);
+                budget.write(text.len())?;
+            }
+            budget.append(&mut output, &text)?;
+        }
+        Ok(output)
+    }
+}
+
+impl Filter {
+    fn named(name: &str) -> Result<Self, String> {
+        match name {
+            "urlencode" => Ok(Self::Urlencode),
+            "base64" => Ok(Self::Base64),
+            "json" => Ok(Self::Json),
+            _ => Err(format!("there is no filter {}: use urlencode, base64 or json", quoted(name))),
+        }
+    }
+
+    fn apply(self, text: &str) -> String {
+        match self {
+            Self::Urlencode => utf8_percent_encode(text, RESERVED_IN_URLS).to_string(),
+            Self::Base64 => BASE64_STANDARD.encode(text),
+            Self::Json => Value::from(text).to_string(),
+        }
+    }
+}
