@@ -1,3 +1,95 @@
-//! Development tasks.
+//! `cargo xtask`: gets the tools, builds, and hands over to the `testbed` program of the tests crate.
 
-fn main() {}
+use std::{
+    env,
+    ffi::OsString,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Command, ExitCode},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use xtask::{cargo, run, tools};
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  test [--all] [FILTER]...                  Run the tests; with --all, the slow ones too
+  up DIR [--release] [--set KEY=VALUE]...   Start a cluster with the chart installed; `. DIR/env` to use it
+  restart DIR controller|webhook|apiserver  Start that process again, with no rebuild
+  down DIR                                  End everything that `up` started
+  generate                                  Write the files that are derived from the source";
+
+fn main() -> ExitCode {
+    let args: Vec<OsString> = env::args_os().skip(1).collect();
+    match dispatch(&args) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(args: &[OsString]) -> Result<()> {
+    let command = args.first().and_then(|command| command.to_str()).unwrap_or("help");
+    if command == "help" || args.iter().any(|arg| arg == "--help" || arg == "-h") {
+        println!("{USAGE}");
+        return Ok(());
+    }
+    match command {
+        "test" => test(&args[1..]),
+        "up" => build_and_hand_over(&tools::CLUSTER, args),
+        "generate" => build_and_hand_over(&[tools::HELM], args),
+        "restart" | "down" => {
+            let dir = Path::new(args.get(1).with_context(|| format!("{command} needs the cluster's folder"))?);
+            let testbed = xtask::testbed_link(dir);
+            if testbed.is_symlink() {
+                return hand_over(&if testbed.exists() { testbed } else { build(false)? }, args);
+            }
+            ensure!(command == "down", "no cluster was started in {0}; run `cargo xtask up {0}`", dir.display());
+            eprintln!("No cluster was started in {}.", dir.display());
+            Ok(())
+        }
+        _ => bail!("unknown command `{command}`\n\n{USAGE}"),
+    }
+}
+
+fn test(args: &[OsString]) -> Result<()> {
+    let (all, filters) = take_flag(args, "--all");
+    tools::require(&[tools::CLUSTER.as_slice(), &[tools::POSTGRES]].concat())?;
+    // `cargo test` builds only the programs of packages that have integration tests.
+    build(false)?;
+    let mut test = cargo();
+    test.args(["test", "--workspace", "--no-fail-fast", "--"]).args(filters).args(all.then_some("--include-ignored"));
+    // End-to-end tests mostly wait, so one thread a core would leave the machine idle.
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        test.env("RUST_TEST_THREADS", "6");
+    }
+    run(&mut test)
+}
+
+fn build_and_hand_over(needed: &[tools::Tool], args: &[OsString]) -> Result<()> {
+    let (release, args) = take_flag(args, "--release");
+    tools::require(needed)?;
+    hand_over(&build(release)?, &args)
+}
+
+/// Builds every program and returns the path of `testbed`. Always the whole workspace: a part of it would select
+/// other features than `cargo test --workspace`, and so compile the dependencies a second time.
+fn build(release: bool) -> Result<PathBuf> {
+    run(cargo().args(["build", "--workspace", "--bins"]).args(release.then_some("--release")))?;
+    let own = env::current_exe()?;
+    let target = own.ancestors().nth(2).context("xtask is not in a target folder")?;
+    Ok(target.join(if release { "release" } else { "debug" }).join("testbed"))
+}
+
+/// Replaces this process, so that signals and the exit status need no relaying.
+fn hand_over(testbed: &Path, args: &[OsString]) -> Result<()> {
+    Err(Command::new(testbed).args(args).exec()).with_context(|| format!("cannot run {}", testbed.display()))
+}
+
+fn take_flag(args: &[OsString], flag: &str) -> (bool, Vec<OsString>) {
+    let rest: Vec<OsString> = args.iter().filter(|arg| *arg != flag).cloned().collect();
+    (rest.len() < args.len(), rest)
+}

@@ -1,0 +1,3 @@
+//! `charts/catalog`: what it renders, and what it lets whom do.
+
+mod rendering;

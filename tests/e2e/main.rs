@@ -1,0 +1,3 @@
+//! The end-to-end tests: one program, so that they can share a cluster. A module for each area.
+
+mod chart;

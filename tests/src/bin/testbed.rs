@@ -1,0 +1,53 @@
+//! The part of `cargo xtask` that needs the workspace's libraries.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use catalog_tests::{Cluster, folder::Folder, generate, supervisor};
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Command {
+    /// Start a cluster with the chart installed
+    Up {
+        dir: PathBuf,
+        /// A value for Helm
+        #[arg(long, value_name = "KEY=VALUE")]
+        set: Vec<String>,
+    },
+    /// Start one of a cluster's processes again
+    Restart { dir: PathBuf, process: String },
+    /// End everything that `up` started
+    Down { dir: PathBuf },
+    /// Write the files that are derived from the source
+    Generate,
+    #[command(hide = true)]
+    Supervise { dir: PathBuf },
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match run(Command::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Up { dir, set } => {
+            let builder = set.into_iter().fold(Cluster::builder().dir(&dir), |builder, value| builder.set(value));
+            builder.try_start().await?.keep()?;
+            println!("The cluster is up. To use it: . {}", dir.join("env").display());
+            Ok(())
+        }
+        Command::Restart { dir, process } => Cluster::attach(&dir)?.try_restart(&process).await,
+        Command::Down { dir } => Cluster::down(&dir),
+        Command::Generate => generate::write(),
+        Command::Supervise { dir } => supervisor::supervise(Folder::new(&dir)?).await,
+    }
+}

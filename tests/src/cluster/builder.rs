@@ -1,0 +1,168 @@
+//! Starting a cluster.
+
+use std::{
+    env,
+    fs::{self, DirBuilder, File},
+    io::{BufRead, BufReader},
+    os::unix::fs::{DirBuilderExt, symlink},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use xtask::tools::{self, Tool};
+
+use super::{Cluster, Ownership};
+use crate::{
+    folder::Folder,
+    supervisor::{self, Image, Plan},
+};
+
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    dir: Option<PathBuf>,
+    chart: Option<PathBuf>,
+    values: Vec<String>,
+    kubernetes: Tool,
+    helm: Tool,
+    apiserver_args: Vec<String>,
+    image: Option<Image>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            dir: None,
+            chart: Some(crate::chart()),
+            values: Vec::new(),
+            kubernetes: tools::KUBERNETES,
+            helm: tools::HELM,
+            apiserver_args: Vec::new(),
+            image: None,
+        }
+    }
+}
+
+impl Builder {
+    /// Where its files go. Otherwise they go under `target/clusters`, and are removed unless the test fails.
+    pub fn dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { dir: Some(dir.into()), ..self }
+    }
+
+    /// A `KEY=VALUE` for Helm's `--set`.
+    pub fn set(mut self, value: impl Into<String>) -> Self {
+        self.values.push(value.into());
+        self
+    }
+
+    pub fn chart(self, chart: impl Into<PathBuf>) -> Self {
+        Self { chart: Some(chart.into()), ..self }
+    }
+
+    /// Install nothing.
+    pub fn bare(self) -> Self {
+        Self { chart: None, ..self }
+    }
+
+    pub fn kubernetes(self, kubernetes: Tool) -> Self {
+        Self { kubernetes, ..self }
+    }
+
+    pub fn helm(self, helm: Tool) -> Self {
+        Self { helm, ..self }
+    }
+
+    pub fn apiserver_arg(mut self, arg: impl Into<String>) -> Self {
+        self.apiserver_args.push(arg.into());
+        self
+    }
+
+    /// Run every pod inside this unpacked image, as `UID:GID`, with in-cluster credentials.
+    pub fn image(self, root: impl Into<PathBuf>, user: &str) -> Self {
+        Self { image: Some(Image { root: root.into(), user: user.to_owned() }), ..self }
+    }
+
+    /// Returns when admission works. The cluster ends when its last handle is dropped, or this process dies.
+    pub async fn start(self) -> Cluster {
+        self.try_start().await.unwrap_or_else(|error| panic!("{error:#}"))
+    }
+
+    pub async fn try_start(self) -> Result<Cluster> {
+        let builder = self.clone();
+        let cluster = tokio::task::spawn_blocking(move || builder.start_supervisor()).await??;
+        if let Some(chart) = &self.chart {
+            let values: Vec<&str> = self.values.iter().map(String::as_str).collect();
+            cluster.install(chart, &values).checked().await?;
+        }
+        cluster.try_restart("kube-controller-manager").await?;
+        if self.chart.is_some() {
+            cluster.try_wait_until_serving().await?;
+        }
+        Ok(cluster)
+    }
+
+    fn start_supervisor(self) -> Result<Cluster> {
+        tools::require(&[self.kubernetes, tools::ETCD, self.helm])?;
+        let programs = crate::programs();
+        let plan = Plan {
+            etcd: tools::ETCD.program("etcd")?,
+            apiserver: self.kubernetes.program("kube-apiserver")?,
+            apiserver_args: self.apiserver_args,
+            controller_manager: self.kubernetes.program("kube-controller-manager")?,
+            kubectl: self.kubernetes.program("kubectl")?,
+            helm: self.helm.program("helm")?,
+            programs: programs.clone(),
+            image: self.image,
+        };
+        let temporary = self.dir.is_none();
+        let dir = self.dir.unwrap_or_else(|| programs.with_file_name("clusters").join(crate::random_suffix()));
+        let folder = Folder::new(&dir)?;
+        ensure!(!folder.is_running(), "a cluster already runs in {0}; run `cargo xtask down {0}` first", dir.display());
+        prepare(&folder, &plan).with_context(|| format!("cannot write to {}", dir.display()))?;
+        let supervisor = spawn_supervisor(&folder, &programs.join("testbed"))?;
+        Cluster::open(folder, Some(Ownership { supervisor, temporary }))
+    }
+}
+
+fn prepare(folder: &Folder, plan: &Plan) -> Result<()> {
+    fs::create_dir_all(folder.path())?;
+    fs::remove_dir_all(folder.state()).ok();
+    DirBuilder::new().mode(0o700).create(folder.state())?;
+    plan.write(folder)?;
+
+    let link = xtask::testbed_link(folder.path());
+    fs::remove_file(&link).ok();
+    symlink(plan.programs.join("testbed"), link)?;
+
+    // Links, since the folders of these two may hold programs that would shadow the user's.
+    let bin = folder.state().join("bin");
+    fs::create_dir(&bin)?;
+    symlink(&plan.kubectl, bin.join("kubectl"))?;
+    symlink(&plan.helm, bin.join("helm"))?;
+    let quoted = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
+    let script = format!(
+        "export KUBECONFIG={}\nexport PATH={}:{}:\"$PATH\"\n",
+        quoted(&folder.kubeconfig()),
+        quoted(&bin),
+        quoted(&plan.programs)
+    );
+    Ok(fs::write(folder.path().join("env"), script)?)
+}
+
+fn spawn_supervisor(folder: &Folder, testbed: &Path) -> Result<Child> {
+    let mut child = Command::new(testbed)
+        .arg("supervise")
+        .arg(folder.path())
+        .current_dir(env::temp_dir())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(File::create(folder.log_file(supervisor::NAME))?)
+        .spawn()
+        .with_context(|| format!("cannot run {}; `cargo xtask test` builds it", testbed.display()))?;
+    if BufReader::new(child.stdout.take().context("no pipe")?).read_line(&mut String::new())? == 0 {
+        child.wait()?;
+        bail!("{}", folder.log(supervisor::NAME));
+    }
+    Ok(child)
+}

@@ -1,0 +1,68 @@
+//! The files of one cluster.
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    pub fn new(path: &Path) -> Result<Self> {
+        Ok(Self(std::path::absolute(path)?))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.0.join("kubeconfig")
+    }
+
+    pub fn pid_file(&self, process: &str) -> PathBuf {
+        self.0.join(format!("{process}.pid"))
+    }
+
+    pub fn log_file(&self, process: &str) -> PathBuf {
+        self.0.join(format!("{process}.log"))
+    }
+
+    /// Keys, etcd's data and the like: what is removed when the cluster ends.
+    pub fn state(&self) -> PathBuf {
+        self.0.join(".state")
+    }
+
+    /// Every process of the cluster holds this file open and locked, so the lock is free once the last has ended.
+    pub fn lock_file(&self) -> PathBuf {
+        self.0.join(".lock")
+    }
+
+    pub fn is_running(&self) -> bool {
+        File::open(self.lock_file()).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+
+    pub fn pid(&self, process: &str) -> Result<i32> {
+        let file = self.pid_file(process);
+        Ok(fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?.trim().parse()?)
+    }
+
+    /// All that a process has logged; empty if it never ran.
+    pub fn log(&self, process: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.log_file(process)).unwrap_or_default()).into_owned()
+    }
+
+    /// The last lines that these processes logged and that hold `filter`, for an error message.
+    pub fn log_tails(&self, processes: &[&str], filter: &str) -> String {
+        let tail = |process: &&str| {
+            let log = self.log(process);
+            let lines: Vec<&str> = log.lines().filter(|line| line.contains(filter)).collect();
+            let last = &lines[lines.len().saturating_sub(25)..];
+            (!last.is_empty()).then(|| format!("\n--- {}\n{}", self.log_file(process).display(), last.join("\n")))
+        };
+        processes.iter().filter_map(tail).collect()
+    }
+}

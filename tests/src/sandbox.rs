@@ -1,0 +1,216 @@
+//! What a test works with: one user in one namespace. Objects are named as for kubectl: `serviceinstance/db`.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::{
+    Api, Client,
+    api::{DeleteParams, DynamicObject, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Cluster,
+    kubeconfig::{self, service_account_token},
+    run::{Args, Run},
+    wait::{PATIENCE, eventually, poll},
+};
+
+#[derive(Clone)]
+pub struct Sandbox {
+    /// The namespace. It is unique, so it also makes a good name for cluster-scoped objects.
+    pub name: String,
+    /// The name under which the API server knows this user.
+    pub username: String,
+    pub cluster: Cluster,
+    pub client: Client,
+    /// This user's, with this namespace as the default.
+    pub kubeconfig: PathBuf,
+    token: String,
+}
+
+impl Sandbox {
+    /// A new namespace in the shared cluster, as an admin.
+    pub async fn new() -> Self {
+        Cluster::shared().await.sandbox().await
+    }
+
+    pub(crate) async fn open(cluster: &Cluster, name: &str) -> Result<Self> {
+        let sandbox = Self::assemble(cluster, name, "admin", &cluster.admin_token()?).await?;
+        let namespaces = Api::<Namespace>::all(sandbox.client.clone());
+        if namespaces.get_opt(name).await?.is_none() {
+            namespaces.create(&Default::default(), &serde_json::from_value(json!({"metadata": {"name": name}}))?).await?;
+        }
+        Ok(sandbox)
+    }
+
+    async fn assemble(cluster: &Cluster, name: &str, username: &str, token: &str) -> Result<Self> {
+        let kubeconfig = cluster.write_kubeconfig(token, name)?;
+        let client = kubeconfig::client(&kubeconfig).await?;
+        Ok(Self { name: name.into(), username: username.into(), cluster: cluster.clone(), client, kubeconfig, token: token.into() })
+    }
+
+    /// A new user who holds only this ClusterRole (`view`, `edit`, `admin`), and only in this namespace.
+    pub async fn user(&self, role: &str) -> Self {
+        let account = format!("user-{}", crate::random_suffix());
+        self.create(json!({"kind": "ServiceAccount", "metadata": {"name": account}})).await;
+        // The API server learns of bindings in order, so once the second counts, so does the first.
+        let marker = format!("{account}-marker");
+        let rule = json!({"apiGroups": [""], "resources": ["serviceaccounts"], "resourceNames": [account], "verbs": ["get"]});
+        self.create(json!({"kind": "Role", "metadata": {"name": marker}, "rules": [rule]})).await;
+        for (name, kind, role) in [(&account, "ClusterRole", role), (&marker, "Role", &marker)] {
+            self.create(json!({
+                "kind": "RoleBinding",
+                "metadata": {"name": name},
+                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role},
+                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.name}],
+            }))
+            .await;
+        }
+        let username = format!("system:serviceaccount:{}:{account}", self.name);
+        let token = must(service_account_token(&self.client, &self.name, &account).await);
+        let user = must(Self::assemble(&self.cluster, &self.name, &username, &token).await);
+        let own_account = format!("serviceaccount/{account}");
+        eventually("the user's role counts", || async { user.fetch(&own_account).await.is_ok() }).await;
+        user
+    }
+
+    /// The same user, at work in another namespace.
+    pub async fn in_namespace(&self, name: &str) -> Self {
+        must(Self::assemble(&self.cluster, name, &self.username, &self.token).await)
+    }
+
+    /// Any program, with this user's KUBECONFIG.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Run {
+        self.cluster.command(program).env("KUBECONFIG", &self.kubeconfig)
+    }
+
+    pub fn kubectl(&self, args: impl Args) -> Run {
+        self.command("kubectl").args(args)
+    }
+
+    /// `kubectl catalog ARGS`
+    pub fn catalog(&self, args: impl Args) -> Run {
+        self.kubectl("catalog").args(args)
+    }
+
+    /// `kubectl apply` of YAML or JSON. More flags may follow: `.args("--dry-run=server")`.
+    pub fn apply(&self, manifest: impl ToString) -> Run {
+        self.kubectl("apply -f -").stdin(manifest.to_string())
+    }
+
+    /// Creates an object without the cost of starting kubectl. `apiVersion` may be left out.
+    pub async fn create(&self, object: Value) -> Value {
+        must(self.try_create(object).await)
+    }
+
+    pub async fn try_create(&self, mut object: Value) -> Result<Value> {
+        let kind = object["kind"].as_str().context("the object has no kind")?.to_owned();
+        let (api, version) = self.cluster.kinds().api(&self.client, &self.name, &kind).await?;
+        object["apiVersion"] = version.into();
+        Ok(serde_json::to_value(api.create(&Default::default(), &serde_json::from_value(object)?).await?)?)
+    }
+
+    /// A JSON merge patch.
+    pub async fn patch(&self, object: &str, patch: Value) -> Value {
+        let (api, name) = must(self.locate(object).await);
+        json!(must(api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await))
+    }
+
+    pub async fn patch_status(&self, object: &str, status: Value) -> Value {
+        let (api, name) = must(self.locate(object).await);
+        json!(must(api.patch_status(name, &PatchParams::default(), &Patch::Merge(json!({"status": status}))).await))
+    }
+
+    /// Asks for its deletion, and does not wait.
+    pub async fn delete(&self, object: &str) {
+        let (api, name) = must(self.locate(object).await);
+        must(api.delete(name, &DeleteParams::default()).await);
+    }
+
+    pub async fn get(&self, object: &str) -> Value {
+        self.try_get(object).await.unwrap_or_else(|| panic!("there is no {object} in {}", self.name))
+    }
+
+    pub async fn try_get(&self, object: &str) -> Option<Value> {
+        must(self.fetch(object).await)
+    }
+
+    pub async fn list(&self, kind: &str) -> Vec<Value> {
+        let (api, _) = must(self.cluster.kinds().api(&self.client, &self.name, kind).await);
+        must(api.list(&Default::default()).await).iter().map(|object| json!(object)).collect()
+    }
+
+    /// A Secret's data, as text.
+    pub async fn secret(&self, name: &str) -> BTreeMap<String, String> {
+        let secret = must(Api::<Secret>::namespaced(self.client.clone(), &self.name).get(name).await);
+        let text = |(key, bytes): (String, k8s_openapi::ByteString)| (key, String::from_utf8_lossy(&bytes.0).into_owned());
+        secret.data.into_iter().flatten().map(text).collect()
+    }
+
+    /// Waits until the object exists and `holds`, and returns it. On a timeout, shows it and the logs.
+    pub async fn wait_for(&self, object: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        self.watch(object, what, |found| found.filter(|found| holds(found)).cloned()).await
+    }
+
+    /// Waits until `Ready` is True for the current generation.
+    pub async fn wait_ready(&self, object: &str) -> Value {
+        self.wait_for(object, "is Ready", |found| {
+            let observed = &found["status"]["observedGeneration"];
+            condition(found, "Ready")["status"] == "True" && (observed.is_null() || *observed == found["metadata"]["generation"])
+        })
+        .await
+    }
+
+    pub async fn wait_condition(&self, object: &str, type_: &str, status: &str) -> Value {
+        self.wait_for(object, &format!("has {type_}={status}"), |found| condition(found, type_)["status"] == status).await
+    }
+
+    pub async fn wait_reason(&self, object: &str, type_: &str, reason: &str) -> Value {
+        self.wait_for(object, &format!("has {type_} for {reason}"), |found| condition(found, type_)["reason"] == reason).await
+    }
+
+    pub async fn wait_gone(&self, object: &str) {
+        self.watch(object, "is gone", |found| found.is_none().then_some(())).await;
+    }
+
+    async fn watch<T>(&self, object: &str, what: &str, judge: impl Fn(Option<&Value>) -> Option<T>) -> T {
+        let outcome = poll(|| async {
+            let found = self.fetch(object).await?;
+            judge(found.as_ref()).ok_or_else(|| match found {
+                Some(mut found) => {
+                    found["metadata"]["managedFields"].take();
+                    anyhow!("{found:#}")
+                }
+                None => anyhow!("it does not exist"),
+            })
+        });
+        outcome.await.unwrap_or_else(|last| {
+            let logs = Some(self.cluster.log_tails(&self.name)).filter(|own| !own.is_empty());
+            let logs = logs.unwrap_or_else(|| self.cluster.log_tails(""));
+            panic!("waited {PATIENCE:?} in vain until {object} in {} {what}: {last:#}{logs}", self.name)
+        })
+    }
+
+    async fn fetch(&self, object: &str) -> Result<Option<Value>> {
+        let (api, name) = self.locate(object).await?;
+        Ok(api.get_opt(name).await?.map(|found| json!(found)))
+    }
+
+    async fn locate<'a>(&self, object: &'a str) -> Result<(Api<DynamicObject>, &'a str)> {
+        let (kind, name) = object.split_once('/').with_context(|| format!("`{object}` is not KIND/NAME"))?;
+        Ok((self.cluster.kinds().api(&self.client, &self.name, kind).await?.0, name))
+    }
+}
+
+/// The condition of that type, or null.
+pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
+}
+
+#[track_caller]
+fn must<T>(result: Result<T, impl Into<anyhow::Error>>) -> T {
+    result.map_err(Into::into).unwrap_or_else(|error| panic!("{error:#}"))
+}

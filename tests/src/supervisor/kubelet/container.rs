@@ -1,0 +1,106 @@
+//! Turns a pod's container into the command line and environment of a local process.
+
+use std::{collections::BTreeMap, fs, net::Ipv4Addr, path::Path, process::Command};
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::{ConfigMap, Container, EnvVar, PodSpec};
+use kube::Api;
+
+use super::Kubelet;
+use crate::{
+    kubeconfig::service_account_token,
+    supervisor::{Image, process::Launch},
+};
+
+pub struct Placement<'a> {
+    pub name: &'a str,
+    pub namespace: &'a str,
+    pub ip: Ipv4Addr,
+}
+
+/// The process is named after its program: `catalog-webhook` is `webhook`.
+pub async fn launch(kubelet: &Kubelet, spec: &PodSpec, pod: &Placement<'_>) -> Result<Launch> {
+    let [container] = &spec.containers[..] else { bail!("only a pod with one container can run here") };
+    let mut env = BTreeMap::new();
+    for variable in container.env.iter().flatten() {
+        let value = expand(&value_of(variable, pod)?, &env);
+        env.insert(variable.name.clone(), value);
+    }
+    let words = container.command.iter().chain(&container.args).flatten().map(|word| expand(word, &env));
+    let words: Vec<String> = words.collect();
+    let path = words.first().context("its container names no command")?;
+    let program = path.rsplit('/').next().unwrap_or(path);
+    let name = program.strip_prefix("catalog-").unwrap_or(program);
+
+    let account = spec.service_account_name.as_deref().unwrap_or("default");
+    let token = service_account_token(&kubelet.client, pod.namespace, account).await?;
+    let root = kubelet.folder.state().join(pod.name);
+    fs::create_dir(&root)?;
+    let mounts = write_volumes(kubelet, spec, container, pod.namespace, &root).await?;
+
+    if let Some(image) = &kubelet.plan.image {
+        let secrets = root.join("var/run/secrets/kubernetes.io/serviceaccount");
+        fs::create_dir_all(&secrets)?;
+        for (file, text) in [("token", &*token), ("ca.crt", &kubelet.api.authority), ("namespace", pod.namespace)] {
+            fs::write(secrets.join(file), text)?;
+        }
+        return Ok(Launch { env, ..enter(name, image, &root)?.args(&words) }
+            .env("KUBERNETES_SERVICE_HOST", kubelet.api.address.ip())
+            .env("KUBERNETES_SERVICE_PORT", kubelet.api.address.port()));
+    }
+    // With no root of its own, the process has to be told where its volumes really are.
+    let relocate = |text: &String| {
+        mounts.iter().fold(text.clone(), |text, mount| text.replace(mount, &format!("{}{mount}", root.display())))
+    };
+    let kubeconfig = root.join("kubeconfig");
+    kubelet.api.write_kubeconfig(&kubeconfig, &token, pod.namespace)?;
+    let env = env.iter().map(|(name, value)| (name.clone(), relocate(value))).collect();
+    Ok(Launch { env, ..Launch::new(name, kubelet.plan.programs.join(program)) }
+        .args(words[1..].iter().map(relocate))
+        .env("KUBECONFIG", kubeconfig.display()))
+}
+
+/// Copies the image to `root`, and returns the start of a command that runs inside it.
+fn enter(name: &str, image: &Image, root: &Path) -> Result<Launch> {
+    xtask::run(Command::new("cp").arg("-a").arg(image.root.join(".")).arg(root))?;
+    Ok(if nix::unistd::geteuid().is_root() {
+        Launch::new(name, which::which("chroot")?).args([format!("--userspec={}", image.user), root.display().to_string()])
+    } else {
+        Launch::new(name, which::which("unshare")?).args(["--map-root-user".into(), format!("--root={}", root.display())])
+    })
+}
+
+fn value_of(variable: &EnvVar, pod: &Placement<'_>) -> Result<String> {
+    let Some(source) = &variable.value_from else { return Ok(variable.value.clone().unwrap_or_default()) };
+    Ok(match source.field_ref.as_ref().map(|field| &*field.field_path) {
+        Some("metadata.name") => pod.name.to_owned(),
+        Some("metadata.namespace") => pod.namespace.to_owned(),
+        Some("status.podIP") => pod.ip.to_string(),
+        _ => bail!("the source of {} is not supported here", variable.name),
+    })
+}
+
+fn expand(text: &str, env: &BTreeMap<String, String>) -> String {
+    env.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("$({name})"), value))
+}
+
+/// Writes each mounted ConfigMap under `root`, and returns the mount paths.
+async fn write_volumes(
+    kubelet: &Kubelet,
+    spec: &PodSpec,
+    container: &Container,
+    namespace: &str,
+    root: &Path,
+) -> Result<Vec<String>> {
+    let mut paths = Vec::new();
+    for mount in container.volume_mounts.iter().flatten() {
+        let volume = spec.volumes.iter().flatten().find(|volume| volume.name == mount.name);
+        let source = volume.and_then(|volume| volume.config_map.as_ref()).context("only ConfigMaps can be mounted here")?;
+        let map = Api::<ConfigMap>::namespaced(kubelet.client.clone(), namespace).get(&source.name).await?;
+        let folder = root.join(mount.mount_path.trim_start_matches('/'));
+        fs::create_dir_all(&folder)?;
+        map.data.iter().flatten().try_for_each(|(key, text)| fs::write(folder.join(key), text))?;
+        paths.push(mount.mount_path.clone());
+    }
+    Ok(paths)
+}

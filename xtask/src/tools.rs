@@ -1,0 +1,136 @@
+//! Finds the programs that tests need: on PATH, else as pinned conda-forge packages in a cache folder.
+
+use std::{
+    env,
+    fs::{self, File},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, bail};
+use nix::unistd::geteuid;
+
+/// Programs that have to be of one version, and the packages that hold them.
+#[derive(Clone, Copy, Debug)]
+pub struct Tool {
+    programs: &'static [&'static str],
+    packages: &'static [&'static str],
+    /// False where the version is the point of the test.
+    path_will_do: bool,
+    /// It refuses to run as root, so root runs it as another user.
+    unprivileged: bool,
+}
+
+const KUBERNETES_PROGRAMS: &[&str] = &["kube-apiserver", "kube-controller-manager", "kubectl"];
+
+pub const KUBERNETES: Tool = Tool::new(KUBERNETES_PROGRAMS, &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3"]);
+pub const OLDEST_KUBERNETES: Tool =
+    Tool::new(KUBERNETES_PROGRAMS, &["kubernetes-server=1.21.2", "kubernetes-client=1.21.2"]).pinned();
+pub const ETCD: Tool = Tool::new(&["etcd"], &["etcd=3.4.16"]);
+pub const HELM: Tool = Tool::new(&["helm"], &["kubernetes-helm=4.2.0"]);
+pub const HELM_3: Tool = Tool::new(&["helm"], &["kubernetes-helm=3.19.0"]).pinned();
+pub const POSTGRES: Tool =
+    Tool { unprivileged: true, ..Tool::new(&["postgres", "initdb", "psql"], &["postgresql=18.6"]) };
+
+/// What a cluster is made of.
+pub const CLUSTER: [Tool; 3] = [KUBERNETES, ETCD, HELM];
+
+impl Tool {
+    pub const fn new(programs: &'static [&'static str], packages: &'static [&'static str]) -> Self {
+        Self { programs, packages, path_will_do: true, unprivileged: false }
+    }
+
+    /// The same, at exactly the pinned version whatever is on PATH.
+    pub const fn pinned(self) -> Self {
+        Self { path_will_do: false, ..self }
+    }
+
+    /// The path of one of its programs, installed first if need be.
+    pub fn program(&self, name: &str) -> Result<PathBuf> {
+        require(&[*self])?;
+        if !self.is_on_path() {
+            return Ok(self.prefix()?.join("bin").join(name));
+        }
+        // The kubectl beside the API server matches it; the first one on PATH may be of any version.
+        let sibling = which::which(self.programs[0])?.with_file_name(name);
+        if sibling.exists() { Ok(sibling) } else { Ok(which::which(name)?) }
+    }
+
+    fn is_on_path(&self) -> bool {
+        let usable = |path: PathBuf| !self.unprivileged || !geteuid().is_root() || is_open_to_all(&path);
+        self.path_will_do && self.programs.iter().all(|program| which::which(program).is_ok_and(usable))
+    }
+
+    fn prefix(&self) -> Result<PathBuf> {
+        Ok(cache()?.join(self.packages[0].replace('=', "-")))
+    }
+
+    /// Written last, so that an interrupted install is done again.
+    fn receipt(&self) -> Result<PathBuf> {
+        Ok(self.prefix()?.join(".installed"))
+    }
+
+    fn install(&self, conda: &Path) -> Result<()> {
+        let (cache, prefix) = (cache()?, self.prefix()?);
+        let lock = fs::create_dir_all(&cache).and_then(|()| File::create(cache.join("lock")));
+        let lock = lock.with_context(|| format!("cannot write to {}; set CATALOG_TOOLS to another folder", cache.display()))?;
+        lock.lock()?;
+        if self.receipt()?.exists() {
+            return Ok(());
+        }
+        if prefix.exists() {
+            fs::remove_dir_all(&prefix)?;
+        }
+        eprintln!("Installing {} into {}", self.packages.join(" "), prefix.display());
+        crate::run(
+            Command::new(conda)
+                .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+                .arg(&prefix)
+                .args(self.packages)
+                .stdout(io::stderr()),
+        )?;
+        Ok(fs::write(self.receipt()?, "")?)
+    }
+}
+
+/// Installs those of `tools` that are missing, or names them all in one error.
+pub fn require(tools: &[Tool]) -> Result<()> {
+    let is_cached = |tool: &Tool| tool.receipt().is_ok_and(|receipt| receipt.exists());
+    let missing: Vec<&Tool> = tools.iter().filter(|tool| !tool.is_on_path() && !is_cached(tool)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let Some(conda) = ["micromamba", "mamba", "conda"].iter().find_map(|name| which::which(name).ok()) else {
+        let rows = missing.iter().map(|tool| {
+            let wanted = if tool.path_will_do { "" } else { "; PATH will not do, the version matters" };
+            format!("  {} (conda-forge: {}{wanted})\n", tool.programs.join(", "), tool.packages.join(" "))
+        });
+        bail!(
+            "some programs are missing:\n{}Install micromamba, mamba or conda, and this command fetches them by itself. \
+             Or put them on PATH.",
+            rows.collect::<String>()
+        );
+    };
+    missing.iter().try_for_each(|tool| tool.install(&conda))
+}
+
+fn cache() -> Result<PathBuf> {
+    if let Some(chosen) = env::var_os("CATALOG_TOOLS") {
+        return Ok(std::path::absolute(chosen)?);
+    }
+    // Root's home is closed to the user that PostgreSQL runs as.
+    let base = if geteuid().is_root() {
+        PathBuf::from("/var/cache")
+    } else {
+        let home = || env::home_dir().map(|home| home.join(".cache"));
+        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home).context("no home folder; set CATALOG_TOOLS")?
+    };
+    Ok(base.join("service-catalog-tools"))
+}
+
+fn is_open_to_all(program: &Path) -> bool {
+    let executable = |path: &Path| path.metadata().is_ok_and(|file| file.permissions().mode() & 0o001 != 0);
+    program.canonicalize().is_ok_and(|path| path.ancestors().all(executable))
+}
