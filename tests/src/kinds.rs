@@ -20,7 +20,8 @@ impl Kinds {
         if !self.0.lock().contains_key(&word) {
             self.discover(client).await?;
         }
-        let (resource, scope) = self.0.lock().get(&word).cloned().with_context(|| format!("the cluster has no kind `{word}`"))?;
+        let (resource, scope) =
+            self.0.lock().get(&word).cloned().with_context(|| format!("the cluster has no kind `{word}`"))?;
         let api = match scope {
             Scope::Cluster => Api::all_with(client.clone(), &resource),
             Scope::Namespaced => Api::namespaced_with(client.clone(), namespace, &resource),
@@ -32,7 +33,9 @@ impl Kinds {
         let discovery = Discovery::new(client.clone()).run().await?;
         let mut known = self.0.lock();
         // The core group comes first, and so wins `event`.
-        for (resource, capabilities) in discovery.groups_alphabetical().iter().flat_map(|group| group.resources_by_stability()) {
+        for (resource, capabilities) in
+            discovery.groups_alphabetical().iter().flat_map(|group| group.resources_by_stability())
+        {
             for word in [resource.kind.to_lowercase(), resource.plural.clone()] {
                 known.entry(word).or_insert((resource.clone(), capabilities.scope.clone()));
             }

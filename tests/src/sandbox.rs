@@ -40,7 +40,9 @@ impl Sandbox {
         let sandbox = Self::assemble(cluster, name, "admin", &cluster.admin_token()?).await?;
         let namespaces = Api::<Namespace>::all(sandbox.client.clone());
         if namespaces.get_opt(name).await?.is_none() {
-            namespaces.create(&Default::default(), &serde_json::from_value(json!({"metadata": {"name": name}}))?).await?;
+            namespaces
+                .create(&Default::default(), &serde_json::from_value(json!({"metadata": {"name": name}}))?)
+                .await?;
         }
         Ok(sandbox)
     }
@@ -48,7 +50,14 @@ impl Sandbox {
     async fn assemble(cluster: &Cluster, name: &str, username: &str, token: &str) -> Result<Self> {
         let kubeconfig = cluster.write_kubeconfig(token, name)?;
         let client = kubeconfig::client(&kubeconfig).await?;
-        Ok(Self { name: name.into(), username: username.into(), cluster: cluster.clone(), client, kubeconfig, token: token.into() })
+        Ok(Self {
+            name: name.into(),
+            username: username.into(),
+            cluster: cluster.clone(),
+            client,
+            kubeconfig,
+            token: token.into(),
+        })
     }
 
     /// A new user who holds only this ClusterRole (`view`, `edit`, `admin`), and only in this namespace.
@@ -57,7 +66,8 @@ impl Sandbox {
         self.create(json!({"kind": "ServiceAccount", "metadata": {"name": account}})).await;
         // The API server learns of bindings in order, so once the second counts, so does the first.
         let marker = format!("{account}-marker");
-        let rule = json!({"apiGroups": [""], "resources": ["serviceaccounts"], "resourceNames": [account], "verbs": ["get"]});
+        let rule =
+            json!({"apiGroups": [""], "resources": ["serviceaccounts"], "resourceNames": [account], "verbs": ["get"]});
         self.create(json!({"kind": "Role", "metadata": {"name": marker}, "rules": [rule]})).await;
         for (name, kind, role) in [(&account, "ClusterRole", role), (&marker, "Role", &marker)] {
             self.create(json!({
@@ -145,7 +155,8 @@ impl Sandbox {
     /// A Secret's data, as text.
     pub async fn secret(&self, name: &str) -> BTreeMap<String, String> {
         let secret = must(Api::<Secret>::namespaced(self.client.clone(), &self.name).get(name).await);
-        let text = |(key, bytes): (String, k8s_openapi::ByteString)| (key, String::from_utf8_lossy(&bytes.0).into_owned());
+        let text =
+            |(key, bytes): (String, k8s_openapi::ByteString)| (key, String::from_utf8_lossy(&bytes.0).into_owned());
         secret.data.into_iter().flatten().map(text).collect()
     }
 
@@ -158,17 +169,20 @@ impl Sandbox {
     pub async fn wait_ready(&self, object: &str) -> Value {
         self.wait_for(object, "is Ready", |found| {
             let observed = &found["status"]["observedGeneration"];
-            condition(found, "Ready")["status"] == "True" && (observed.is_null() || *observed == found["metadata"]["generation"])
+            condition(found, "Ready")["status"] == "True"
+                && (observed.is_null() || *observed == found["metadata"]["generation"])
         })
         .await
     }
 
     pub async fn wait_condition(&self, object: &str, type_: &str, status: &str) -> Value {
-        self.wait_for(object, &format!("has {type_}={status}"), |found| condition(found, type_)["status"] == status).await
+        self.wait_for(object, &format!("has {type_}={status}"), |found| condition(found, type_)["status"] == status)
+            .await
     }
 
     pub async fn wait_reason(&self, object: &str, type_: &str, reason: &str) -> Value {
-        self.wait_for(object, &format!("has {type_} for {reason}"), |found| condition(found, type_)["reason"] == reason).await
+        self.wait_for(object, &format!("has {type_} for {reason}"), |found| condition(found, type_)["reason"] == reason)
+            .await
     }
 
     pub async fn wait_gone(&self, object: &str) {

@@ -18,7 +18,10 @@ pub async fn poll<T, E, F: Future<Output = Result<T, E>>>(mut ask: impl FnMut() 
 }
 
 /// Waits until `check` gives `Some` or `true`: `eventually("the ledger is empty", || async { ledger.is_empty() })`.
-pub async fn eventually<F: Future<Output: Outcome>>(what: &str, mut check: impl FnMut() -> F) -> <F::Output as Outcome>::Value {
+pub async fn eventually<F: Future<Output: Outcome>>(
+    what: &str,
+    mut check: impl FnMut() -> F,
+) -> <F::Output as Outcome>::Value {
     let outcome = poll(|| {
         let answer = check();
         async { answer.await.into_option().ok_or(()) }

@@ -75,7 +75,8 @@ impl Tool {
     fn install(&self, conda: &Path) -> Result<()> {
         let (cache, prefix) = (cache()?, self.prefix()?);
         let lock = fs::create_dir_all(&cache).and_then(|()| File::create(cache.join("lock")));
-        let lock = lock.with_context(|| format!("cannot write to {}; set CATALOG_TOOLS to another folder", cache.display()))?;
+        let lock =
+            lock.with_context(|| format!("cannot write to {}; set CATALOG_TOOLS to another folder", cache.display()))?;
         lock.lock()?;
         if self.receipt()?.exists() {
             return Ok(());

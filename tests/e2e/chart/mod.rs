@@ -1,3 +1,4 @@
 //! `charts/catalog`: what it renders, and what it lets whom do.
 
 mod rendering;
+mod roles;

@@ -21,8 +21,8 @@ pub use self::builder::Builder;
 use crate::{
     Sandbox,
     folder::Folder,
-    kubeconfig,
     kinds::Kinds,
+    kubeconfig,
     run::{Args, Run},
     supervisor::{
         self, Plan,

@@ -61,7 +61,8 @@ async fn is_serving(client: &Client) -> Result<()> {
 
 /// A dry run passes through the CRD, the Service, the certificate and both hooks.
 async fn admits(client: &Client) -> Result<()> {
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("servicecatalog.k8s.io", "v1beta1", "ClusterServiceBroker"));
+    let kind =
+        ApiResource::from_gvk(&GroupVersionKind::gvk("servicecatalog.k8s.io", "v1beta1", "ClusterServiceBroker"));
     let broker = DynamicObject::new("admission-probe", &kind).data(json!({"spec": {"url": "https://broker.invalid"}}));
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
     let admitted = Api::<DynamicObject>::all_with(client.clone(), &kind).create(&dry_run, &broker).await?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 /// Keys that older API servers do not know, and the first version that has each turned on.
-const NEWER_KEYS: [(&str, &str); 2] = [("selectableFields", "1.31"), ("x-kubernetes-validations", "1.25")];
+const NEWER_KEYS: [(&str, &str); 1] = [("selectableFields", "1.31")];
 
 /// Stands where the chart's labels go.
 const LABELS: &str = "chart-labels";
@@ -38,13 +38,15 @@ fn guard_newer_keys(yaml: &str) -> String {
     let mut template = String::new();
     let mut lines = yaml.lines().peekable();
     while let Some(line) = lines.next() {
-        let Some((_, since)) = NEWER_KEYS.iter().find(|(key, _)| line.trim_start().split(':').next() == Some(key)) else {
+        let Some((_, since)) = NEWER_KEYS.iter().find(|(key, _)| line.trim_start().split(':').next() == Some(key))
+        else {
             template += &format!("{line}\n");
             continue;
         };
         let pad = &line[..indent(line)];
         template += &format!("{pad}{{{{- if include \"catalog.since\" (list . \"{since}\") }}}}\n{line}\n");
-        let is_nested = |next: &&str| next.is_empty() || indent(next) > pad.len() || next.starts_with(&format!("{pad}- "));
+        let is_nested =
+            |next: &&str| next.is_empty() || indent(next) > pad.len() || next.starts_with(&format!("{pad}- "));
         while let Some(nested) = lines.next_if(is_nested) {
             template += &format!("{nested}\n");
         }

@@ -30,12 +30,16 @@ pub async fn start(plan: &Plan, network: &Network, folder: &Folder, processes: &
         [free[0].local_addr()?, free[1].local_addr()?]
     };
     let state = state.display();
-    let etcd = processes.add(Launch::new("etcd", &plan.etcd).args([
-        format!("--data-dir={state}/etcd"),
-        format!("--listen-client-urls=http://{clients}"),
-        format!("--advertise-client-urls=http://{clients}"),
-        format!("--listen-peer-urls=http://{peers}"),
-    ]).args(["--unsafe-no-fsync", "--logger=zap", "--log-level=error"]));
+    let etcd = processes.add(
+        Launch::new("etcd", &plan.etcd)
+            .args([
+                format!("--data-dir={state}/etcd"),
+                format!("--listen-client-urls=http://{clients}"),
+                format!("--advertise-client-urls=http://{clients}"),
+                format!("--listen-peer-urls=http://{peers}"),
+            ])
+            .args(["--unsafe-no-fsync", "--logger=zap", "--log-level=error"]),
+    );
     let apiserver = processes.add(
         Launch::new("apiserver", &plan.apiserver)
             .args([
@@ -76,7 +80,8 @@ pub async fn start(plan: &Plan, network: &Network, folder: &Folder, processes: &
 fn controller_manager(plan: &Plan, folder: &Folder) -> Result<Launch> {
     // Old releases also serve plain HTTP, on every address, unless a flag that new ones refuse turns it off.
     let version = Command::new(&plan.controller_manager).arg("--version").output()?.stdout;
-    let has_plain_port = ["v1.21.", "v1.22.", "v1.23."].iter().any(|old| String::from_utf8_lossy(&version).contains(old));
+    let has_plain_port =
+        ["v1.21.", "v1.22.", "v1.23."].iter().any(|old| String::from_utf8_lossy(&version).contains(old));
     Ok(Launch::new("kube-controller-manager", &plan.controller_manager)
         .args([format!("--kubeconfig={}", folder.kubeconfig().display())])
         .args([

@@ -64,9 +64,11 @@ pub async fn launch(kubelet: &Kubelet, spec: &PodSpec, pod: &Placement<'_>) -> R
 fn enter(name: &str, image: &Image, root: &Path) -> Result<Launch> {
     xtask::run(Command::new("cp").arg("-a").arg(image.root.join(".")).arg(root))?;
     Ok(if nix::unistd::geteuid().is_root() {
-        Launch::new(name, which::which("chroot")?).args([format!("--userspec={}", image.user), root.display().to_string()])
+        Launch::new(name, which::which("chroot")?)
+            .args([format!("--userspec={}", image.user), root.display().to_string()])
     } else {
-        Launch::new(name, which::which("unshare")?).args(["--map-root-user".into(), format!("--root={}", root.display())])
+        Launch::new(name, which::which("unshare")?)
+            .args(["--map-root-user".into(), format!("--root={}", root.display())])
     })
 }
 
@@ -95,7 +97,8 @@ async fn write_volumes(
     let mut paths = Vec::new();
     for mount in container.volume_mounts.iter().flatten() {
         let volume = spec.volumes.iter().flatten().find(|volume| volume.name == mount.name);
-        let source = volume.and_then(|volume| volume.config_map.as_ref()).context("only ConfigMaps can be mounted here")?;
+        let source =
+            volume.and_then(|volume| volume.config_map.as_ref()).context("only ConfigMaps can be mounted here")?;
         let map = Api::<ConfigMap>::namespaced(kubelet.client.clone(), namespace).get(&source.name).await?;
         let folder = root.join(mount.mount_path.trim_start_matches('/'));
         fs::create_dir_all(&folder)?;

@@ -38,7 +38,14 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
-    pub fn new(client: Client, api: ApiServer, plan: Plan, network: Network, folder: Folder, processes: Processes) -> Self {
+    pub fn new(
+        client: Client,
+        api: ApiServer,
+        plan: Plan,
+        network: Network,
+        folder: Folder,
+        processes: Processes,
+    ) -> Self {
         Self { client, api, plan, network, folder, processes, pods: Pods::default(), changed: Arc::default() }
     }
 
@@ -87,8 +94,9 @@ impl Kubelet {
         let wanted = spec.replicas.unwrap_or(1);
         let recreates = spec.strategy.as_ref().is_some_and(|strategy| strategy.type_.as_deref() == Some("Recreate"));
         let own: Vec<_> = self.pods.lock().iter().filter(|pod| pod.owner == deployment.uid()).cloned().collect();
-        let (mut current, old): (Vec<_>, Vec<_>) =
-            own.into_iter().partition(|pod| pod.template == spec.template && pod.ordinal < wanted && !pod.is_stopping());
+        let (mut current, old): (Vec<_>, Vec<_>) = own
+            .into_iter()
+            .partition(|pod| pod.template == spec.template && pod.ordinal < wanted && !pod.is_stopping());
 
         let mut started = Ok(());
         if !recreates || old.iter().all(|pod| pod.template == spec.template) {

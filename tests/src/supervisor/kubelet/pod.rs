@@ -42,13 +42,15 @@ impl Pod {
         let spec = template.spec.as_ref().context("it has no pod spec")?;
         let namespace = deployment.namespace().unwrap_or_default();
         let name = format!("{}-{}", deployment.name_any(), crate::random_suffix());
-        let mut launch = container::launch(kubelet, spec, &Placement { name: &name, namespace: &namespace, ip }).await?;
+        let mut launch =
+            container::launch(kubelet, spec, &Placement { name: &name, namespace: &namespace, ip }).await?;
         if ordinal > 0 {
             launch.name = format!("{}-{}", launch.name, ordinal + 1);
         }
         let probe = spec.containers[0].readiness_probe.as_ref().and_then(|probe| probe.http_get.as_ref());
         launch.health = probe.and_then(|get| address(&template, ip, &get.port));
-        let probe = launch.health.zip(probe.and_then(|get| get.path.as_ref())).map(|(at, path)| format!("http://{at}{path}"));
+        let probe =
+            launch.health.zip(probe.and_then(|get| get.path.as_ref())).map(|(at, path)| format!("http://{at}{path}"));
         let grace = Duration::from_secs(spec.termination_grace_period_seconds.unwrap_or(30).unsigned_abs());
 
         let pod = Arc::new(Self {
@@ -84,7 +86,9 @@ impl Pod {
         loop {
             let pid = self.process.pid();
             let passes = match probe {
-                Some(url) if pid.is_some() => http.get(url).send().await.is_ok_and(|answer| answer.status().is_success()),
+                Some(url) if pid.is_some() => {
+                    http.get(url).send().await.is_ok_and(|answer| answer.status().is_success())
+                }
                 _ => true,
             };
             let ready = pid.filter(|_| passes);

@@ -23,7 +23,8 @@ struct Route {
 impl Route {
     fn backend(&self, pod: &Pod) -> Option<SocketAddr> {
         let labels = pod.template.metadata.as_ref()?.labels.as_ref()?;
-        let selected = pod.namespace == self.namespace && self.selector.iter().all(|(key, value)| labels.get(key) == Some(value));
+        let selected =
+            pod.namespace == self.namespace && self.selector.iter().all(|(key, value)| labels.get(key) == Some(value));
         pod.address(&self.target).filter(|_| selected && pod.is_ready())
     }
 }
@@ -39,7 +40,8 @@ impl Forwarders {
     }
 
     pub async fn follow(&mut self, services: &[Arc<Service>]) {
-        let wanted: HashMap<SocketAddr, Route> = services.iter().filter_map(|service| routes(service)).flatten().collect();
+        let wanted: HashMap<SocketAddr, Route> =
+            services.iter().filter_map(|service| routes(service)).flatten().collect();
         self.listening.retain(|address, (route, _)| wanted.get(address) == Some(route));
         for (address, route) in wanted {
             let Entry::Vacant(entry) = self.listening.entry(address) else { continue };
@@ -59,7 +61,8 @@ fn routes(service: &Service) -> Option<impl Iterator<Item = (SocketAddr, Route)>
     let ip: std::net::IpAddr = spec.cluster_ip.as_ref()?.parse().ok()?;
     let selector = spec.selector.as_ref()?;
     Some(spec.ports.iter().flatten().filter_map(move |port| {
-        let route = Route { namespace: service.namespace()?, selector: selector.clone(), target: port.target_port.clone()? };
+        let route =
+            Route { namespace: service.namespace()?, selector: selector.clone(), target: port.target_port.clone()? };
         Some(((ip, u16::try_from(port.port).ok()?).into(), route))
     }))
 }

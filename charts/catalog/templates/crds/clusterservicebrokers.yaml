@@ -1,0 +1,267 @@
+{{- /* Written by `cargo xtask generate` from crates/api. */ -}}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    api-approved.kubernetes.io: unapproved, the API of the archived Service Catalog
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+  labels:
+    {{- include "catalog.labels" . | nindent 4 }}
+    svcat: "true"
+  name: clusterservicebrokers.servicecatalog.k8s.io
+spec:
+  group: servicecatalog.k8s.io
+  names:
+    categories:
+    - all
+    - svcat
+    kind: ClusterServiceBroker
+    listKind: ClusterServiceBrokerList
+    plural: clusterservicebrokers
+    singular: clusterservicebroker
+  preserveUnknownFields: false
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.url
+      name: URL
+      type: string
+    - jsonPath: .status.lastConditionState
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: An Open Service Broker whose services every namespace can order.
+        properties:
+          spec:
+            description: Where the broker is, and how to talk to it.
+            properties:
+              apiVersion:
+                description: >-
+                  The Open Service Broker API version to speak, such as "2.14". Nothing newer is
+                  sent.
+                type: string
+              authInfo:
+                description: How to authenticate to the broker.
+                nullable: true
+                properties:
+                  basic:
+                    description: Basic authentication, from a Secret with the keys username and password.
+                    nullable: true
+                    properties:
+                      secretRef:
+                        description: The Secret. A ServiceBroker always reads it from its own namespace.
+                        nullable: true
+                        properties:
+                          name:
+                            description: Name of the object.
+                            type: string
+                          namespace:
+                            description: Namespace of the object.
+                            type: string
+                        type: object
+                    type: object
+                  bearer:
+                    description: A bearer token, from a Secret with the key token. Ignored when basic is set.
+                    nullable: true
+                    properties:
+                      secretRef:
+                        description: The Secret. A ServiceBroker always reads it from its own namespace.
+                        nullable: true
+                        properties:
+                          name:
+                            description: Name of the object.
+                            type: string
+                          namespace:
+                            description: Namespace of the object.
+                            type: string
+                        type: object
+                    type: object
+                type: object
+              caBundle:
+                description: PEM root certificates, in base64, to trust in place of the system's.
+                format: byte
+                nullable: true
+                type: string
+              catalogRestrictions:
+                description: Which of the broker's services and plans to list.
+                nullable: true
+                properties:
+                  serviceClass:
+                    description: >-
+                      Selectors that a class must all match, over name, spec.externalName and
+                      spec.externalID. For example "spec.externalName in (mysql, redis)".
+                    items:
+                      type: string
+                    type: array
+                  servicePlan:
+                    description: >-
+                      Selectors that a plan must all match, over name, spec.externalName,
+                      spec.externalID, spec.free and the class's object name (spec.clusterServiceClass.name or
+                      spec.serviceClass.name).
+                    items:
+                      type: string
+                    type: array
+                type: object
+              insecureSkipTLSVerify:
+                description: Do not verify the broker's certificate. Prefer caBundle.
+                type: boolean
+              namespaceSelector:
+                description: >-
+                  Only namespaces with these labels may order from this broker. Existing
+                  instances are not affected.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              relistBehavior:
+                description: >-
+                  Duration (the default) fetches the catalog again on a timer; Manual only on a
+                  change or a request.
+                enum:
+                - Duration
+                - Manual
+                type: string
+              relistDuration:
+                description: >-
+                  Time between fetches of the catalog, such as 15m. Overrides the controller's
+                  setting.
+                nullable: true
+                type: string
+              relistRequests:
+                description: Raise it to have the catalog fetched now.
+                format: int64
+                type: integer
+              requestTimeout:
+                description: >-
+                  How long one call to the broker may take, such as 2m. Overrides the
+                  controller's setting.
+                nullable: true
+                type: string
+              url:
+                description: Base URL of the broker, without /v2. It may hold a path.
+                type: string
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: How the last fetch of the catalog went.
+            properties:
+              authSecretVersion:
+                description: The resourceVersion of the auth Secret at the last good fetch.
+                type: string
+              conditions:
+                description: Ready is true while the last fetch of the catalog worked.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition speaks of.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: >-
+                        Ready is always present. The others (Reconciling, Stalled, Failed,
+                        OrphanMitigation, Paused, Drifted, SharingWithdrawn) are present only while true.
+                      type: string
+                  type: object
+                type: array
+              lastCatalogRetrievalTime:
+                description: When the catalog was last fetched.
+                format: date-time
+                nullable: true
+                type: string
+              lastConditionState:
+                description: The state in one word.
+                type: string
+              observedGeneration:
+                description: >-
+                  The generation that the conditions speak of; -1 until the controller has seen
+                  the object.
+                format: int64
+                nullable: true
+                type: integer
+              operationStartTime:
+                description: When the current run of failed fetches began.
+                format: date-time
+                nullable: true
+                type: string
+              reconciledGeneration:
+                description: The generation at the last good fetch.
+                format: int64
+                type: integer
+              skippedEntries:
+                description: >-
+                  Entries of the catalog that could not be listed, each with why. At most 50 are
+                  named.
+                items:
+                  type: string
+                type: array
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,681 @@
+{{- /* Written by `cargo xtask generate` from crates/api. */ -}}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    api-approved.kubernetes.io: unapproved, the API of the archived Service Catalog
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+  labels:
+    {{- include "catalog.labels" . | nindent 4 }}
+    svcat: "true"
+  name: serviceinstances.servicecatalog.k8s.io
+spec:
+  group: servicecatalog.k8s.io
+  names:
+    categories:
+    - all
+    - svcat
+    kind: ServiceInstance
+    listKind: ServiceInstanceList
+    plural: serviceinstances
+    singular: serviceinstance
+  preserveUnknownFields: false
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.userSpecifiedClassName
+      name: Class
+      type: string
+    - jsonPath: .status.userSpecifiedPlanName
+      name: Plan
+      type: string
+    - jsonPath: .status.lastConditionState
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: "A service ordered from a broker: a database, a queue, a bucket."
+        properties:
+          spec:
+            description: >-
+              What to order. Name one class, and its plan in the same style; the plan may be
+              left out if the class has a default.
+            properties:
+              brokerName:
+                description: >-
+                  Which broker, where several offer the class. Filled in for you otherwise, and
+                  fixed from the first call on.
+                type: string
+              clusterServiceClassExternalID:
+                description: A ClusterServiceClass, by its id in the broker's catalog. Immutable.
+                type: string
+              clusterServiceClassExternalName:
+                description: A ClusterServiceClass, by the name that the marketplace shows. Immutable.
+                type: string
+              clusterServiceClassName:
+                description: A ClusterServiceClass, by its object name. Immutable.
+                type: string
+              clusterServiceClassRef:
+                description: The ClusterServiceClass that was found. Filled in for you.
+                nullable: true
+                properties:
+                  name:
+                    description: Name of the object.
+                    type: string
+                type: object
+              clusterServicePlanExternalID:
+                description: A ClusterServicePlan, by its id in the broker's catalog.
+                type: string
+              clusterServicePlanExternalName:
+                description: A ClusterServicePlan, by the name that the marketplace shows.
+                type: string
+              clusterServicePlanName:
+                description: A ClusterServicePlan, by its object name.
+                type: string
+              clusterServicePlanRef:
+                description: The ClusterServicePlan that was found. Filled in for you.
+                nullable: true
+                properties:
+                  name:
+                    description: Name of the object.
+                    type: string
+                type: object
+              deletionPolicy:
+                description: >-
+                  Delete (the default) deprovisions the service when this object is deleted;
+                  Retain leaves it at the broker.
+                enum:
+                - Delete
+                - Retain
+                type: string
+              externalID:
+                description: The instance's id at the broker. Generated if left out. Immutable.
+                type: string
+              maintenanceInfo:
+                description: Set its version to status.upgradeAvailable's to upgrade.
+                nullable: true
+                properties:
+                  description:
+                    description: What the upgrade to this version does.
+                    type: string
+                  version:
+                    description: The version, as the broker's catalog gives it.
+                    type: string
+                type: object
+              parameters:
+                description: >-
+                  Parameters for the broker; "kubectl catalog explain CLASS PLAN" lists them. Put
+                  secret ones in parametersFrom.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              parametersFrom:
+                description: More parameters, from Secrets and ConfigMaps. A key may be given only once.
+                items:
+                  description: A source of parameters. Set one of secretKeyRef and configMapKeyRef.
+                  properties:
+                    configMapKeyRef:
+                      description: A ConfigMap key that holds a JSON object.
+                      nullable: true
+                      properties:
+                        key:
+                          description: Key in its data.
+                          type: string
+                        name:
+                          description: Name of the object.
+                          type: string
+                      type: object
+                    path:
+                      description: >-
+                        Take the key's content as one plain value, and place it at this dotted path,
+                        such as source.password.
+                      type: string
+                    secretKeyRef:
+                      description: >-
+                        A Secret key that holds a JSON object. Its values never appear in status,
+                        Events or logs.
+                      nullable: true
+                      properties:
+                        key:
+                          description: Key in its data.
+                          type: string
+                        name:
+                          description: Name of the object.
+                          type: string
+                      type: object
+                  type: object
+                type: array
+              serviceClassExternalID:
+                description: A ServiceClass in this namespace, by its id in the broker's catalog. Immutable.
+                type: string
+              serviceClassExternalName:
+                description: >-
+                  A ServiceClass in this namespace, by the name that the marketplace shows.
+                  Immutable.
+                type: string
+              serviceClassName:
+                description: A ServiceClass in this namespace, by its object name. Immutable.
+                type: string
+              serviceClassRef:
+                description: The ServiceClass that was found. Filled in for you.
+                nullable: true
+                properties:
+                  name:
+                    description: Name of the object.
+                    type: string
+                type: object
+              servicePlanExternalID:
+                description: A ServicePlan in this namespace, by its id in the broker's catalog.
+                type: string
+              servicePlanExternalName:
+                description: A ServicePlan in this namespace, by the name that the marketplace shows.
+                type: string
+              servicePlanName:
+                description: A ServicePlan in this namespace, by its object name.
+                type: string
+              servicePlanRef:
+                description: The ServicePlan that was found. Filled in for you.
+                nullable: true
+                properties:
+                  name:
+                    description: Name of the object.
+                    type: string
+                type: object
+              sharedWith:
+                description: Namespaces with these labels may bind to this instance.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              updateRequests:
+                description: Raise it to send the parameters again, or to retry after a refusal.
+                format: int64
+                type: integer
+              upgradePolicy:
+                description: >-
+                  Automatic takes each new maintenance version of the plan; Manual (the default)
+                  waits for maintenanceInfo.
+                enum:
+                - Manual
+                - Automatic
+                type: string
+              userInfo:
+                description: Who last changed the spec. Filled in for you.
+                nullable: true
+                properties:
+                  extra:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: Whatever else the authenticator knows of the user.
+                    type: object
+                  groups:
+                    description: The user's groups.
+                    items:
+                      type: string
+                    type: array
+                  uid:
+                    description: The user's unique id.
+                    type: string
+                  username:
+                    description: The user's name.
+                    type: string
+                type: object
+              watchParametersFromChanges:
+                description: Update the instance when a source in parametersFrom changes.
+                type: boolean
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the broker has, and what is under way.
+            properties:
+              asyncOpInProgress:
+                description: The broker has accepted the operation, and is being polled.
+                type: boolean
+              conditions:
+                description: >-
+                  Ready says whether the broker has what the spec asks for. Stalled says that a
+                  person has to act.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this condition speaks of.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: >-
+                        Ready is always present. The others (Reconciling, Stalled, Failed,
+                        OrphanMitigation, Paused, Drifted, SharingWithdrawn) are present only while true.
+                      type: string
+                  type: object
+                type: array
+              currentOperation:
+                description: The operation under way. It is recorded before the broker is called.
+                enum:
+                - Provision
+                - Update
+                - Deprovision
+                - Bind
+                - Unbind
+                type: string
+              dashboardURL:
+                description: The broker's web page for this instance.
+                nullable: true
+                type: string
+              defaultProvisionParameters:
+                description: The defaults of class and plan, as they were at the time of provisioning.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              deprovisionStatus:
+                description: Required if deleting this object has to call the broker.
+                enum:
+                - ""
+                - NotRequired
+                - Required
+                - Succeeded
+                - Failed
+                type: string
+              externalProperties:
+                description: What the broker last accepted.
+                nullable: true
+                properties:
+                  clusterServicePlanExternalID:
+                    description: Id of the ClusterServicePlan in the broker's catalog.
+                    type: string
+                  clusterServicePlanExternalName:
+                    description: Name of the ClusterServicePlan in the broker's catalog.
+                    type: string
+                  maintenanceVersion:
+                    description: The maintenance version.
+                    type: string
+                  parameterChecksum:
+                    description: SHA-256 of the real parameters.
+                    type: string
+                  parameters:
+                    description: The parameters, with those from Secrets redacted.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  requests:
+                    description: >-
+                      The value of spec.updateRequests (on a binding, spec.rotateRequests) that it
+                      serves.
+                    format: int64
+                    type: integer
+                  servicePlanExternalID:
+                    description: Id of the ServicePlan in the broker's catalog.
+                    type: string
+                  servicePlanExternalName:
+                    description: Name of the ServicePlan in the broker's catalog.
+                    type: string
+                  userInfo:
+                    description: Who asked for it.
+                    nullable: true
+                    properties:
+                      extra:
+                        additionalProperties:
+                          items:
+                            type: string
+                          type: array
+                        description: Whatever else the authenticator knows of the user.
+                        type: object
+                      groups:
+                        description: The user's groups.
+                        items:
+                          type: string
+                        type: array
+                      uid:
+                        description: The user's unique id.
+                        type: string
+                      username:
+                        description: The user's name.
+                        type: string
+                    type: object
+                type: object
+              inProgressProperties:
+                description: What is being sent.
+                nullable: true
+                properties:
+                  clusterServicePlanExternalID:
+                    description: Id of the ClusterServicePlan in the broker's catalog.
+                    type: string
+                  clusterServicePlanExternalName:
+                    description: Name of the ClusterServicePlan in the broker's catalog.
+                    type: string
+                  maintenanceVersion:
+                    description: The maintenance version.
+                    type: string
+                  parameterChecksum:
+                    description: SHA-256 of the real parameters.
+                    type: string
+                  parameters:
+                    description: The parameters, with those from Secrets redacted.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  requests:
+                    description: >-
+                      The value of spec.updateRequests (on a binding, spec.rotateRequests) that it
+                      serves.
+                    format: int64
+                    type: integer
+                  servicePlanExternalID:
+                    description: Id of the ServicePlan in the broker's catalog.
+                    type: string
+                  servicePlanExternalName:
+                    description: Name of the ServicePlan in the broker's catalog.
+                    type: string
+                  userInfo:
+                    description: Who asked for it.
+                    nullable: true
+                    properties:
+                      extra:
+                        additionalProperties:
+                          items:
+                            type: string
+                          type: array
+                        description: Whatever else the authenticator knows of the user.
+                        type: object
+                      groups:
+                        description: The user's groups.
+                        items:
+                          type: string
+                        type: array
+                      uid:
+                        description: The user's unique id.
+                        type: string
+                      username:
+                        description: The user's name.
+                        type: string
+                    type: object
+                type: object
+              lastConditionState:
+                description: The state in one word.
+                type: string
+              lastOperation:
+                description: The broker's token for that operation.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: >-
+                  The generation being or last worked on; -1 until the controller has seen the
+                  object.
+                format: int64
+                nullable: true
+                type: integer
+              operationStartTime:
+                description: When that operation was last sent.
+                format: date-time
+                nullable: true
+                type: string
+              orphanMitigationInProgress:
+                description: A creation with an unclear result is being undone.
+                type: boolean
+              provisionStatus:
+                description: Provisioned once the broker has made the service.
+                enum:
+                - ""
+                - Provisioned
+                - NotProvisioned
+                type: string
+              reconciledGeneration:
+                description: The generation of the last success.
+                format: int64
+                type: integer
+              refusal:
+                description: Why no further attempt is made until the spec changes.
+                nullable: true
+                properties:
+                  cause:
+                    description: >-
+                      Refused by the broker, in Conflict with what it has, NotRepeatable by its word,
+                      or retried until TimedOut.
+                    enum:
+                    - Refused
+                    - Conflict
+                    - NotRepeatable
+                    - TimedOut
+                    type: string
+                  message:
+                    description: What went wrong, in the broker's words.
+                    type: string
+                  properties:
+                    description: What was sent.
+                    nullable: true
+                    properties:
+                      clusterServicePlanExternalID:
+                        description: Id of the ClusterServicePlan in the broker's catalog.
+                        type: string
+                      clusterServicePlanExternalName:
+                        description: Name of the ClusterServicePlan in the broker's catalog.
+                        type: string
+                      maintenanceVersion:
+                        description: The maintenance version.
+                        type: string
+                      parameterChecksum:
+                        description: SHA-256 of the real parameters.
+                        type: string
+                      parameters:
+                        description: The parameters, with those from Secrets redacted.
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      requests:
+                        description: >-
+                          The value of spec.updateRequests (on a binding, spec.rotateRequests) that it
+                          serves.
+                        format: int64
+                        type: integer
+                      servicePlanExternalID:
+                        description: Id of the ServicePlan in the broker's catalog.
+                        type: string
+                      servicePlanExternalName:
+                        description: Name of the ServicePlan in the broker's catalog.
+                        type: string
+                      userInfo:
+                        description: Who asked for it.
+                        nullable: true
+                        properties:
+                          extra:
+                            additionalProperties:
+                              items:
+                                type: string
+                              type: array
+                            description: Whatever else the authenticator knows of the user.
+                            type: object
+                          groups:
+                            description: The user's groups.
+                            items:
+                              type: string
+                            type: array
+                          uid:
+                            description: The user's unique id.
+                            type: string
+                          username:
+                            description: The user's name.
+                            type: string
+                        type: object
+                    type: object
+                type: object
+              retry:
+                description: The current run of failed attempts.
+                nullable: true
+                properties:
+                  attempts:
+                    description: How many attempts have failed.
+                    format: int64
+                    type: integer
+                  cause:
+                    description: "Where the last attempt failed: at the Broker, on the Connection to it, or on writing the Secret."
+                    enum:
+                    - Broker
+                    - Connection
+                    - Secret
+                    type: string
+                  lastError:
+                    description: What went wrong last, in the broker's words.
+                    type: string
+                  mitigationError:
+                    description: Why orphan mitigation has not worked yet.
+                    nullable: true
+                    type: string
+                  nextAttemptTime:
+                    description: When the next is due; absent while one is under way.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  since:
+                    description: When the first of them failed.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              sharedBindings:
+                description: Bindings to this instance from other namespaces.
+                items:
+                  properties:
+                    consented:
+                      description: Whether sharedWith still selects that namespace.
+                      type: boolean
+                    name:
+                      description: Name of the binding.
+                      type: string
+                    namespace:
+                      description: Namespace of the binding.
+                      type: string
+                  type: object
+                type: array
+              target:
+                description: >-
+                  Where calls go. It is recorded before the first one, and outlives the class and
+                  plan.
+                nullable: true
+                properties:
+                  brokerName:
+                    description: Name of the broker.
+                    type: string
+                  brokerNamespace:
+                    description: Namespace of a ServiceBroker; absent for a ClusterServiceBroker.
+                    nullable: true
+                    type: string
+                  planID:
+                    description: The broker's id of the plan at the time of provisioning or binding.
+                    type: string
+                  serviceID:
+                    description: The broker's id of the service.
+                    type: string
+                type: object
+              unconfirmed:
+                description: >-
+                  What an update with an unclear result may have changed. The next update sends
+                  it in any case.
+                items:
+                  enum:
+                  - Plan
+                  - Parameters
+                  - Maintenance
+                  type: string
+                type: array
+              unusable:
+                description: >-
+                  The broker has said that the instance cannot be used. It takes no new bindings
+                  until an update succeeds.
+                type: boolean
+              upgradeAvailable:
+                description: The plan's maintenance version, while the instance has another.
+                nullable: true
+                properties:
+                  description:
+                    description: What the upgrade to this version does.
+                    type: string
+                  version:
+                    description: The version, as the broker's catalog gives it.
+                    type: string
+                type: object
+              userSpecifiedClassName:
+                description: The class's kind, and the class as the spec names it.
+                type: string
+              userSpecifiedPlanName:
+                description: The plan as the spec names it.
+                type: string
+            type: object
+        type: object
+    {{- if include "catalog.since" (list . "1.31") }}
+    selectableFields:
+    - jsonPath: .spec.externalID
+    - jsonPath: .spec.brokerName
+    - jsonPath: .spec.clusterServiceClassRef.name
+    - jsonPath: .spec.clusterServicePlanRef.name
+    - jsonPath: .spec.serviceClassRef.name
+    - jsonPath: .spec.servicePlanRef.name
+    {{- end }}
+    served: true
+    storage: true
+    subresources:
+      status: {}
