@@ -4,6 +4,7 @@
 //! A test starts from [`Sandbox::new`], a namespace of its own in a cluster that all tests share, or from
 //! [`Cluster::builder`].
 
+pub mod broker;
 mod cluster;
 pub mod folder;
 pub mod generate;

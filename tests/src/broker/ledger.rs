@@ -1,0 +1,189 @@
+//! What exists at the broker, and what a well-behaved broker does with each call.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::script::Wait;
+use super::{Call, Op, Script};
+
+/// An instance or a binding.
+#[derive(Clone, Debug, Default)]
+pub struct Resource {
+    pub instance_id: String,
+    pub service_id: String,
+    pub plan_id: String,
+    /// `null` if none were ever sent.
+    pub parameters: Value,
+    pub maintenance_info: Value,
+    /// Of a binding: `username` (its id), a random `password`, `host` and `port`, unless a script gave others.
+    pub credentials: Value,
+    /// False while it is being created, and after that has failed.
+    pub complete: bool,
+    metadata: Value,
+    last: Option<Deferred>,
+}
+
+#[derive(Clone, Debug)]
+struct Deferred {
+    call: Call,
+    /// Full of characters that a URL has to escape.
+    token: String,
+    /// `None` once it has ended.
+    wait: Option<Wait>,
+    failure: Option<Value>,
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub instances: BTreeMap<String, Resource>,
+    pub bindings: BTreeMap<String, Resource>,
+}
+
+type Answer = (u16, Value);
+
+impl Ledger {
+    /// Ends the operations whose time has come.
+    pub fn settled(&mut self) -> &mut Self {
+        self.instances.retain(|_, instance| instance.settle());
+        self.bindings.retain(|_, binding| binding.settle());
+        self
+    }
+
+    pub fn find(&self, call: &Call) -> Option<&Resource> {
+        if call.binding_id.is_some() { &self.bindings } else { &self.instances }.get(call.id())
+    }
+
+    pub fn work(&mut self, call: &Call, script: &Script) -> Answer {
+        self.settled();
+        let found = self.find(call);
+        match (call.operation, found) {
+            (Op::PollInstance | Op::PollBinding, Some(resource)) => (200, resource.progress()),
+            (Op::FetchInstance | Op::FetchBinding, Some(resource)) if resource.complete => (200, resource.shown(call)),
+            (Op::FetchInstance | Op::FetchBinding, _) | (Op::Update, None) => error(404, "NotFound"),
+            (Op::PollInstance | Op::PollBinding | Op::Deprovision | Op::Unbind, None) => (410, json!({})),
+            (Op::Bind, _) if !self.instances.contains_key(&call.instance_id) => error(400, "NoSuchInstance"),
+            _ if script.defer.is_some() && !call.accepts_incomplete() => error(422, "AsyncRequired"),
+            (_, found) => {
+                found.and_then(|found| found.without_work(call, script)).unwrap_or_else(|| self.change(call, script))
+            }
+        }
+    }
+
+    fn change(&mut self, call: &Call, script: &Script) -> Answer {
+        let resources = if call.binding_id.is_some() { &mut self.bindings } else { &mut self.instances };
+        let resource = resources.entry(call.id().into()).or_default();
+        if call.operation.creates() {
+            *resource = Resource::ordered(call, script);
+        }
+        resource.last = script.defer.clone().map(|wait| Deferred {
+            call: Call { at: Instant::now(), ..call.clone() },
+            token: format!("{} {}&=+/é", call.operation.name(), Uuid::new_v4()),
+            wait: Some(wait),
+            failure: script.failure.clone(),
+        });
+        if let Some(deferred) = &resource.last {
+            return (202, json!({"operation": deferred.token}));
+        }
+        let body = resource.receipt(call);
+        if !resource.finish(call) {
+            resources.remove(call.id());
+        }
+        (if call.operation.creates() { 201 } else { 200 }, body)
+    }
+}
+
+fn error(status: u16, code: &str) -> Answer {
+    (status, json!({"error": code}))
+}
+
+impl Resource {
+    pub(super) fn new(instance_id: &str, service_id: &str, plan_id: &str, parameters: Value) -> Self {
+        let (instance_id, service_id, plan_id) = (instance_id.into(), service_id.into(), plan_id.into());
+        Self { instance_id, service_id, plan_id, parameters, complete: true, ..Self::default() }
+    }
+
+    fn ordered(call: &Call, script: &Script) -> Self {
+        let [service_id, plan_id] = ["service_id", "plan_id"].map(|name| call.field(name).unwrap_or_default());
+        let credentials = (call.binding_id.as_ref()).map(
+            |id| json!({"username": id, "password": Uuid::new_v4().to_string(), "host": "db.example", "port": 5432}),
+        );
+        Self {
+            credentials: script.members.get("credentials").cloned().or(credentials).unwrap_or_default(),
+            metadata: script.members.get("metadata").cloned().unwrap_or_default(),
+            complete: false,
+            ..Self::new(&call.instance_id, service_id, plan_id, call.body["parameters"].clone())
+        }
+    }
+
+    /// The operation under way, and its token.
+    pub fn pending(&self) -> Option<(Op, &str)> {
+        self.last.as_ref().filter(|last| last.wait.is_some()).map(|last| (last.call.operation, &*last.token))
+    }
+
+    /// The answer to a change that is a repetition, or that has to be refused.
+    fn without_work(&self, call: &Call, script: &Script) -> Option<Answer> {
+        let same = call.field("plan_id") == Some(&self.plan_id) && call.body["parameters"] == self.parameters;
+        let creates = call.operation.creates();
+        match self.pending().filter(|_| !script.interrupts) {
+            Some((operation, _)) if operation != call.operation => Some(error(422, "ConcurrencyError")),
+            Some(_) if creates && !same => Some(error(409, "Conflict")),
+            Some((_, token)) => Some((202, json!({"operation": token}))),
+            None if creates && self.complete => {
+                Some(if same { (200, self.receipt(call)) } else { error(409, "Conflict") })
+            }
+            None => None,
+        }
+    }
+
+    /// Carries out a change. False if that was its deletion.
+    fn finish(&mut self, call: &Call) -> bool {
+        if call.operation.deletes() {
+            return false;
+        }
+        self.complete = true;
+        if let Some(plan_id) = call.field("plan_id") {
+            self.plan_id = plan_id.into();
+        }
+        for (name, value) in [("parameters", &mut self.parameters), ("maintenance_info", &mut self.maintenance_info)] {
+            if let Some(sent) = call.body.get(name) {
+                *value = sent.clone();
+            }
+        }
+        true
+    }
+
+    /// False if it has ceased to exist.
+    fn settle(&mut self) -> bool {
+        let Some(last) = &mut self.last else { return true };
+        let ended = last.wait.take_if(|wait| wait.is_over(last.call.at)).is_some();
+        let succeeded = (ended && last.failure.is_none()).then(|| last.call.clone());
+        succeeded.is_none_or(|call| self.finish(&call))
+    }
+
+    fn progress(&self) -> Value {
+        let (state, mut body) = match &self.last {
+            Some(Deferred { wait: Some(_), .. }) => ("in progress", json!({})),
+            Some(Deferred { failure: Some(body), .. }) => ("failed", body.clone()),
+            _ => ("succeeded", json!({})),
+        };
+        body["state"] = state.into();
+        body
+    }
+
+    fn receipt(&self, call: &Call) -> Value {
+        if call.operation == Op::Bind { self.shown(call) } else { json!({}) }
+    }
+
+    fn shown(&self, call: &Call) -> Value {
+        match call.binding_id {
+            Some(_) => json!({"credentials": self.credentials, "metadata": self.metadata}),
+            None => json!({
+                "service_id": self.service_id, "plan_id": self.plan_id, "parameters": self.parameters,
+                "maintenance_info": self.maintenance_info,
+            }),
+        }
+    }
+}
