@@ -5,6 +5,10 @@ pub mod credentials;
 mod findings;
 pub mod restrictions;
 pub mod syntax;
+pub mod access;
+pub mod offerings;
+pub mod parameters;
+pub mod schema;
 pub mod wording;
 
 pub use findings::{Fault, FaultKind, Findings};

@@ -1,0 +1,60 @@
+//! Which namespaces may order an offering, and which may bind to an instance.
+
+use std::collections::BTreeMap;
+
+use catalog_api::{Instance, LabelSelector};
+use kube::core::{Selector, SelectorExt};
+
+/// The labels of a namespace.
+pub type Labels = BTreeMap<String, String>;
+
+/// Whether a `namespaceSelector` lets the namespace order. With no selector, every namespace may.
+pub fn allows(selector: Option<&LabelSelector>, namespace: &Labels) -> bool {
+    selector.is_none_or(|selector| selects(selector, namespace))
+}
+
+/// Whether a binding in `namespace`, which has `labels`, may use the instance.
+pub fn consents(instance: &Instance, namespace: &str, labels: &Labels) -> bool {
+    instance.namespace() == Some(namespace) || shares(instance.spec.shared_with.as_ref(), labels)
+}
+
+/// Whether a `sharedWith` selects the namespace. With no selector, none is selected.
+pub fn shares(shared_with: Option<&LabelSelector>, namespace: &Labels) -> bool {
+    shared_with.is_some_and(|selector| selects(selector, namespace))
+}
+
+/// A selector that does not parse selects nothing, so that a slip never opens access.
+fn selects(selector: &LabelSelector, labels: &Labels) -> bool {
+    Selector::try_from(selector.clone()).is_ok_and(|selector| selector.matches(labels))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_selector_opens_an_offering_but_shares_no_instance() {
+        assert!(allows(None, &Labels::new()));
+        assert!(!shares(None, &Labels::new()));
+    }
+
+    #[test]
+    fn selectors_mean_what_they_do_in_kubernetes() {
+        let labels = Labels::from([("tier".into(), "gold".into())]);
+        let expression = |operator, values: &[&str]| json!({"matchExpressions": [{"key": "tier", "operator": operator, "values": values}]});
+        for (selector, expected) in [
+            (json!({}), true),
+            (json!({"matchLabels": {"tier": "gold"}}), true),
+            (json!({"matchLabels": {"tier": "gold", "team": "a"}}), false),
+            (expression("In", &["gold", "silver"]), true),
+            (expression("NotIn", &["gold"]), false),
+            (expression("Exists", &[]), true),
+            (expression("DoesNotExist", &[]), false),
+            (expression("Resembles", &["gold"]), false),
+        ] {
+            assert_eq!(selects(&serde_json::from_value(selector.clone()).unwrap(), &labels), expected, "{selector}");
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! From what an instance names to a class and plan, and whether it may have them.
+//!
+//! `labels` are those of the instance's namespace. With `None`, as when there is no cluster to ask, no
+//! `namespaceSelector` is applied.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use catalog_api::{Choice, Class, Instance, InstanceSpec, Plan, Scope, Style, keys, names};
+
+use super::index::By;
+use super::offer::{class_name, plan_name};
+use super::{Offer, Offerings, Unavailable, is_updatable};
+use crate::access::Labels;
+use crate::wording::nearest;
+
+impl Offerings {
+    /// Finds the class and plan, by the instance's refs if they lead anywhere and else by its names.
+    ///
+    /// What it finds may be retired or closed to the namespace, since existing instances go on working. Ask
+    /// [`Self::check_order`] before a provision and [`Self::check_plan_change`] before a move.
+    pub fn resolve(&self, instance: &Instance, labels: Option<&Labels>) -> Result<Offer, Unavailable> {
+        let class = self.resolve_class(instance, labels)?;
+        let by_ref = instance.spec.plan_ref(class.scope()).and_then(|name| self.plan_by_object_name(class, name));
+        let plan = match (by_ref, instance.spec.plan_choice()) {
+            (Some(plan), _) => plan,
+            (None, Some(choice)) => self.named_plan(class, choice, labels)?,
+            (None, None) => self.default_plan(class, style_of(instance), labels)?,
+        };
+        Ok(self.offer(class, plan))
+    }
+
+    pub fn resolve_class(&self, instance: &Instance, labels: Option<&Labels>) -> Result<&Arc<Class>, Unavailable> {
+        let choice = instance.spec.class_choice().ok_or(Unavailable::NoClassNamed)?;
+        let namespace = choice.scope.pick(None, instance.namespace());
+        let target = instance.status.progress.target.as_ref();
+        let broker = target.map_or(&instance.spec.broker_name, |target| &target.broker_name).as_str();
+        let by_target = target.and_then(|target| self.class_by_id(namespace, broker, &target.service_id));
+        let by_ref = || self.class_by_object_name(namespace, broker, instance.spec.class_ref(choice.scope)?);
+        if let Some(class) = by_target.or_else(by_ref) {
+            return Ok(class);
+        }
+
+        let mut found = self.named_classes(namespace, broker, choice);
+        // Once the broker has been called, a namesake is not the same service.
+        found.retain(|class| target.is_none() && (broker.is_empty() || class.broker_name() == broker));
+        prefer(&mut found, |class| !class.status.removed_from_broker_catalog);
+        prefer(&mut found, |class| self.orderable(class, labels).next().is_some());
+        let class = choice.value.to_owned();
+        match found[..] {
+            [only] => Ok(only),
+            [] => Err(self.why_no_class(instance, broker, choice)),
+            _ if brokers_of(&found).len() > 1 => Err(Unavailable::SeveralBrokers { class, brokers: brokers_of(&found) }),
+            _ => Err(Unavailable::SeveralClasses { class, object_names: found.iter().map(|class| class.name().into()).collect() }),
+        }
+    }
+
+    /// The plan that an instance gets if it names none: the only one that it may order, or the one marked as default.
+    pub fn default_plan(&self, class: &Arc<Class>, style: Style, labels: Option<&Labels>) -> Result<&Arc<Plan>, Unavailable> {
+        self.expect_all_plans(class)?;
+        let mut plans: Vec<_> = self.orderable(class, labels).collect();
+        prefer(&mut plans, |plan| plan.is_annotated(keys::DEFAULT_PLAN));
+        let name = class.spec.external_name.clone();
+        match plans[..] {
+            [only] => Ok(only),
+            [] if self.orderable(class, None).next().is_none() => Err(Unavailable::RetiredClass { class: name }),
+            [] => Err(Unavailable::ClassNotAllowed { class: name }),
+            _ => Err(Unavailable::NoDefaultPlan { class: name, plans: self.choices(class, style, labels) }),
+        }
+    }
+
+    /// The plans of `class` that are in the catalog and open to the namespace.
+    pub fn orderable<'a>(&'a self, class: &Arc<Class>, labels: Option<&Labels>) -> impl Iterator<Item = &'a Arc<Plan>> {
+        self.plans_of(class).into_iter().filter(move |plan| {
+            let offer = self.offer(class, plan);
+            !offer.is_retired() && labels.is_none_or(|labels| offer.is_open_to(labels))
+        })
+    }
+
+    /// Whether a new service may be made on the offer: it is in the catalog, and open to the namespace.
+    pub fn check_order(&self, instance: &Instance, offer: &Offer, labels: Option<&Labels>) -> Result<(), Unavailable> {
+        if offer.class.status.removed_from_broker_catalog {
+            return Err(Unavailable::RetiredClass { class: offer.class.spec.external_name.clone() });
+        }
+        if offer.is_retired() {
+            let plans = self.choices(&offer.class, style_of(instance), labels);
+            return Err(Unavailable::RetiredPlan { plan: offer.plan.spec.external_name.clone(), plans });
+        }
+        self.check_access(instance, offer, labels)
+    }
+
+    /// The part of [`Self::check_order`] that also holds for an instance that is adopted or restored.
+    pub fn check_access(&self, instance: &Instance, offer: &Offer, labels: Option<&Labels>) -> Result<(), Unavailable> {
+        if labels.is_none_or(|labels| offer.is_open_to(labels)) {
+            return Ok(());
+        }
+        Err(match self.choices(&offer.class, style_of(instance), labels) {
+            plans if plans.is_empty() => Unavailable::ClassNotAllowed { class: offer.class.spec.external_name.clone() },
+            plans => Unavailable::PlanNotAllowed { plan: offer.plan.spec.external_name.clone(), plans },
+        })
+    }
+
+    /// Whether a service that is on the plan with the broker's id `from_id` may move to `to`. Staying is always allowed.
+    pub fn check_plan_change(&self, instance: &Instance, from_id: &str, to: &Offer, labels: Option<&Labels>) -> Result<(), Unavailable> {
+        if from_id == to.plan.spec.external_id {
+            return Ok(());
+        }
+        let from = self.plan_by_id(&to.class, from_id);
+        if !from.map_or(to.class.spec.plan_updatable, |from| is_updatable(&to.class, from)) {
+            return Err(Unavailable::NotUpdatable {
+                class: to.class.spec.external_name.clone(),
+                from: from.map_or(from_id, |from| &from.spec.external_name).into(),
+                to: to.plan.spec.external_name.clone(),
+            });
+        }
+        self.check_order(instance, to, labels)
+    }
+
+    fn named_classes(&self, namespace: Option<&str>, broker: &str, choice: Choice) -> Vec<&Arc<Class>> {
+        let classes = &self.shelf(namespace).classes;
+        match choice.style {
+            Style::ExternalName => classes.find(By::ExternalName("", choice.value)),
+            Style::ExternalId => classes.find(By::ExternalId("", choice.value)),
+            Style::ObjectName => self.class_by_object_name(namespace, broker, choice.value).into_iter().collect(),
+        }
+    }
+
+    /// Which of two brokers with the same ids holds the plain object name differs from cluster to cluster.
+    fn class_by_object_name(&self, namespace: Option<&str>, broker: &str, name: &str) -> Option<&Arc<Class>> {
+        match self.class(namespace, name) {
+            Some(class) if broker.is_empty() || class.broker_name() == broker => Some(class),
+            Some(twin) => self.class_by_id(namespace, broker, &twin.spec.external_id),
+            None => self.classes_of_broker(namespace, broker).into_iter().find(|class| could_be_named(name, &class.spec.external_id, broker)),
+        }
+    }
+
+    fn plan_by_object_name(&self, class: &Class, name: &str) -> Option<&Arc<Plan>> {
+        match self.plan(class.namespace(), name) {
+            Some(plan) if plan.class_name() == class.name() => Some(plan),
+            Some(twin) => self.plan_by_id(class, &twin.spec.external_id),
+            None => self.plans_of(class).into_iter().find(|plan| could_be_named(name, &plan.spec.external_id, class.broker_name())),
+        }
+    }
+
+    fn why_no_class(&self, instance: &Instance, broker: &str, choice: Choice) -> Unavailable {
+        let class = choice.value.to_owned();
+        let namespace = choice.scope.pick(None, instance.namespace());
+        let mut brokers = brokers_of(&self.named_classes(namespace, "", choice));
+        brokers.retain(|other| other != broker);
+        if !brokers.is_empty() {
+            return Unavailable::ClassAtOtherBrokers { class, broker: broker.into(), brokers };
+        }
+        if !self.named_classes(choice.scope.pick(instance.namespace(), None), "", choice).is_empty() {
+            let other_scope = choice.scope.pick(Scope::Namespaced, Scope::Cluster);
+            return Unavailable::ClassInOtherScope { class, field: InstanceSpec::class_field(other_scope, choice.style) };
+        }
+        let known = self.shelf(namespace).classes.all().filter(|class| !class.status.removed_from_broker_catalog);
+        let known = known.map(|class| class_name(class, choice.style)).filter(|name| *name != choice.value);
+        Unavailable::UnknownClass { class, nearest: nearest(choice.value, known).map(Into::into) }
+    }
+
+    fn named_plan(&self, class: &Arc<Class>, choice: Choice, labels: Option<&Labels>) -> Result<&Arc<Plan>, Unavailable> {
+        let plans = &self.shelf(class.namespace()).plans;
+        let mut found = match choice.style {
+            Style::ExternalName => plans.find(By::ExternalName(class.name(), choice.value)),
+            Style::ExternalId => plans.find(By::ExternalId(class.name(), choice.value)),
+            Style::ObjectName => self.plan_by_object_name(class, choice.value).into_iter().collect(),
+        };
+        prefer(&mut found, |plan| !plan.status.removed_from_broker_catalog);
+        if let Some(plan) = found.first() {
+            return Ok(plan);
+        }
+        self.expect_all_plans(class)?;
+        let plans = self.choices(class, choice.style, labels);
+        Err(Unavailable::UnknownPlan {
+            class: class.spec.external_name.clone(),
+            plan: choice.value.into(),
+            nearest: nearest(choice.value, plans.iter().map(String::as_str)).map(Into::into),
+            plans,
+        })
+    }
+
+    /// A class that does not say how many plans it has is taken to be complete once it has one.
+    fn expect_all_plans(&self, class: &Class) -> Result<(), Unavailable> {
+        let name = || class.spec.external_name.clone();
+        let live = self.plans_of(class).iter().filter(|plan| !plan.status.removed_from_broker_catalog).count();
+        if class.status.removed_from_broker_catalog {
+            Err(Unavailable::RetiredClass { class: name() })
+        } else if (live as i64) < class.spec.plan_count.unwrap_or(1) {
+            Err(Unavailable::PlansPending { class: name() })
+        } else {
+            Ok(())
+        }
+    }
+
+    fn choices(&self, class: &Arc<Class>, style: Style, labels: Option<&Labels>) -> Vec<String> {
+        let mut names: Vec<String> = self.orderable(class, labels).map(|plan| plan_name(plan, style).into()).collect();
+        names.sort();
+        names
+    }
+}
+
+fn style_of(instance: &Instance) -> Style {
+    instance.spec.class_choice().map_or(Style::ExternalName, |class| class.style)
+}
+
+fn could_be_named(name: &str, external_id: &str, broker: &str) -> bool {
+    name == names::object_name(external_id) || name == names::broker_qualified(external_id, broker)
+}
+
+fn brokers_of(classes: &[&Arc<Class>]) -> Vec<String> {
+    let brokers: BTreeSet<&str> = classes.iter().map(|class| class.broker_name()).collect();
+    brokers.into_iter().map(Into::into).collect()
+}
+
+/// Narrows several candidates to those that are `better`, if there are any.
+fn prefer<T>(candidates: &mut Vec<T>, better: impl Fn(&T) -> bool) {
+    if candidates.len() > 1 && candidates.iter().any(&better) {
+        candidates.retain(better);
+    }
+}

@@ -1,0 +1,152 @@
+//! Which schema parameters are held against, and what an update is excused from.
+
+use catalog_api::{JsonObject, Plan, Properties, REDACTED, checksum};
+use serde_json::Value;
+
+use super::{Parameters, into_object};
+use crate::schema::{Place, Problem, Quote, Report, Schemas, Step};
+use crate::wording::quoted;
+use crate::{FaultKind, Findings};
+
+/// A plan has a schema for each of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Create,
+    Update,
+    Bind,
+}
+
+impl Purpose {
+    pub fn schema(self, plan: &Plan) -> Option<&JsonObject> {
+        match self {
+            Self::Create => plan.spec.instance_create_parameter_schema.as_ref(),
+            Self::Update => plan.spec.instance_update_parameter_schema.as_ref(),
+            Self::Bind => plan.spec.service_binding_create_parameter_schema.as_ref(),
+        }
+    }
+
+    fn field(self) -> &'static str {
+        match self {
+            Self::Create => "instanceCreateParameterSchema",
+            Self::Update => "instanceUpdateParameterSchema",
+            Self::Bind => "serviceBindingCreateParameterSchema",
+        }
+    }
+}
+
+/// What belongs in a plan's `status.schemaErrors`.
+pub fn schema_errors(schemas: &Schemas, plan: &Plan) -> Vec<String> {
+    let error = |purpose: Purpose| Some(format!("{} {}", purpose.field(), schemas.why_broken(purpose.schema(plan)?)?));
+    [Purpose::Create, Purpose::Update, Purpose::Bind].into_iter().filter_map(error).collect()
+}
+
+pub struct Update {
+    pub findings: Findings,
+    /// What goes into the call. Status records all of the parameters, so that the rest stays unchanged next time.
+    pub send: JsonObject,
+}
+
+impl Parameters {
+    /// Holds all of the parameters against one of the plan's schemas. A missing or broken schema refuses nothing.
+    pub fn check(&self, schemas: &Schemas, plan: &Plan, purpose: Purpose, quote: Quote) -> Findings {
+        self.report(schemas, plan, purpose, &self.values.clone().into(), quote).into()
+    }
+
+    /// Holds what differs from `previous`, which the broker has, against the update schema. What has not changed and
+    /// does not fit that schema is left out of the call.
+    pub fn check_update(&self, schemas: &Schemas, plan: &Plan, previous: &Properties, quote: Quote) -> Update {
+        let now = Value::from(self.values.clone());
+        let before = Before::new(previous, &now);
+        let mut report = self.report(schemas, plan, Purpose::Update, &now, quote);
+        report.warnings.retain(|warning| warning.place.0.is_empty() || !before.has_same(&warning.place));
+
+        let mut send = now.clone();
+        for excused in report.faults.extract_if(.., |fault| before.excuses(fault)) {
+            before.what_to_leave_out(&excused).inspect(|place| place.remove_from(&mut send));
+        }
+        let mut send = into_object(send);
+
+        // A rule about the whole object, such as `not` or `maxProperties`, names no key to excuse.
+        if report.faults.iter().any(|fault| fault.place.0.is_empty()) {
+            send.retain(|key, _| !before.has_same(&Place::of_keys([key.as_str()])));
+            if self.report(schemas, plan, Purpose::Update, &send.clone().into(), quote).faults.is_empty() {
+                report.faults.clear();
+            }
+        }
+        for fault in report.faults.iter_mut().filter(|fault| fault.kind == FaultKind::Forbidden) {
+            let settable = |root: &Value| fault.place.within(root).is_some();
+            if settable(&before.values) || Purpose::Create.schema(plan).is_some_and(|schema| fault.place.is_named_in(schema)) {
+                fault.message = "can be set only when the instance is created; the plan does not let an update change it".into();
+            }
+        }
+        Update { findings: report.into(), send }
+    }
+
+    fn report(&self, schemas: &Schemas, plan: &Plan, purpose: Purpose, values: &Value, quote: Quote) -> Report {
+        match purpose.schema(plan).map(|schema| schemas.compiled(schema)) {
+            None => Report::default(),
+            Some(Ok(schema)) => schema.check(values, &self.unseen, quote),
+            Some(Err(why)) => {
+                let message = format!("not checked, since the schema of plan {} {why}", quoted(&plan.spec.external_name));
+                Report { faults: Vec::new(), warnings: vec![Problem::new(FaultKind::Invalid, Place::default(), message)] }
+            }
+        }
+    }
+}
+
+/// The parameters that the broker has, beside those that it is to get.
+struct Before<'a> {
+    values: Value,
+    now: &'a Value,
+    /// Values from Secrets of which the checksum says only that at least one has changed.
+    in_doubt: Vec<Place>,
+}
+
+impl<'a> Before<'a> {
+    fn new(previous: &Properties, now: &'a Value) -> Self {
+        let values = Value::from(previous.parameters.clone().unwrap_or_default());
+        let (mut guess, mut hidden) = (values.clone(), Vec::new());
+        unredact(&mut guess, now, Place::default(), &mut hidden);
+        if guess.as_object().and_then(checksum::parameters).is_some_and(|sum| sum == previous.parameter_checksum) {
+            return Self { values: guess, now, in_doubt: Vec::new() };
+        }
+        Self { values, now, in_doubt: if hidden.len() > 1 { hidden } else { Vec::new() } }
+    }
+
+    fn has_same(&self, place: &Place) -> bool {
+        let text = |root| place.within(root).map(|value| checksum::go_json(value, checksum::Integers::Exact));
+        // As text, since the API server stores 1.0 as 1.
+        text(&self.values) == text(self.now)
+    }
+
+    fn excuses(&self, fault: &Problem) -> bool {
+        match fault.kind {
+            FaultKind::Required => self.has_same(&fault.place.parent()),
+            FaultKind::Forbidden if self.in_doubt.iter().any(|hidden| fault.place.0.starts_with(&hidden.0)) => true,
+            _ => self.has_same(&fault.place),
+        }
+    }
+
+    fn what_to_leave_out(&self, fault: &Problem) -> Option<Place> {
+        let place = match fault.kind {
+            FaultKind::Forbidden => return Some(fault.place.clone()),
+            FaultKind::Required => fault.place.parent(),
+            _ => fault.place.clone(),
+        };
+        // A list with an item missing would be another list.
+        let outside_lists = Place(place.0.into_iter().take_while(|step| matches!(step, Step::Key(_))).collect());
+        self.has_same(&outside_lists).then_some(outside_lists)
+    }
+}
+
+/// Puts today's value wherever `redacted` hides one, and notes those places.
+fn unredact(redacted: &mut Value, now: &Value, place: Place, hidden: &mut Vec<Place>) {
+    match redacted {
+        Value::Object(object) => object.iter_mut().for_each(|(key, value)| unredact(value, &now[key], place.key(key), hidden)),
+        value if value == REDACTED => {
+            value.clone_from(now);
+            hidden.push(place);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,109 @@
+//! The parameters of a call: where they come from, and whether the plan accepts them.
+
+mod check;
+mod defaults;
+mod sources;
+#[cfg(test)]
+mod tests;
+
+use catalog_api::{JsonObject, ParametersFrom, REDACTED, checksum};
+pub use check::{Purpose, Update, schema_errors};
+pub use defaults::{defaults_for, provision_defaults};
+use serde_json::Value;
+pub use sources::{ParametersError, Source, SourceKind};
+
+use crate::schema::{Place, Unseen};
+
+/// Status holds two more copies, and an object may take 1.5 MiB in all.
+pub const LARGEST_INLINE: usize = 256 << 10;
+/// A JSON reader gives up at 128 levels, of which the object around the parameters takes some.
+pub const DEEPEST_NESTING: usize = 64;
+
+/// Defaults, inline parameters and sources, merged. It holds secrets, and so has no `Debug`.
+#[derive(Clone, Default)]
+pub struct Parameters {
+    /// What the broker is to have.
+    pub values: JsonObject,
+    /// The copy for status, with [`REDACTED`] for each value that came from a Secret.
+    pub redacted: JsonObject,
+    /// The values that came from Secrets, to take out of whatever the broker says.
+    pub secrets: Vec<Value>,
+    unseen: Unseen,
+}
+
+impl Parameters {
+    /// Merges everything. `read` gives the content of a source's key, or `None` if the object or the key is missing.
+    pub fn merge<Bytes: AsRef<[u8]>>(
+        defaults: &JsonObject,
+        inline: Option<&JsonObject>,
+        from: &[ParametersFrom],
+        mut read: impl FnMut(Source) -> Option<Bytes>,
+    ) -> Result<Self, ParametersError> {
+        let inline = inline.cloned().unwrap_or_default();
+        let mut own = Self { values: inline.clone(), redacted: inline, ..Self::default() };
+        let mut sources = from.iter().map(Source::of).collect::<Option<Vec<_>>>().ok_or(ParametersError::NoSource)?;
+        // Whole objects first, so that a single value can go inside one.
+        sources.sort_by_key(|source| !source.path.is_empty());
+        for source in sources {
+            let content = read(source).ok_or_else(|| ParametersError::Missing(source.to_string()))?;
+            for (path, value) in source.entries(content.as_ref())? {
+                own.add(source, &path, value)?;
+            }
+        }
+        Ok(Self { values: defaults::overlaid(defaults, own.values), redacted: defaults::overlaid(defaults, own.redacted), ..own })
+    }
+
+    /// What is known without reading a source. A check of it finds only the faults that no source can mend.
+    pub fn without_sources(defaults: &JsonObject, inline: Option<&JsonObject>, from: &[ParametersFrom]) -> Self {
+        let inline = inline.cloned().unwrap_or_default();
+        let paths = || from.iter().map(|source| source.path.as_str()).filter(|path| !path.is_empty());
+        let unseen = Unseen {
+            any_top_level_key: from.iter().any(|source| source.path.is_empty()),
+            places: paths().map(|path| Place::of_keys(path.split('.'))).collect(),
+        };
+        // A source may override a default.
+        let mut defaults = defaults.clone();
+        defaults.retain(|key, _| inline.contains_key(key) || !unseen.any_top_level_key);
+        let mut values = Value::Object(defaults::overlaid(&defaults, inline));
+        unseen.places.iter().for_each(|place| place.remove_from(&mut values));
+        let values = into_object(values);
+        Self { redacted: values.clone(), values, secrets: Vec::new(), unseen }
+    }
+
+    /// `None` if there are no parameters.
+    pub fn checksum(&self) -> Option<String> {
+        checksum::parameters(&self.values)
+    }
+
+    fn add(&mut self, source: Source, path: &[String], value: Value) -> Result<(), ParametersError> {
+        let shown = match source.kind {
+            SourceKind::Secret => {
+                self.secrets.push(value.clone());
+                REDACTED.into()
+            }
+            SourceKind::ConfigMap => value.clone(),
+        };
+        // This fails inside an object that is redacted whole, where there is nothing to add.
+        place(&mut self.redacted, path, shown);
+        place(&mut self.values, path, value).ok_or_else(|| ParametersError::GivenTwice { key: path.join("."), origin: source.to_string() })
+    }
+}
+
+/// Puts `value` at `path`. `None` if something is there already, or in the way.
+pub(crate) fn place(root: &mut JsonObject, path: &[String], value: Value) -> Option<()> {
+    let (leaf, parents) = path.split_last()?;
+    let parent = parents.iter().try_fold(root, |object, key| object.entry(key).or_insert(JsonObject::new().into()).as_object_mut())?;
+    (!parent.contains_key(leaf)).then(|| drop(parent.insert(leaf.clone(), value)))
+}
+
+pub(crate) fn nesting(value: &Value) -> usize {
+    match value {
+        Value::Object(object) => 1 + object.values().map(nesting).max().unwrap_or(0),
+        Value::Array(items) => 1 + items.iter().map(nesting).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+fn into_object(value: Value) -> JsonObject {
+    if let Value::Object(object) = value { object } else { JsonObject::new() }
+}

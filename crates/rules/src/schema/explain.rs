@@ -1,0 +1,260 @@
+//! Turns the validator's errors into problems that say where, what is allowed, and what was probably meant.
+
+use jsonschema::ValidationError;
+use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
+use serde_json::Value;
+
+use super::certainty::Certainty;
+use super::outline::Outline;
+use super::place::Place;
+use super::{Problem, Quote};
+use crate::FaultKind::{Forbidden, Invalid, Required};
+use crate::wording::{did_you_mean, list, nearest, printable, quoted, quoted_list};
+
+pub(super) struct Explainer<'a> {
+    pub schema: &'a Value,
+    pub certainty: Certainty<'a>,
+    pub quote: Quote,
+}
+
+impl Explainer<'_> {
+    pub fn explain<'e>(&self, errors: impl IntoIterator<Item = &'e ValidationError<'e>>) -> Vec<Problem> {
+        let certain = errors.into_iter().filter(|error| self.certainty.holds(error));
+        certain.take(super::MOST_PROBLEMS).flat_map(|error| self.problems(error)).collect()
+    }
+
+    fn problems(&self, error: &ValidationError) -> Vec<Problem> {
+        let place = Place::of_pointer(error.instance_path().as_str(), self.certainty.parameters);
+        match error.kind() {
+            Kind::Required { property } => vec![self.missing(place.key(property.as_str().unwrap_or_default()))],
+            Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
+                self.unexpected(&place, unexpected, error)
+            }
+            // The validator reports a closed object that names no property as a whole.
+            Kind::FalseSchema if error.schema_path().as_str().ends_with("/additionalProperties") => {
+                let object = place.within(self.certainty.parameters).and_then(Value::as_object);
+                let keys: Vec<String> = object.into_iter().flat_map(|object| object.keys().cloned()).collect();
+                self.unexpected(&place, &keys, error)
+            }
+            Kind::FalseSchema => vec![Problem::new(Forbidden, place, "is not allowed here")],
+            Kind::PropertyNames { error } => {
+                let message = format!("the key {}", self.demand(error));
+                vec![Problem::new(Forbidden, place.key(error.instance().as_str().unwrap_or_default()), message)]
+            }
+            Kind::AnyOf { context } | Kind::OneOfNotValid { context } => self.no_form_fits(place, error, context),
+            _ => {
+                let message = format!("{}{}", self.demand(error), self.given(&place, error));
+                vec![Problem::new(Invalid, place, message)]
+            }
+        }
+    }
+
+    fn missing(&self, place: Place) -> Problem {
+        let outline = Outline::at(self.schema, &place);
+        let wanted = match (outline.values("enum").find_map(Value::as_array), outline.values("type").next()) {
+            (Some(options), _) => format!(": one of {}", list(options.iter().map(literal))),
+            (None, Some(Value::String(name))) => format!(": {}", with_article(name)),
+            _ => String::new(),
+        };
+        let about = outline.values("description").find_map(Value::as_str).filter(|text| !text.is_empty());
+        let about = about.map(|text| format!(" ({})", printable(text.trim_end_matches('.'), 100))).unwrap_or_default();
+        Problem::new(Required, place, format!("is required{wanted}{about}"))
+    }
+
+    fn unexpected(&self, object: &Place, keys: &[String], error: &ValidationError) -> Vec<Problem> {
+        let holder = self.holder(error);
+        let known = match error.kind() {
+            Kind::UnevaluatedProperties { .. } => Outline::at(self.schema, object).keys().into_iter().collect(),
+            _ => holder["properties"].as_object().into_iter().flatten().map(|(key, _)| &**key).collect::<Vec<_>>(),
+        };
+        let patterns = holder["patternProperties"].as_object().into_iter().flatten();
+        let patterns = patterns.map(|(pattern, _)| format!("keys that match {}", printable(pattern, 300)));
+        let allowed = match list(known.iter().map(|key| quoted(key)).chain(patterns)) {
+            none if none.is_empty() => "none is allowed here".to_owned(),
+            some => format!("allowed: {some}"),
+        };
+        let problem = |key: &String| {
+            let hint = did_you_mean(nearest(key, known.iter().copied()));
+            Problem::new(Forbidden, object.key(key), format!("is not a known parameter{hint}; {allowed}"))
+        };
+        keys.iter().take(super::MOST_PROBLEMS).map(problem).collect()
+    }
+
+    fn no_form_fits(&self, place: Place, error: &ValidationError, forms: &[Vec<ValidationError>]) -> Vec<Problem> {
+        let here = |inner: &ValidationError| inner.instance_path() == error.instance_path();
+        let choices = forms.iter().map(|form| form.iter().filter(|inner| here(inner)).find_map(options));
+        if let Some(choices) = choices.collect::<Option<Vec<_>>>() {
+            let choices = choices.concat();
+            let message = format!("{}{}", one_of(&choices), self.given_choice(&place, error.instance(), &choices));
+            return vec![Problem::new(Invalid, place, message)];
+        }
+
+        // A form of another type, or one whose discriminating constant differs, is not the one that was meant.
+        let distance = |form: &[ValidationError]| {
+            let other_type = form.iter().any(|inner| here(inner) && matches!(inner.kind(), Kind::Type { .. }));
+            (other_type, form.iter().filter_map(options).any(|options| options.len() == 1), form.len())
+        };
+        let least = forms.iter().map(|form| distance(form)).min();
+        let closest: Vec<_> = forms.iter().filter(|form| Some(distance(form)) == least).collect();
+        if let [only] = closest[..] {
+            return self.explain(only);
+        }
+        let describe = |(index, form): (usize, &&Vec<ValidationError>)| {
+            let needs = self.explain(*form).into_iter().take(3).map(|problem| {
+                let below = problem.place.to_string().split_off(place.to_string().len());
+                format!("{} {}", below.trim_start_matches('.'), printable(&problem.message, 200)).trim().to_owned()
+            });
+            format!("({}) {}", index + 1, needs.collect::<Vec<_>>().join(", and "))
+        };
+        let forms: Vec<String> = closest.iter().enumerate().take(5).map(describe).collect();
+        vec![Problem::new(Invalid, place, format!("fits none of the allowed forms: {}", forms.join("; or ")))]
+    }
+
+    /// What the schema asks for, with nothing of the value in it.
+    fn demand(&self, error: &ValidationError) -> String {
+        let holder = self.holder(error);
+        let closed = |keyword: &str, exclusive: &str| holder.get(keyword).filter(|_| holder.get(exclusive).is_none());
+        let range = closed("minimum", "exclusiveMinimum").zip(closed("maximum", "exclusiveMaximum"));
+        match (error.kind(), range) {
+            (Kind::Minimum { .. } | Kind::Maximum { .. }, Some((low, high))) => format!("must be from {low} to {high}"),
+            (Kind::Minimum { limit }, _) => format!("must be at least {limit}"),
+            (Kind::Maximum { limit }, _) => format!("must be at most {limit}"),
+            (Kind::ExclusiveMinimum { limit }, _) => format!("must be greater than {limit}"),
+            (Kind::ExclusiveMaximum { limit }, _) => format!("must be less than {limit}"),
+            (Kind::MultipleOf { multiple_of }, _) => format!("must be a multiple of {multiple_of}"),
+            (Kind::MinLength { limit }, _) => format!("must have at least {}", count(*limit, "character")),
+            (Kind::MaxLength { limit }, _) => format!("must have at most {}", count(*limit, "character")),
+            (Kind::MinItems { limit }, _) => format!("must have at least {}", count(*limit, "item")),
+            (Kind::MaxItems { limit }, _) => format!("must have at most {}", count(*limit, "item")),
+            (Kind::AdditionalItems { limit }, _) => format!("must have at most {}", count(*limit as u64, "item")),
+            (Kind::UnevaluatedItems { .. }, _) => "has more items than the schema describes".to_owned(),
+            (Kind::MinProperties { limit }, _) => format!("must have at least {}", count(*limit, "key")),
+            (Kind::MaxProperties { limit }, _) => format!("must have at most {}", count(*limit, "key")),
+            (Kind::UniqueItems, _) => "must not hold the same item twice".to_owned(),
+            (Kind::Contains, _) => format!("must hold an item that fits {}", literal(&holder["contains"])),
+            (Kind::MinContains { limit }, _) => {
+                format!("must hold at least {} fitting {}", count(*limit, "item"), literal(&holder["contains"]))
+            }
+            (Kind::MaxContains { limit }, _) => {
+                format!("must hold at most {} fitting {}", count(*limit, "item"), literal(&holder["contains"]))
+            }
+            (Kind::Enum { .. } | Kind::Constant { .. }, _) => one_of(&options(error).unwrap_or_default()),
+            (Kind::Type { kind }, _) => {
+                format!("must be {}", types(kind).iter().map(|name| with_article(name)).collect::<Vec<_>>().join(" or "))
+            }
+            (Kind::Custom { message, .. }, _) => message.clone(),
+            (Kind::Not { schema }, _) => match schema["required"].as_array() {
+                Some(keys) if keys.len() == 1 => format!("must not set {}", literal(&keys[0])),
+                Some(keys) => format!("must not set all of {}", quoted_list(keys.iter().filter_map(Value::as_str))),
+                None => format!("must not fit {}", literal(schema)),
+            },
+            (Kind::OneOfMultipleValid { .. }, _) => {
+                format!("must fit exactly one of these forms, but fits several: {}", literal(&holder["oneOf"]))
+            }
+            _ => printable(&error.masked().to_string(), 300),
+        }
+    }
+
+    /// What was given instead, with a hint where the slip is a common one.
+    fn given(&self, place: &Place, error: &ValidationError) -> String {
+        let value: &Value = error.instance();
+        match error.kind() {
+            Kind::Enum { .. } | Kind::Constant { .. } => {
+                self.given_choice(place, value, &options(error).unwrap_or_default())
+            }
+            Kind::Type { kind } => {
+                let wanted = types(kind);
+                let fits = |other: &Value| {
+                    wanted.iter().any(|name| name == type_name(other) || (name == "integer" && other.is_i64()))
+                };
+                let shown = if self.may_quote(place, value) { literal(value) } else { with_article(type_name(value)) };
+                format!(", not {shown}{}", quoting_hint(value, fits).unwrap_or_default())
+            }
+            _ if self.may_quote(place, value) => format!(", not {}", literal(value)),
+            _ => String::new(),
+        }
+    }
+
+    fn given_choice(&self, place: &Place, value: &Value, choices: &[Value]) -> String {
+        if !self.may_quote(place, value) {
+            return String::new();
+        }
+        let spelling = || did_you_mean(value.as_str().and_then(|text| nearest(text, choices.iter().filter_map(Value::as_str))));
+        let hint = quoting_hint(value, |other| choices.contains(other)).map_or_else(spelling, str::to_owned);
+        format!(", not {}{hint}", literal(value))
+    }
+
+    fn may_quote(&self, place: &Place, value: &Value) -> bool {
+        self.quote == Quote::Values && !value.is_object() && !value.is_array() && !place.looks_secret()
+    }
+
+    /// The part of the schema that holds the failed keyword.
+    fn holder(&self, error: &ValidationError) -> &Value {
+        let parent = error.schema_path().as_str().rsplit_once('/').map(|(parent, _)| parent);
+        parent.and_then(|pointer| self.schema.pointer(pointer)).unwrap_or(&Value::Null)
+    }
+}
+
+/// YAML tells `3` from `"3"`, which surprises people both ways.
+fn quoting_hint(value: &Value, fits: impl Fn(&Value) -> bool) -> Option<&'static str> {
+    match value {
+        Value::String(text) => {
+            let bare: Value = serde_json::from_str(&text.to_lowercase()).ok()?;
+            ((bare.is_number() || bare.is_boolean()) && fits(&bare)).then_some(" (remove the quotes)")
+        }
+        Value::Number(_) | Value::Bool(_) => {
+            let spellings = [value.to_string(), format!("{value}.0")];
+            spellings.into_iter().any(|text| fits(&text.into())).then_some(" (put it in quotes)")
+        }
+        _ => None,
+    }
+}
+
+fn options(error: &ValidationError) -> Option<Vec<Value>> {
+    match error.kind() {
+        Kind::Enum { options } => options.as_array().cloned(),
+        Kind::Constant { expected_value } => Some(vec![Value::clone(expected_value)]),
+        _ => None,
+    }
+}
+
+fn one_of(choices: &[Value]) -> String {
+    match choices {
+        [only] => format!("must be {}", literal(only)),
+        _ => format!("must be one of {}", list(choices.iter().map(literal))),
+    }
+}
+
+fn types(kind: &TypeKind) -> Vec<String> {
+    match kind {
+        TypeKind::Single(only) => vec![only.to_string()],
+        TypeKind::Multiple(several) => several.iter().map(|one| one.to_string()).collect(),
+    }
+}
+
+fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
+
+fn with_article(type_name: &str) -> String {
+    match type_name {
+        "null" => "null".to_owned(),
+        "array" | "integer" | "object" => format!("an {type_name}"),
+        _ => format!("a {type_name}"),
+    }
+}
+
+fn literal(value: &Value) -> String {
+    value.as_str().map_or_else(|| printable(&value.to_string(), 200), quoted)
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

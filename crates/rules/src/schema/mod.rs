@@ -1,0 +1,157 @@
+//! Checks parameters against the JSON Schema of a plan. [`crate::parameters`] decides what is checked against which.
+
+mod advice;
+mod cache;
+mod certainty;
+mod effort;
+mod explain;
+mod outline;
+mod pattern;
+mod place;
+#[cfg(test)]
+mod tests;
+
+pub use cache::Schemas;
+use certainty::Certainty;
+pub(crate) use certainty::Unseen;
+use effort::Effort;
+use explain::Explainer;
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
+pub(crate) use place::{Place, Step};
+use serde_json::Value;
+
+use crate::wording::{printable, quoted};
+use crate::{Fault, FaultKind, Findings};
+
+/// Four times what the broker specification allows.
+const LARGEST_SCHEMA: usize = 256 << 10;
+/// How many faults, and how many warnings, one check reports.
+const MOST_FINDINGS: usize = 50;
+/// How many problems are worded at all. An update excuses some before they are reported.
+const MOST_PROBLEMS: usize = 500;
+
+/// Whether a message may repeat the offending value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quote {
+    /// For the person who wrote them, though never under a name such as `password`.
+    Values,
+    /// For status, Events and logs.
+    Nothing,
+}
+
+/// Why a schema cannot be used. Reads on from "the schema ...".
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct BrokenSchema(String);
+
+pub(crate) struct Schema {
+    source: Value,
+    validator: Validator,
+    effort: Effort,
+    /// `patternProperties` needs the backtracking engine, which the budget of [`pattern`] does not reach.
+    backtracks_on_keys: bool,
+}
+
+/// A fault or warning whose place can still be followed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Problem {
+    pub kind: FaultKind,
+    pub place: Place,
+    pub message: String,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Report {
+    pub faults: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+impl Schema {
+    fn compile(source: Value) -> Result<Self, BrokenSchema> {
+        let draft = Draft::Draft4.detect(&source);
+        if draft == Draft::Unknown {
+            let declared = quoted(source["$schema"].as_str().unwrap_or_default());
+            return Err(BrokenSchema(format!("declares {declared}, which is not a draft from 4 to 2020-12")));
+        }
+        let options = || {
+            let options = jsonschema::options().with_draft(draft).offline().should_validate_formats(false);
+            options.with_keyword("pattern", pattern::compile)
+        };
+        let linear = options().with_pattern_options(PatternOptions::regex()).build(&source);
+        let backtracks_on_keys = linear.is_err();
+        let backtracking = PatternOptions::fancy_regex().backtrack_limit(pattern::BACKTRACK_LIMIT);
+        let validator = linear.or_else(|_| options().with_pattern_options(backtracking).build(&source))?;
+        let effort = Effort::new(&source, draft).map_err(ValidationError::from)?;
+        Ok(Self { source, validator, effort, backtracks_on_keys })
+    }
+
+    pub(crate) fn check(&self, parameters: &Value, unseen: &Unseen, quote: Quote) -> Report {
+        let unchecked = |place, why| Problem::new(FaultKind::Invalid, place, format!("{why}; the broker decides"));
+        let long_keys = self.backtracks_on_keys && key_bytes(parameters) > pattern::LONGEST_BACKTRACKED_TEXT;
+        if long_keys || !self.effort.is_bounded_for(parameters) {
+            let warning = unchecked(Place::default(), "could not be checked against the schema in reasonable time");
+            return Report { faults: Vec::new(), warnings: vec![warning] };
+        }
+        let (errors, gave_up) = pattern::with_budget(|| self.validator.iter_errors(parameters).collect::<Vec<_>>());
+        let undecided = errors.iter().find(|error| certainty::is_undecided(error));
+        let match_undecided = gave_up || undecided.is_some();
+
+        let certainty = Certainty { parameters, unseen, match_undecided };
+        let mut faults = Explainer { schema: &self.source, certainty, quote }.explain(&errors);
+        faults.sort_by(|a, b| a.place.cmp(&b.place));
+        faults.dedup();
+
+        let mut warnings = advice::advise(&self.source, parameters);
+        warnings.retain(|warning| faults.iter().all(|fault| fault.place != warning.place));
+        if match_undecided {
+            let pointer = undecided.map_or("", |error| error.instance_path().as_str());
+            warnings.push(unchecked(Place::of_pointer(pointer, parameters), pattern::UNDECIDED));
+        }
+        Report { faults, warnings }
+    }
+}
+
+fn key_bytes(value: &Value) -> usize {
+    match value {
+        Value::Object(object) => object.iter().map(|(key, value)| key.len() + key_bytes(value)).sum(),
+        Value::Array(items) => items.iter().map(key_bytes).sum(),
+        _ => 0,
+    }
+}
+
+impl From<ValidationError<'_>> for BrokenSchema {
+    fn from(error: ValidationError<'_>) -> Self {
+        let cause = printable(&error.to_string(), 160);
+        BrokenSchema(match (error.kind(), error.instance_path().as_str()) {
+            (ValidationErrorKind::Referencing(_), _) => format!("has a $ref that does not lead to a part of it: {cause}"),
+            (_, "") => format!("is not valid JSON Schema: {cause}"),
+            (_, pointer) => format!("is not valid JSON Schema at {}: {cause}", printable(pointer, 120)),
+        })
+    }
+}
+
+impl Problem {
+    pub fn new(kind: FaultKind, place: Place, message: impl Into<String>) -> Self {
+        Self { kind, place, message: message.into() }
+    }
+}
+
+impl From<Report> for Findings {
+    /// One fault a field, as Kubernetes reports them. The report's faults are in the order of their places.
+    fn from(report: Report) -> Self {
+        let mut findings = Findings::default();
+        let mut fields = report.faults.chunk_by(|a, b| a.place == b.place);
+        for problems in fields.by_ref().take(MOST_FINDINGS) {
+            let messages: Vec<&str> = problems.iter().take(5).map(|problem| problem.message.as_str()).collect();
+            findings.faults.push(Fault::new(problems[0].kind, problems[0].place.to_string(), messages.join("; ")));
+        }
+        if fields.next().is_some() {
+            findings.invalid(Place::default().to_string(), format!("has more faults than the {MOST_FINDINGS} shown"));
+        }
+        for warning in report.warnings.into_iter().take(MOST_FINDINGS) {
+            findings.warn(warning.place, warning.message);
+        }
+        findings
+    }
+}

@@ -1,0 +1,192 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+fn check_as(schema: &Value, parameters: &Value, unseen: &Unseen, quote: Quote) -> Findings {
+    Schemas::default().compiled(schema.as_object().unwrap()).unwrap().check(parameters, unseen, quote).into()
+}
+
+fn check(schema: &Value, parameters: &Value) -> Findings {
+    check_as(schema, parameters, &Unseen::default(), Quote::Values)
+}
+
+fn fields(findings: &Findings) -> Vec<&str> {
+    findings.faults.iter().map(|fault| fault.field.as_str()).collect()
+}
+
+#[test]
+fn each_keyword_says_what_is_allowed() {
+    let closed = json!({"properties": {"hour": {}, "keep": {}}, "additionalProperties": false});
+    let forms = json!({"oneOf": [
+        {"properties": {"kind": {"enum": ["disk"]}, "gb": {"type": "integer"}}, "required": ["gb"]},
+        {"properties": {"kind": {"enum": ["bucket"]}}, "required": ["name"]},
+    ]});
+    for (schema, value, expected) in [
+        (json!({"type": "integer"}), json!("3"), r#"x: must be an integer, not "3" (remove the quotes)"#),
+        (json!({"type": "boolean"}), json!("True"), r#"x: must be a boolean, not "True" (remove the quotes)"#),
+        (json!({"type": "integer"}), json!("3.5"), r#"x: must be an integer, not "3.5""#),
+        (json!({"type": "string"}), json!(14), "x: must be a string, not 14 (put it in quotes)"),
+        (json!({"type": "string"}), json!(["a"]), "x: must be a string, not an array"),
+        (json!({"enum": ["6.0"]}), json!(6), r#"x: must be "6.0", not 6 (put it in quotes)"#),
+        (json!({"enum": ["eu-1", "us-1"]}), json!("eu1"), r#"x: must be one of "eu-1", "us-1", not "eu1" (did you mean "eu-1"?)"#),
+        (json!({"oneOf": [{"enum": ["DEV"]}, {"enum": ["PROD"]}]}), json!("dev"), r#"x: must be one of "DEV", "PROD", not "dev" (did you mean "DEV"?)"#),
+        (json!({"minimum": 0, "maximum": 23}), json!(24), "x: must be from 0 to 23, not 24"),
+        (json!({"minimum": 0, "exclusiveMinimum": true}), json!(0), "x: must be greater than 0, not 0"),
+        (json!({"pattern": "^(?!admin)[a-z]+$"}), json!("admin"), r#"x: must match the pattern ^(?!admin)[a-z]+$, not "admin""#),
+        (json!({"items": {"minLength": 1}}), json!(["a", ""]), r#"x[1]: must have at least 1 character, not """#),
+        (json!({"additionalProperties": {"type": "null"}}), json!({"a.b/c": 1}), "x[a.b/c]: must be null, not 1"),
+        (json!({"additionalProperties": {"type": "null"}}), json!({"0": 1}), "x.0: must be null, not 1"),
+        (closed, json!({"huor": 1}), r#"x.huor: is not a known parameter (did you mean "hour"?); allowed: "hour", "keep""#),
+        (json!({"additionalProperties": false}), json!({"a": 1}), "x.a: is not a known parameter; none is allowed here"),
+        (json!({"required": ["a"], "properties": {"a": {"enum": [1, 2]}}}), json!({}), "x.a: is required: one of 1, 2"),
+        (forms, json!({"kind": "disk", "gb": true}), "x.gb: must be an integer, not true"),
+        (json!({"anyOf": [{"required": ["a"]}, {"required": ["b"]}]}), json!({}), "x: fits none of the allowed forms: (1) a is required; or (2) b is required"),
+        (json!({"properties": {"password": {"minLength": 9}}}), json!({"password": "hunter2"}), "x.password: must have at least 9 characters"),
+    ] {
+        let findings = check(&json!({"properties": {"x": schema}}), &json!({ "x": value }));
+        assert_eq!(findings.refusal(), Some(format!("spec.parameters.{expected}")));
+    }
+}
+
+#[test]
+fn the_declared_draft_applies_and_four_if_none() {
+    for (declared, faults) in [
+        (None, 0),
+        (Some("http://json-schema.org/draft-04/schema#"), 0),
+        (Some("http://json-schema.org/draft-06/schema#"), 1),
+        (Some("https://json-schema.org/draft-07/schema"), 2),
+        (Some("https://json-schema.org/draft/2019-09/schema"), 3),
+        (Some("https://json-schema.org/draft/2020-12/schema"), 4),
+    ] {
+        let mut schema = json!({
+            "properties": {"a": {"const": 1}, "list": {"prefixItems": [{"type": "string"}]}},
+            "if": {"required": ["a"]}, "then": {"required": ["b"]},
+            "dependentRequired": {"a": ["c"]},
+        });
+        if let Some(declared) = declared {
+            schema["$schema"] = declared.into();
+        }
+        assert_eq!(check(&schema, &json!({"a": 2, "list": [1]})).faults.len(), faults, "{declared:?}");
+    }
+}
+
+#[test]
+fn a_broken_schema_says_why_and_nothing_is_fetched() {
+    let file = concat!("file://", env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
+    for (schema, expected) in [
+        (json!({"properties": {"a": {"type": "Database"}}}), "is not valid JSON Schema at /properties/a/type"),
+        (json!({"properties": {"a": {"pattern": "("}}}), "is not valid JSON Schema"),
+        (json!({"$ref": "#/definitions/absent"}), "has a $ref"),
+        (json!({"$ref": "https://schemas.invalid/a.json"}), "has a $ref"),
+        (json!({"$ref": file}), "has a $ref"),
+        (json!({"$schema": "http://json-schema.org/draft-03/schema#"}), "declares"),
+        (json!({"description": "x".repeat(LARGEST_SCHEMA)}), "is larger than 256 KiB"),
+    ] {
+        let why = Schemas::default().why_broken(schema.as_object().unwrap()).unwrap().to_string();
+        assert!(why.starts_with(expected), "{why}");
+    }
+}
+
+#[test]
+fn formats_and_near_misses_only_warn() {
+    let schema = json!({"properties": {
+        "email": {"format": "email"},
+        "address": {"anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]},
+        "autoScalerMax": {},
+    }});
+    let findings = check(&schema, &json!({"email": "nobody", "address": "::1", "autoscalerMax": 1, "other": 1}));
+    assert_eq!(findings.faults, []);
+    assert_eq!(
+        findings.warnings,
+        [
+            r#"spec.parameters.autoscalerMax: is not a parameter that the plan knows (did you mean "autoScalerMax"?)"#,
+            r#"spec.parameters.email: does not look like the format "email" that the plan asks for"#,
+        ]
+    );
+}
+
+#[test]
+fn quoting_nothing_repeats_no_value() {
+    let rules = [json!({"enum": ["s3cret-a"]}), json!({"type": "integer"}), json!({"pattern": "^x"}), json!({"maxLength": 1})];
+    let mut schemas = rules.to_vec();
+    schemas.extend([json!({"anyOf": rules}), json!({"not": {}}), json!({"oneOf": [{}, {}]})]);
+    for schema in schemas {
+        let schema = json!({"properties": {"x": schema}});
+        let refusal = check_as(&schema, &json!({"x": "s3cret-b"}), &Unseen::default(), Quote::Nothing).refusal().unwrap();
+        assert!(!refusal.contains("s3cret-b") && !refusal.contains("did you mean"), "{refusal}");
+    }
+}
+
+#[test]
+fn a_match_that_would_take_too_long_is_left_to_the_broker() {
+    let explosive = r"^(a|aa)+\1(?!b)$";
+    let text = "a".repeat(60) + "!";
+    for (rule, value) in [
+        (json!({"pattern": explosive}), json!(text)),
+        (json!({"not": {"not": {"pattern": explosive}}}), json!(text)),
+        (json!({"items": {"pattern": explosive}}), json!(vec![&text; 20_000])),
+        (json!({"pattern": r"a(?=.*x)\b"}), json!("a".repeat(500_000))),
+        (json!({"patternProperties": {r"a(?=.*x)\b": {"type": "null"}}}), json!({"a".repeat(500_000): 1})),
+    ] {
+        let findings = check(&json!({"properties": {"x": rule}}), &json!({ "x": value }));
+        assert_eq!(findings.faults, [], "{rule}");
+        assert!(findings.warnings[0].contains("the broker decides"), "{rule}");
+    }
+}
+
+#[test]
+fn an_undecided_match_hides_no_other_fault() {
+    let schema = json!({"properties": {"a": {"pattern": r"^(a|aa)+\1(?!b)$"}, "b": {"type": "integer"}}});
+    assert_eq!(fields(&check(&schema, &json!({"a": "a".repeat(60) + "!", "b": "x"}))), ["spec.parameters.b"]);
+}
+
+#[test]
+fn references_that_loop_chain_or_multiply_end() {
+    let chain = |length: usize, link: fn(Value) -> Value| {
+        let links = (0..length).map(|n| (n.to_string(), link(json!({"$ref": format!("#/definitions/{}", n + 1)}))));
+        let definitions: serde_json::Map<_, _> = links.chain([(length.to_string(), json!({"required": ["a"]}))]).collect();
+        json!({"definitions": definitions, "$ref": "#/definitions/0"})
+    };
+    for schema in [
+        json!({"allOf": [{"$ref": "#"}], "required": ["a"]}),
+        chain(4000, |next| next),
+        chain(40, |next| json!({"allOf": [next, next]})),
+        chain(40, |next| json!({"anyOf": [next, next]})),
+    ] {
+        let findings = check(&schema, &json!({}));
+        assert!(findings.faults.is_empty() && findings.warnings[0].contains("the broker decides"), "{findings:?}");
+    }
+    for schema in [chain(190, |next| next), chain(95, |next| json!({"anyOf": [next]})), chain(8, |next| json!({"anyOf": [next, next]}))] {
+        assert_eq!(check(&schema, &json!({})).faults.len(), 1);
+    }
+}
+
+#[test]
+fn a_recursive_schema_is_followed_as_deep_as_parameters_go() {
+    let schema = json!({"id": "https://example.com/tree", "properties": {"next": {"$ref": "#"}, "n": {"type": "integer"}}});
+    let tree = (0..63).fold(json!({"n": "x"}), |inner, _| json!({ "next": inner }));
+    assert_eq!(fields(&check(&schema, &tree)), [format!("spec.parameters{}.n", ".next".repeat(63))]);
+}
+
+#[test]
+fn a_part_is_refused_only_for_what_no_source_can_mend() {
+    let schema = json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "properties": {"size": {"maximum": 9}, "db": {"required": ["user", "host"]}, "tier": {}},
+        "additionalProperties": false,
+        "required": ["tier"],
+        "minProperties": 5,
+        "if": {"not": {"required": ["tier"]}}, "then": {"properties": {"db": {"required": ["port"]}}},
+    });
+    let part = json!({"size": 10, "db": {}, "extra": 1});
+    let faults = |unseen| fields(&check_as(&schema, &part, &unseen, Quote::Values)).join(" ").replace("spec.parameters.", "");
+    assert_eq!(faults(Unseen { any_top_level_key: true, places: vec![] }), "db.host db.user extra size");
+    let places = vec![Place::of_keys(["db", "user"])];
+    assert_eq!(faults(Unseen { any_top_level_key: false, places }), "db.host extra size tier");
+}
+
+#[test]
+fn a_flood_of_faults_is_cut_short() {
+    let findings = check(&json!({"properties": {"x": {"items": {"type": "null"}}}}), &json!({"x": vec![1; 5000]}));
+    assert_eq!(findings.faults.len(), MOST_FINDINGS + 1);
+}
