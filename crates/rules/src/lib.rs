@@ -1,14 +1,15 @@
 //! Pure rules shared by the webhook, the controller and the plugin.
 
+pub mod access;
+pub mod admission;
 pub mod catalog;
 pub mod credentials;
 mod findings;
-pub mod restrictions;
-pub mod syntax;
-pub mod access;
 pub mod offerings;
 pub mod parameters;
+pub mod restrictions;
 pub mod schema;
+pub mod syntax;
 pub mod wording;
 
 pub use findings::{Fault, FaultKind, Findings};

@@ -22,14 +22,25 @@ pub(super) trait Indexed {
 impl Indexed for Class {
     fn keys(&self) -> impl Iterator<Item = By<'_>> {
         let spec = &self.spec;
-        [By::Broker(self.broker_name()), By::ExternalName("", &spec.external_name), By::ExternalId("", &spec.external_id)].into_iter()
+        [
+            By::Broker(self.broker_name()),
+            By::ExternalName("", &spec.external_name),
+            By::ExternalId("", &spec.external_id),
+        ]
+        .into_iter()
     }
 }
 
 impl Indexed for Plan {
     fn keys(&self) -> impl Iterator<Item = By<'_>> {
         let (class, spec) = (self.class_name(), &self.spec);
-        [By::Broker(self.broker_name()), By::Class(class), By::ExternalName(class, &spec.external_name), By::ExternalId(class, &spec.external_id)].into_iter()
+        [
+            By::Broker(self.broker_name()),
+            By::Class(class),
+            By::ExternalName(class, &spec.external_name),
+            By::ExternalId(class, &spec.external_id),
+        ]
+        .into_iter()
     }
 }
 

@@ -50,13 +50,23 @@ impl Offerings {
         match found[..] {
             [only] => Ok(only),
             [] => Err(self.why_no_class(instance, broker, choice)),
-            _ if brokers_of(&found).len() > 1 => Err(Unavailable::SeveralBrokers { class, brokers: brokers_of(&found) }),
-            _ => Err(Unavailable::SeveralClasses { class, object_names: found.iter().map(|class| class.name().into()).collect() }),
+            _ if brokers_of(&found).len() > 1 => {
+                Err(Unavailable::SeveralBrokers { class, brokers: brokers_of(&found) })
+            }
+            _ => Err(Unavailable::SeveralClasses {
+                class,
+                object_names: found.iter().map(|class| class.name().into()).collect(),
+            }),
         }
     }
 
     /// The plan that an instance gets if it names none: the only one that it may order, or the one marked as default.
-    pub fn default_plan(&self, class: &Arc<Class>, style: Style, labels: Option<&Labels>) -> Result<&Arc<Plan>, Unavailable> {
+    pub fn default_plan(
+        &self,
+        class: &Arc<Class>,
+        style: Style,
+        labels: Option<&Labels>,
+    ) -> Result<&Arc<Plan>, Unavailable> {
         self.expect_all_plans(class)?;
         let mut plans: Vec<_> = self.orderable(class, labels).collect();
         prefer(&mut plans, |plan| plan.is_annotated(keys::DEFAULT_PLAN));
@@ -101,7 +111,13 @@ impl Offerings {
     }
 
     /// Whether a service that is on the plan with the broker's id `from_id` may move to `to`. Staying is always allowed.
-    pub fn check_plan_change(&self, instance: &Instance, from_id: &str, to: &Offer, labels: Option<&Labels>) -> Result<(), Unavailable> {
+    pub fn check_plan_change(
+        &self,
+        instance: &Instance,
+        from_id: &str,
+        to: &Offer,
+        labels: Option<&Labels>,
+    ) -> Result<(), Unavailable> {
         if from_id == to.plan.spec.external_id {
             return Ok(());
         }
@@ -130,7 +146,10 @@ impl Offerings {
         match self.class(namespace, name) {
             Some(class) if broker.is_empty() || class.broker_name() == broker => Some(class),
             Some(twin) => self.class_by_id(namespace, broker, &twin.spec.external_id),
-            None => self.classes_of_broker(namespace, broker).into_iter().find(|class| could_be_named(name, &class.spec.external_id, broker)),
+            None => self
+                .classes_of_broker(namespace, broker)
+                .into_iter()
+                .find(|class| could_be_named(name, &class.spec.external_id, broker)),
         }
     }
 
@@ -138,7 +157,10 @@ impl Offerings {
         match self.plan(class.namespace(), name) {
             Some(plan) if plan.class_name() == class.name() => Some(plan),
             Some(twin) => self.plan_by_id(class, &twin.spec.external_id),
-            None => self.plans_of(class).into_iter().find(|plan| could_be_named(name, &plan.spec.external_id, class.broker_name())),
+            None => self
+                .plans_of(class)
+                .into_iter()
+                .find(|plan| could_be_named(name, &plan.spec.external_id, class.broker_name())),
         }
     }
 
@@ -152,14 +174,22 @@ impl Offerings {
         }
         if !self.named_classes(choice.scope.pick(instance.namespace(), None), "", choice).is_empty() {
             let other_scope = choice.scope.pick(Scope::Namespaced, Scope::Cluster);
-            return Unavailable::ClassInOtherScope { class, field: InstanceSpec::class_field(other_scope, choice.style) };
+            return Unavailable::ClassInOtherScope {
+                class,
+                field: InstanceSpec::class_field(other_scope, choice.style),
+            };
         }
         let known = self.shelf(namespace).classes.all().filter(|class| !class.status.removed_from_broker_catalog);
         let known = known.map(|class| class_name(class, choice.style)).filter(|name| *name != choice.value);
         Unavailable::UnknownClass { class, nearest: nearest(choice.value, known).map(Into::into) }
     }
 
-    fn named_plan(&self, class: &Arc<Class>, choice: Choice, labels: Option<&Labels>) -> Result<&Arc<Plan>, Unavailable> {
+    fn named_plan(
+        &self,
+        class: &Arc<Class>,
+        choice: Choice,
+        labels: Option<&Labels>,
+    ) -> Result<&Arc<Plan>, Unavailable> {
         let plans = &self.shelf(class.namespace()).plans;
         let mut found = match choice.style {
             Style::ExternalName => plans.find(By::ExternalName(class.name(), choice.value)),

@@ -20,7 +20,8 @@ pub(crate) fn list(offerings: &mut Offerings, namespace: Option<&str>, broker: &
     let mut class = Class::new(&name("DB"), namespace, spec);
     class.set_broker_name(broker);
     for plan in plans {
-        let spec = PlanSpec { external_name: plan.to_string(), external_id: plan.to_uppercase(), ..PlanSpec::default() };
+        let spec =
+            PlanSpec { external_name: plan.to_string(), external_id: plan.to_uppercase(), ..PlanSpec::default() };
         let mut plan = Plan::new(&name(&spec.external_id), namespace, spec);
         plan.set_broker_name(broker);
         plan.set_class_name(class.name());
@@ -56,8 +57,13 @@ fn by_name(plan: &str) -> Instance {
 /// `broker/plan`, or the refusal.
 fn order(offerings: &Offerings, instance: &Instance) -> String {
     let labels = Some(&Labels::new());
-    let offer = offerings.resolve(instance, labels).and_then(|offer| offerings.check_order(instance, &offer, labels).map(|()| offer));
-    offer.map_or_else(|why| why.to_string(), |offer| format!("{}/{}", offer.plan.broker_name(), offer.plan.spec.external_name))
+    let offer = offerings
+        .resolve(instance, labels)
+        .and_then(|offer| offerings.check_order(instance, &offer, labels).map(|()| offer));
+    offer.map_or_else(
+        |why| why.to_string(),
+        |offer| format!("{}/{}", offer.plan.broker_name(), offer.plan.spec.external_name),
+    )
 }
 
 #[test]
@@ -83,10 +89,15 @@ fn every_style_and_scope_resolves_and_gets_its_default_plan_in_kind() {
 fn the_default_plan_is_among_those_that_the_namespace_may_order() {
     let mut offerings = listed(&["large", "medium", "small"]);
     assert!(order(&offerings, &by_name("")).contains(r#"choose from "large", "medium", "small""#));
-    edit_plan(&mut offerings, "large", |plan| plan.metadata.annotations = Some([(keys::DEFAULT_PLAN.into(), "true".into())].into()));
+    edit_plan(&mut offerings, "large", |plan| {
+        plan.metadata.annotations = Some([(keys::DEFAULT_PLAN.into(), "true".into())].into())
+    });
     assert_eq!(order(&offerings, &by_name("")), "east/large");
     edit_plan(&mut offerings, "large", |plan| plan.spec.namespace_selector = only_gold());
-    assert_eq!(order(&offerings, &by_name("large")), r#"this namespace may not order plan "large"; choose from "medium", "small""#);
+    assert_eq!(
+        order(&offerings, &by_name("large")),
+        r#"this namespace may not order plan "large"; choose from "medium", "small""#
+    );
     edit_plan(&mut offerings, "medium", |plan| plan.spec.namespace_selector = only_gold());
     assert_eq!(order(&offerings, &by_name("")), "east/small");
 }
@@ -107,10 +118,17 @@ fn two_brokers_need_a_name_unless_only_one_is_open() {
     let mut offerings = listed(&["small"]);
     list(&mut offerings, None, "west", &["small"]);
     let mut instance = by_name("small");
-    assert_eq!(order(&offerings, &instance), r#"several brokers offer class "db"; set spec.brokerName to one of "east", "west""#);
+    assert_eq!(
+        order(&offerings, &instance),
+        r#"several brokers offer class "db"; set spec.brokerName to one of "east", "west""#
+    );
     instance.spec.broker_name = "west".into();
     assert_eq!(order(&offerings, &instance), "west/small");
-    offerings.insert_broker(Broker::new("east", None, BrokerSpec { namespace_selector: only_gold(), ..Default::default() }));
+    offerings.insert_broker(Broker::new(
+        "east",
+        None,
+        BrokerSpec { namespace_selector: only_gold(), ..Default::default() },
+    ));
     assert_eq!(order(&offerings, &by_name("small")), "west/small");
 }
 
@@ -139,7 +157,8 @@ fn a_ref_outlives_a_rename_and_a_namesake_is_not_the_service_that_was_called() {
     assert!(order(&offerings, &by_name("small")).contains("has no plan"));
 
     let mut called = by_name("tiny");
-    called.status.progress.target = Some(Target { broker_name: "east".into(), service_id: "OLD".into(), ..Default::default() });
+    called.status.progress.target =
+        Some(Target { broker_name: "east".into(), service_id: "OLD".into(), ..Default::default() });
     assert!(offerings.resolve(&called, None).is_err());
 }
 
@@ -148,7 +167,14 @@ fn a_move_needs_an_updatable_origin_and_a_live_destination() {
     let mut offerings = listed(&["fixed", "old", "small"]);
     edit_plan(&mut offerings, "fixed", |plan| plan.spec.plan_updatable = Some(false));
     edit_plan(&mut offerings, "old", |plan| plan.status.removed_from_broker_catalog = true);
-    for (from, to, allowed) in [("SMALL", "fixed", true), ("FIXED", "small", false), ("FIXED", "fixed", true), ("SMALL", "old", false), ("OLD", "old", true), ("OLD", "small", true)] {
+    for (from, to, allowed) in [
+        ("SMALL", "fixed", true),
+        ("FIXED", "small", false),
+        ("FIXED", "fixed", true),
+        ("SMALL", "old", false),
+        ("OLD", "old", true),
+        ("OLD", "small", true),
+    ] {
         let offer = offerings.resolve(&by_name(to), None).unwrap();
         assert_eq!(offerings.check_plan_change(&by_name(to), from, &offer, None).is_ok(), allowed, "{from} to {to}");
     }

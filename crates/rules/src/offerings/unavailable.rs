@@ -55,7 +55,10 @@ impl Unavailable {
     /// Whether a catalog that is still on its way could mend it, as when a broker and an instance are applied together.
     pub fn is_pending(&self) -> bool {
         use Unavailable::*;
-        matches!(self, UnknownClass { .. } | ClassInOtherScope { .. } | ClassAtOtherBrokers { .. } | PlansPending { .. })
+        matches!(
+            self,
+            UnknownClass { .. } | ClassInOtherScope { .. } | ClassAtOtherBrokers { .. } | PlansPending { .. }
+        )
     }
 
     pub fn reason(&self) -> Reason {
@@ -77,7 +80,8 @@ impl Unavailable {
 
     /// The field of `spec` to change, as in `spec.clusterServicePlanExternalName`.
     pub fn field(&self, spec: &InstanceSpec) -> String {
-        let (scope, style) = spec.class_choice().map_or((Scope::Cluster, Style::ExternalName), |class| (class.scope, class.style));
+        let (scope, style) =
+            spec.class_choice().map_or((Scope::Cluster, Style::ExternalName), |class| (class.scope, class.style));
         let field = match (self, self.reason()) {
             (Self::SeveralBrokers { .. } | Self::ClassAtOtherBrokers { .. }, _) => "brokerName",
             (Self::ClassNotAllowed { .. }, _)

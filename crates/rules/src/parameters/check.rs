@@ -75,8 +75,11 @@ impl Parameters {
         }
         for fault in report.faults.iter_mut().filter(|fault| fault.kind == FaultKind::Forbidden) {
             let settable = |root: &Value| fault.place.within(root).is_some();
-            if settable(&before.values) || Purpose::Create.schema(plan).is_some_and(|schema| fault.place.is_named_in(schema)) {
-                fault.message = "can be set only when the instance is created; the plan does not let an update change it".into();
+            if settable(&before.values)
+                || Purpose::Create.schema(plan).is_some_and(|schema| fault.place.is_named_in(schema))
+            {
+                fault.message =
+                    "can be set only when the instance is created; the plan does not let an update change it".into();
             }
         }
         Update { findings: report.into(), send }
@@ -87,8 +90,12 @@ impl Parameters {
             None => Report::default(),
             Some(Ok(schema)) => schema.check(values, &self.unseen, quote),
             Some(Err(why)) => {
-                let message = format!("not checked, since the schema of plan {} {why}", quoted(&plan.spec.external_name));
-                Report { faults: Vec::new(), warnings: vec![Problem::new(FaultKind::Invalid, Place::default(), message)] }
+                let message =
+                    format!("not checked, since the schema of plan {} {why}", quoted(&plan.spec.external_name));
+                Report {
+                    faults: Vec::new(),
+                    warnings: vec![Problem::new(FaultKind::Invalid, Place::default(), message)],
+                }
             }
         }
     }
@@ -142,7 +149,9 @@ impl<'a> Before<'a> {
 /// Puts today's value wherever `redacted` hides one, and notes those places.
 fn unredact(redacted: &mut Value, now: &Value, place: Place, hidden: &mut Vec<Place>) {
     match redacted {
-        Value::Object(object) => object.iter_mut().for_each(|(key, value)| unredact(value, &now[key], place.key(key), hidden)),
+        Value::Object(object) => {
+            object.iter_mut().for_each(|(key, value)| unredact(value, &now[key], place.key(key), hidden))
+        }
         value if value == REDACTED => {
             value.clone_from(now);
             hidden.push(place);

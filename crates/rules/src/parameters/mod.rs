@@ -50,7 +50,11 @@ impl Parameters {
                 own.add(source, &path, value)?;
             }
         }
-        Ok(Self { values: defaults::overlaid(defaults, own.values), redacted: defaults::overlaid(defaults, own.redacted), ..own })
+        Ok(Self {
+            values: defaults::overlaid(defaults, own.values),
+            redacted: defaults::overlaid(defaults, own.redacted),
+            ..own
+        })
     }
 
     /// What is known without reading a source. A check of it finds only the faults that no source can mend.
@@ -85,14 +89,17 @@ impl Parameters {
         };
         // This fails inside an object that is redacted whole, where there is nothing to add.
         place(&mut self.redacted, path, shown);
-        place(&mut self.values, path, value).ok_or_else(|| ParametersError::GivenTwice { key: path.join("."), origin: source.to_string() })
+        place(&mut self.values, path, value)
+            .ok_or_else(|| ParametersError::GivenTwice { key: path.join("."), origin: source.to_string() })
     }
 }
 
 /// Puts `value` at `path`. `None` if something is there already, or in the way.
 pub(crate) fn place(root: &mut JsonObject, path: &[String], value: Value) -> Option<()> {
     let (leaf, parents) = path.split_last()?;
-    let parent = parents.iter().try_fold(root, |object, key| object.entry(key).or_insert(JsonObject::new().into()).as_object_mut())?;
+    let parent = parents
+        .iter()
+        .try_fold(root, |object, key| object.entry(key).or_insert(JsonObject::new().into()).as_object_mut())?;
     (!parent.contains_key(leaf)).then(|| drop(parent.insert(leaf.clone(), value)))
 }
 

@@ -54,7 +54,11 @@ impl<'a> Source<'a> {
         if !self.path.is_empty() {
             let path: Vec<String> = self.path.split('.').map(Into::into).collect();
             let too_deep = path.len() > DEEPEST_NESTING;
-            return if too_deep { Err(ParametersError::TooDeep(self.to_string())) } else { Ok(vec![(path, text.into())]) };
+            return if too_deep {
+                Err(ParametersError::TooDeep(self.to_string()))
+            } else {
+                Ok(vec![(path, text.into())])
+            };
         }
         let not_an_object = |why| Err(ParametersError::NotAnObject { origin: self.to_string(), why });
         match serde_json::from_str(text.trim_start_matches('\u{feff}')) {

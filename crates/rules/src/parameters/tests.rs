@@ -6,9 +6,7 @@ use crate::schema::{Quote, Schemas};
 
 /// Each source is its kind, its path and its content.
 fn merge(defaults: Value, inline: Value, sources: &[(&str, &str, &str)]) -> Result<Parameters, ParametersError> {
-    let entry = |(index, (kind, path, _)): (usize, &(&str, &str, &str))| {
-        json!({ format!("{kind}KeyRef"): {"name": "source", "key": index.to_string()}, "path": path })
-    };
+    let entry = |(index, (kind, path, _)): (usize, &(&str, &str, &str))| json!({ format!("{kind}KeyRef"): {"name": "source", "key": index.to_string()}, "path": path });
     let from: Vec<ParametersFrom> = serde_json::from_value(sources.iter().enumerate().map(entry).collect()).unwrap();
     let read = |source: Source| Some(sources[source.key.parse::<usize>().unwrap()].2);
     Parameters::merge(&into_object(defaults), inline.as_object(), &from, read)
@@ -19,10 +17,15 @@ fn sources_join_the_inline_parameters_over_the_defaults() {
     let merged = merge(
         json!({"size": 1, "db": {"port": 5432, "user": "nobody"}, "admin": {"role": "owner"}, "zones": [1, 2]}),
         json!({"db": {"host": "h"}, "zones": [3]}),
-        &[("secret", "db.user", "app\"user\n"), ("secret", "", "\u{feff}{\"admin\": {\"pin\": 90210}}\r\n"), ("configMap", "", r#"{"size": 2}"#)],
+        &[
+            ("secret", "db.user", "app\"user\n"),
+            ("secret", "", "\u{feff}{\"admin\": {\"pin\": 90210}}\r\n"),
+            ("configMap", "", r#"{"size": 2}"#),
+        ],
     )
     .unwrap();
-    let whole = |user, admin| json!({"size": 2, "db": {"port": 5432, "user": user, "host": "h"}, "admin": admin, "zones": [3]});
+    let whole =
+        |user, admin| json!({"size": 2, "db": {"port": 5432, "user": user, "host": "h"}, "admin": admin, "zones": [3]});
     assert_eq!(json!(merged.values), whole("app\"user\n", json!({"role": "owner", "pin": 90210})));
     assert_eq!(json!(merged.redacted), whole(REDACTED, json!(REDACTED)));
     assert_eq!(merged.secrets, [json!({"pin": 90210}), json!("app\"user\n")]);
@@ -35,7 +38,11 @@ fn a_bad_source_is_named_and_not_quoted() {
         ("", r#"{"a": "hunter2"}"#, r#"parameter "a" from key "0" of Secret "source" is already given"#),
         ("a.b", "hunter2", r#"parameter "a.b" from key "0" of Secret "source" is already given"#),
         ("a.b.c", "hunter2", "is already given"),
-        ("", "password: hunter2", "is not JSON (expected value at line 1 column 1); to use it as one plain value, set path"),
+        (
+            "",
+            "password: hunter2",
+            "is not JSON (expected value at line 1 column 1); to use it as one plain value, set path",
+        ),
         ("", r#""hunter2""#, "holds another kind of value"),
         ("", &deep, "nested more than 64 levels"),
     ] {
@@ -57,7 +64,11 @@ fn a_default_that_a_source_may_override_is_not_held_against_anyone() {
 
 /// What is sent, or the fields that are refused.
 fn update(schema: Value, before: &Parameters, now: &Parameters) -> Value {
-    let plan = Plan::new("p", None, PlanSpec { instance_update_parameter_schema: Some(into_object(schema)), ..Default::default() });
+    let plan = Plan::new(
+        "p",
+        None,
+        PlanSpec { instance_update_parameter_schema: Some(into_object(schema)), ..Default::default() },
+    );
     let previous = Properties {
         parameters: Some(before.redacted.clone()),
         parameter_checksum: before.checksum().unwrap_or_default(),
@@ -65,7 +76,9 @@ fn update(schema: Value, before: &Parameters, now: &Parameters) -> Value {
     };
     match now.check_update(&Schemas::default(), &plan, &previous, Quote::Nothing) {
         Update { findings, send } if findings.faults.is_empty() => send.into(),
-        Update { findings, .. } => findings.faults.iter().map(|fault| fault.field.replace("spec.parameters.", "")).collect(),
+        Update { findings, .. } => {
+            findings.faults.iter().map(|fault| fault.field.replace("spec.parameters.", "")).collect()
+        }
     }
 }
 
@@ -87,7 +100,11 @@ fn an_update_answers_only_for_what_it_changes() {
         (&closed, changed("region", json!("us")), json!(["region"])),
         (&closed, changed("net", json!({"cidr": "10/8", "mtu": 9000})), json!({"size": 1, "net": {"mtu": 9000}})),
         (&closed, changed("net", json!({"cidr": "11/8"})), json!(["net.cidr"])),
-        (&json!({"properties": {"size": {"minimum": 5}, "net": {"type": "null"}}}), changed("region", json!("us")), json!({"region": "us"})),
+        (
+            &json!({"properties": {"size": {"minimum": 5}, "net": {"type": "null"}}}),
+            changed("region", json!("us")),
+            json!({"region": "us"}),
+        ),
         (&json!({"not": {"required": ["region"]}}), changed("size", json!(2)), json!({"size": 2})),
         (&json!({"required": ["why"]}), changed("size", json!(2)), json!(["why"])),
         (&json!({"required": ["why"]}), before.clone(), json!(before.values)),

@@ -57,7 +57,9 @@ impl Certainty<'_> {
             Kind::Required { property } => !self.unseen.may_add(&place, property.as_str().unwrap_or_default()),
             Kind::PropertyNames { error } => !is_undecided(error),
             // More keys cannot mend these.
-            Kind::AdditionalProperties { .. } | Kind::MaxProperties { .. } | Kind::Type { .. } | Kind::FalseSchema => true,
+            Kind::AdditionalProperties { .. } | Kind::MaxProperties { .. } | Kind::Type { .. } | Kind::FalseSchema => {
+                true
+            }
             Kind::Not { .. }
             | Kind::OneOfMultipleValid { .. }
             | Kind::Contains

@@ -66,7 +66,14 @@ impl DryRun {
         Some(())
     }
 
-    fn keyword(&mut self, keyword: &str, argument: &Value, resolver: &Resolver, value: &Value, depth: usize) -> Option<()> {
+    fn keyword(
+        &mut self,
+        keyword: &str,
+        argument: &Value,
+        resolver: &Resolver,
+        value: &Value,
+        depth: usize,
+    ) -> Option<()> {
         let mut enter = |schema: &Value, value: &Value| self.enter(schema, resolver, value, depth);
         match (keyword, argument, value) {
             ("not" | "if" | "then" | "else", _, _) => enter(argument, value),
@@ -88,7 +95,9 @@ impl DryRun {
             ("additionalProperties" | "unevaluatedProperties", _, Value::Object(object)) => {
                 object.values().try_for_each(|value| enter(argument, value))
             }
-            ("propertyNames", _, Value::Object(object)) => object.keys().try_for_each(|_| enter(argument, &Value::Null)),
+            ("propertyNames", _, Value::Object(object)) => {
+                object.keys().try_for_each(|_| enter(argument, &Value::Null))
+            }
             ("items" | "prefixItems", Value::Array(schemas), Value::Array(items)) => {
                 schemas.iter().zip(items).try_for_each(|(schema, item)| enter(schema, item))
             }

@@ -140,7 +140,10 @@ impl Explainer<'_> {
             }
             (Kind::Enum { .. } | Kind::Constant { .. }, _) => one_of(&options(error).unwrap_or_default()),
             (Kind::Type { kind }, _) => {
-                format!("must be {}", types(kind).iter().map(|name| with_article(name)).collect::<Vec<_>>().join(" or "))
+                format!(
+                    "must be {}",
+                    types(kind).iter().map(|name| with_article(name)).collect::<Vec<_>>().join(" or ")
+                )
             }
             (Kind::Custom { message, .. }, _) => message.clone(),
             (Kind::Not { schema }, _) => match schema["required"].as_array() {
@@ -179,7 +182,8 @@ impl Explainer<'_> {
         if !self.may_quote(place, value) {
             return String::new();
         }
-        let spelling = || did_you_mean(value.as_str().and_then(|text| nearest(text, choices.iter().filter_map(Value::as_str))));
+        let spelling =
+            || did_you_mean(value.as_str().and_then(|text| nearest(text, choices.iter().filter_map(Value::as_str))));
         let hint = quoting_hint(value, |other| choices.contains(other)).map_or_else(spelling, str::to_owned);
         format!(", not {}{hint}", literal(value))
     }

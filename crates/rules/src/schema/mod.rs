@@ -124,7 +124,9 @@ impl From<ValidationError<'_>> for BrokenSchema {
     fn from(error: ValidationError<'_>) -> Self {
         let cause = printable(&error.to_string(), 160);
         BrokenSchema(match (error.kind(), error.instance_path().as_str()) {
-            (ValidationErrorKind::Referencing(_), _) => format!("has a $ref that does not lead to a part of it: {cause}"),
+            (ValidationErrorKind::Referencing(_), _) => {
+                format!("has a $ref that does not lead to a part of it: {cause}")
+            }
             (_, "") => format!("is not valid JSON Schema: {cause}"),
             (_, pointer) => format!("is not valid JSON Schema at {}: {cause}", printable(pointer, 120)),
         })

@@ -28,20 +28,48 @@ fn each_keyword_says_what_is_allowed() {
         (json!({"type": "string"}), json!(14), "x: must be a string, not 14 (put it in quotes)"),
         (json!({"type": "string"}), json!(["a"]), "x: must be a string, not an array"),
         (json!({"enum": ["6.0"]}), json!(6), r#"x: must be "6.0", not 6 (put it in quotes)"#),
-        (json!({"enum": ["eu-1", "us-1"]}), json!("eu1"), r#"x: must be one of "eu-1", "us-1", not "eu1" (did you mean "eu-1"?)"#),
-        (json!({"oneOf": [{"enum": ["DEV"]}, {"enum": ["PROD"]}]}), json!("dev"), r#"x: must be one of "DEV", "PROD", not "dev" (did you mean "DEV"?)"#),
+        (
+            json!({"enum": ["eu-1", "us-1"]}),
+            json!("eu1"),
+            r#"x: must be one of "eu-1", "us-1", not "eu1" (did you mean "eu-1"?)"#,
+        ),
+        (
+            json!({"oneOf": [{"enum": ["DEV"]}, {"enum": ["PROD"]}]}),
+            json!("dev"),
+            r#"x: must be one of "DEV", "PROD", not "dev" (did you mean "DEV"?)"#,
+        ),
         (json!({"minimum": 0, "maximum": 23}), json!(24), "x: must be from 0 to 23, not 24"),
         (json!({"minimum": 0, "exclusiveMinimum": true}), json!(0), "x: must be greater than 0, not 0"),
-        (json!({"pattern": "^(?!admin)[a-z]+$"}), json!("admin"), r#"x: must match the pattern ^(?!admin)[a-z]+$, not "admin""#),
+        (
+            json!({"pattern": "^(?!admin)[a-z]+$"}),
+            json!("admin"),
+            r#"x: must match the pattern ^(?!admin)[a-z]+$, not "admin""#,
+        ),
         (json!({"items": {"minLength": 1}}), json!(["a", ""]), r#"x[1]: must have at least 1 character, not """#),
         (json!({"additionalProperties": {"type": "null"}}), json!({"a.b/c": 1}), "x[a.b/c]: must be null, not 1"),
         (json!({"additionalProperties": {"type": "null"}}), json!({"0": 1}), "x.0: must be null, not 1"),
-        (closed, json!({"huor": 1}), r#"x.huor: is not a known parameter (did you mean "hour"?); allowed: "hour", "keep""#),
-        (json!({"additionalProperties": false}), json!({"a": 1}), "x.a: is not a known parameter; none is allowed here"),
+        (
+            closed,
+            json!({"huor": 1}),
+            r#"x.huor: is not a known parameter (did you mean "hour"?); allowed: "hour", "keep""#,
+        ),
+        (
+            json!({"additionalProperties": false}),
+            json!({"a": 1}),
+            "x.a: is not a known parameter; none is allowed here",
+        ),
         (json!({"required": ["a"], "properties": {"a": {"enum": [1, 2]}}}), json!({}), "x.a: is required: one of 1, 2"),
         (forms, json!({"kind": "disk", "gb": true}), "x.gb: must be an integer, not true"),
-        (json!({"anyOf": [{"required": ["a"]}, {"required": ["b"]}]}), json!({}), "x: fits none of the allowed forms: (1) a is required; or (2) b is required"),
-        (json!({"properties": {"password": {"minLength": 9}}}), json!({"password": "hunter2"}), "x.password: must have at least 9 characters"),
+        (
+            json!({"anyOf": [{"required": ["a"]}, {"required": ["b"]}]}),
+            json!({}),
+            "x: fits none of the allowed forms: (1) a is required; or (2) b is required",
+        ),
+        (
+            json!({"properties": {"password": {"minLength": 9}}}),
+            json!({"password": "hunter2"}),
+            "x.password: must have at least 9 characters",
+        ),
     ] {
         let findings = check(&json!({"properties": {"x": schema}}), &json!({ "x": value }));
         assert_eq!(findings.refusal(), Some(format!("spec.parameters.{expected}")));
@@ -107,12 +135,14 @@ fn formats_and_near_misses_only_warn() {
 
 #[test]
 fn quoting_nothing_repeats_no_value() {
-    let rules = [json!({"enum": ["s3cret-a"]}), json!({"type": "integer"}), json!({"pattern": "^x"}), json!({"maxLength": 1})];
+    let rules =
+        [json!({"enum": ["s3cret-a"]}), json!({"type": "integer"}), json!({"pattern": "^x"}), json!({"maxLength": 1})];
     let mut schemas = rules.to_vec();
     schemas.extend([json!({"anyOf": rules}), json!({"not": {}}), json!({"oneOf": [{}, {}]})]);
     for schema in schemas {
         let schema = json!({"properties": {"x": schema}});
-        let refusal = check_as(&schema, &json!({"x": "s3cret-b"}), &Unseen::default(), Quote::Nothing).refusal().unwrap();
+        let refusal =
+            check_as(&schema, &json!({"x": "s3cret-b"}), &Unseen::default(), Quote::Nothing).refusal().unwrap();
         assert!(!refusal.contains("s3cret-b") && !refusal.contains("did you mean"), "{refusal}");
     }
 }
@@ -144,7 +174,8 @@ fn an_undecided_match_hides_no_other_fault() {
 fn references_that_loop_chain_or_multiply_end() {
     let chain = |length: usize, link: fn(Value) -> Value| {
         let links = (0..length).map(|n| (n.to_string(), link(json!({"$ref": format!("#/definitions/{}", n + 1)}))));
-        let definitions: serde_json::Map<_, _> = links.chain([(length.to_string(), json!({"required": ["a"]}))]).collect();
+        let definitions: serde_json::Map<_, _> =
+            links.chain([(length.to_string(), json!({"required": ["a"]}))]).collect();
         json!({"definitions": definitions, "$ref": "#/definitions/0"})
     };
     for schema in [
@@ -156,14 +187,19 @@ fn references_that_loop_chain_or_multiply_end() {
         let findings = check(&schema, &json!({}));
         assert!(findings.faults.is_empty() && findings.warnings[0].contains("the broker decides"), "{findings:?}");
     }
-    for schema in [chain(190, |next| next), chain(95, |next| json!({"anyOf": [next]})), chain(8, |next| json!({"anyOf": [next, next]}))] {
+    for schema in [
+        chain(190, |next| next),
+        chain(95, |next| json!({"anyOf": [next]})),
+        chain(8, |next| json!({"anyOf": [next, next]})),
+    ] {
         assert_eq!(check(&schema, &json!({})).faults.len(), 1);
     }
 }
 
 #[test]
 fn a_recursive_schema_is_followed_as_deep_as_parameters_go() {
-    let schema = json!({"id": "https://example.com/tree", "properties": {"next": {"$ref": "#"}, "n": {"type": "integer"}}});
+    let schema =
+        json!({"id": "https://example.com/tree", "properties": {"next": {"$ref": "#"}, "n": {"type": "integer"}}});
     let tree = (0..63).fold(json!({"n": "x"}), |inner, _| json!({ "next": inner }));
     assert_eq!(fields(&check(&schema, &tree)), [format!("spec.parameters{}.n", ".next".repeat(63))]);
 }
@@ -179,7 +215,8 @@ fn a_part_is_refused_only_for_what_no_source_can_mend() {
         "if": {"not": {"required": ["tier"]}}, "then": {"properties": {"db": {"required": ["port"]}}},
     });
     let part = json!({"size": 10, "db": {}, "extra": 1});
-    let faults = |unseen| fields(&check_as(&schema, &part, &unseen, Quote::Values)).join(" ").replace("spec.parameters.", "");
+    let faults =
+        |unseen| fields(&check_as(&schema, &part, &unseen, Quote::Values)).join(" ").replace("spec.parameters.", "");
     assert_eq!(faults(Unseen { any_top_level_key: true, places: vec![] }), "db.host db.user extra size");
     let places = vec![Place::of_keys(["db", "user"])];
     assert_eq!(faults(Unseen { any_top_level_key: false, places }), "db.host extra size tier");

@@ -1,0 +1,217 @@
+//! ServiceBinding.
+
+use std::time::Duration;
+
+use catalog_api::{Binding, BindingSpec, ConditionType, Instance, JsonObject, LabelSelector, Origin, Scope};
+
+use super::identity::{self, HasId};
+use super::{Admit, Context, Verdict, enrol, fields, keep};
+use crate::parameters::{Parameters, Purpose, SourceKind};
+use crate::schema::Quote;
+use crate::wording::quoted;
+use crate::{Findings, access, credentials};
+
+/// All that the rules need to know of a binding's instance. It is small, since the webhook keeps one for each.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InstanceSummary {
+    deleting: bool,
+    plan: Option<(Scope, Box<str>)>,
+    shared_with: Option<Box<LabelSelector>>,
+}
+
+impl InstanceSummary {
+    pub fn of(instance: &Instance) -> Self {
+        Self {
+            deleting: instance.is_deleting(),
+            plan: Scope::BOTH.into_iter().find_map(|scope| Some((scope, instance.spec.plan_ref(scope)?.into()))),
+            shared_with: instance.spec.shared_with.clone().map(Box::new),
+        }
+    }
+}
+
+impl HasId for BindingSpec {
+    fn id(&self) -> &str {
+        &self.external_id
+    }
+
+    fn set_id(&mut self, id: &str) {
+        self.external_id = id.into();
+    }
+}
+
+impl Admit for Binding {
+    fn admit(&mut self, old: Option<&Self>, context: &Context) -> Verdict {
+        let mut verdict = Verdict::default();
+        match old {
+            None => {
+                enrol(self, context, &mut verdict);
+                identity::on_create(self, context, &mut verdict);
+                self.spec.secret_name = self.secret_name().into();
+                self.spec.user_info = Some(context.user.clone());
+                check_new(self, context, &mut verdict);
+            }
+            Some(old) => {
+                identity::on_update(self, old, context, &mut verdict);
+                keep(&mut self.spec.secret_name, &old.spec.secret_name);
+                keep(&mut self.spec.rotate_requests, &old.spec.rotate_requests);
+                self.spec.user_info.clone_from(&old.spec.user_info);
+                if context.is_controller() || self.spec == old.spec {
+                    return verdict;
+                }
+                check_edit(self, old, context, &mut verdict);
+            }
+        }
+        verdict.check_changes(&self.spec, old.map(|old| &old.spec), check_fields);
+        let requests = old.map(|old| old.spec.rotate_requests);
+        fields::counter(&mut verdict.findings, "spec.rotateRequests", self.spec.rotate_requests, requests);
+        need_secrets(self, old, &mut verdict);
+        verdict.need_sole(self, old);
+        verdict
+    }
+}
+
+fn check_fields(spec: &BindingSpec) -> Findings {
+    let mut found = credentials::check(spec);
+    fields::name(&mut found, "spec.instanceRef.name", &spec.instance_ref.name);
+    if !spec.instance_ref.namespace.is_empty() {
+        fields::name(&mut found, "spec.instanceRef.namespace", &spec.instance_ref.namespace);
+    }
+    fields::name(&mut found, "spec.secretName", &spec.secret_name);
+    fields::parameters(&mut found, spec.parameters.as_ref(), &spec.parameters_from);
+    if spec.secret_transforms.iter().filter(|transform| transform.add_keys_from.is_some()).count()
+        > fields::MOST_SOURCES
+    {
+        found.invalid("spec.secretTransforms", format!("must have at most {} addKeysFrom", fields::MOST_SOURCES));
+    }
+    if let Some(rotation) = &spec.rotation {
+        fields::duration(&mut found, "spec.rotation.every", rotation.every.as_ref(), Duration::from_secs(1));
+        fields::duration(&mut found, "spec.rotation.keepOld", rotation.keep_old.as_ref(), Duration::from_secs(1));
+    }
+    found
+}
+
+fn check_new(binding: &Binding, context: &Context, verdict: &mut Verdict) {
+    let name = quoted(&binding.spec.instance_ref.name);
+    let restored = binding.origin() == Some(Origin::Restored);
+    match usable_instance(binding, context) {
+        Some(instance) if instance.deleting => {
+            verdict
+                .findings
+                .forbidden("spec.instanceRef", format!("instance {name} is being deleted, and takes no new bindings"));
+        }
+        Some(instance) if restored => verdict.tolerate(check_against_plan(binding, instance, context)),
+        Some(instance) => verdict.findings.extend(check_against_plan(binding, instance, context)),
+        // A restore may bring the binding first. The controller asks for consent again.
+        None if is_shared(binding) && restored => verdict.findings.warn("spec.instanceRef", not_shared(binding)),
+        None if is_shared(binding) => verdict.findings.forbidden("spec.instanceRef", not_shared(binding)),
+        None if binding.spec.instance_ref.name.is_empty() => {}
+        None => verdict
+            .findings
+            .warn("spec.instanceRef.name", format!("there is no instance {name} yet; the binding waits for it")),
+    }
+}
+
+fn is_shared(binding: &Binding) -> bool {
+    binding.instance_namespace() != binding.namespace().unwrap_or_default()
+}
+
+/// An instance that is not shared with the binding's namespace must look like one that does not exist.
+fn usable_instance<'a>(binding: &Binding, context: &Context<'a>) -> Option<&'a InstanceSummary> {
+    let consents = |instance: &InstanceSummary| match context.namespace_labels {
+        Some(labels) => access::shares(instance.shared_with.as_deref(), labels),
+        None => instance.shared_with.is_some(),
+    };
+    context.instance.filter(|instance| !is_shared(binding) || consents(instance))
+}
+
+fn not_shared(binding: &Binding) -> String {
+    format!(
+        "namespace {} shares no instance {} with this namespace; its owner can do so with spec.sharedWith",
+        quoted(binding.instance_namespace()),
+        quoted(&binding.spec.instance_ref.name)
+    )
+}
+
+fn check_against_plan(binding: &Binding, instance: &InstanceSummary, context: &Context) -> Findings {
+    let plan = instance
+        .plan
+        .as_ref()
+        .and_then(|(scope, name)| context.offerings.plan(scope.pick(None, Some(binding.instance_namespace())), name));
+    let Some(offer) = plan.and_then(|plan| context.offerings.offer_of(plan)) else { return Findings::default() };
+    if !offer.is_bindable() {
+        let mut found = Findings::default();
+        let (plan, class) = (quoted(&offer.plan.spec.external_name), quoted(&offer.class.spec.external_name));
+        found.forbidden(
+            "spec.instanceRef",
+            format!("plan {plan} of class {class} is not bindable: its broker hands out no credentials"),
+        );
+        return found;
+    }
+    let parameters = Parameters::without_sources(
+        &JsonObject::new(),
+        binding.spec.parameters.as_ref(),
+        &binding.spec.parameters_from,
+    );
+    parameters.check(context.schemas, &offer.plan, Purpose::Bind, Quote::Values)
+}
+
+fn check_edit(binding: &Binding, old: &Binding, context: &Context, verdict: &mut Verdict) {
+    let (spec, was, found) = (&binding.spec, &old.spec, &mut verdict.findings);
+    if (binding.instance_namespace(), &spec.instance_ref.name) != (old.instance_namespace(), &was.instance_ref.name) {
+        let message = format!("cannot change from instance {}; make a new binding", quoted(&was.instance_ref.name));
+        return found.forbidden("spec.instanceRef", message);
+    }
+
+    // A binding that is stuck before its first Secret can be corrected in place.
+    let progress = &old.status.progress;
+    let stuck =
+        [ConditionType::Stalled, ConditionType::Failed].into_iter().any(|state| progress.conditions.holds(state));
+    let may_reshape = stuck && old.status.binding.is_none();
+    let may_resend = may_reshape && progress.external_properties.is_none();
+    let other_parameters = [
+        ("parameters", spec.parameters != was.parameters),
+        ("parametersFrom", spec.parameters_from != was.parameters_from),
+    ];
+    let other_shape = [
+        ("secretName", spec.secret_name != was.secret_name),
+        ("secretTransforms", spec.secret_transforms != was.secret_transforms),
+        ("secretTemplate", spec.secret_template != was.secret_template),
+        ("type", spec.type_ != was.type_),
+        ("provider", spec.provider != was.provider),
+    ];
+    let fixed = other_parameters.iter().filter(|_| !may_resend).chain(other_shape.iter().filter(|_| !may_reshape));
+    for (field, _) in fixed.filter(|(_, changed)| *changed) {
+        let message = "cannot change on this binding, where only rotation and rotateRequests can; make a new binding, then delete this one";
+        found.forbidden(format!("spec.{field}"), message);
+    }
+
+    match usable_instance(binding, context) {
+        Some(instance) if may_resend && other_parameters.iter().any(|(_, changed)| *changed) => {
+            found.extend(check_against_plan(binding, instance, context));
+        }
+        None if is_shared(binding) && spec.rotate_requests > was.rotate_requests => {
+            found.forbidden("spec.rotateRequests", not_shared(binding));
+        }
+        _ => {}
+    }
+}
+
+fn need_secrets(binding: &Binding, old: Option<&Binding>, verdict: &mut Verdict) {
+    let (spec, namespace) = (&binding.spec, binding.namespace().unwrap_or_default());
+    let reviewed = old.map_or(&[][..], |old| &old.spec.parameters_from);
+    fields::need_sources(verdict, namespace, &spec.parameters_from, reviewed);
+
+    // Copied keys can be moved to wherever the editor may read them.
+    let shape =
+        |spec: &BindingSpec| (spec.secret_name.clone(), spec.secret_transforms.clone(), spec.secret_template.clone());
+    if old.is_some_and(|old| shape(&old.spec) == shape(spec)) {
+        return;
+    }
+    let transforms = spec.secret_transforms.iter().enumerate();
+    let copied = transforms
+        .filter_map(|(index, transform)| Some((index, transform.add_keys_from.as_ref()?.secret_ref.as_ref()?)));
+    for (index, secret) in copied.take(fields::MOST_SOURCES) {
+        let field = format!("spec.secretTransforms[{index}].addKeysFrom.secretRef");
+        verdict.need_to_read(SourceKind::Secret, secret.namespace_or(namespace), &secret.name, field);
+    }
+}

@@ -1,0 +1,156 @@
+//! Checks of fields that several kinds have.
+
+use std::time::Duration;
+
+use catalog_api::{GoDuration, JsonObject, LabelSelector, ParametersFrom};
+use serde_json::Value;
+
+use super::Verdict;
+use crate::Findings;
+use crate::parameters::{DEEPEST_NESTING, LARGEST_INLINE, Source, SourceKind, nesting, place};
+use crate::syntax::{
+    DATA_KEY, LABEL_VALUE, QUALIFIED_NAME, is_data_key, is_dns_subdomain, is_label_value, is_qualified_name,
+};
+use crate::wording::quoted;
+
+/// Each source may cost an access review.
+pub(super) const MOST_SOURCES: usize = 64;
+/// A hundred years. Anything longer could overflow a time that it is added to.
+const LONGEST_DURATION: Duration = Duration::from_secs(876_000 * 3600);
+
+pub(super) fn name(found: &mut Findings, field: &str, name: &str) {
+    if name.is_empty() {
+        found.required(field, "is required");
+    } else if !is_dns_subdomain(name) {
+        let rule = "lower-case letters, digits, '-' and '.', with a letter or digit at each end, at most 253 in all";
+        found.invalid(field, format!("{} is not an object name: {rule}", quoted(name)));
+    }
+}
+
+/// `relistRequests`, `updateRequests` and `rotateRequests`.
+pub(super) fn counter(found: &mut Findings, field: &str, new: i64, old: Option<i64>) {
+    match old {
+        Some(old) if new == old => {}
+        _ if new < 0 => found.invalid(field, "must not be negative"),
+        Some(old) if new < old => found.invalid(field, format!("must not fall below {old}; leave it out to keep that")),
+        _ => {}
+    }
+}
+
+pub(super) fn duration(found: &mut Findings, field: &str, duration: Option<&GoDuration>, shortest: Duration) {
+    let Some(duration) = duration else { return };
+    let shown = quoted(&duration.0);
+    match duration.get() {
+        None => found.invalid(
+            field,
+            format!("{shown} is not a positive duration such as 90s, 15m or 720h (there is no unit for days)"),
+        ),
+        Some(length) if length < shortest => {
+            found.invalid(field, format!("must be at least {shortest:?}, not {shown}"))
+        }
+        Some(length) if length > LONGEST_DURATION => {
+            found.invalid(field, format!("must be at most 876000h, not {shown}"))
+        }
+        Some(_) => {}
+    }
+}
+
+pub(super) fn selector(found: &mut Findings, field: &str, selector: Option<&LabelSelector>) {
+    let Some(selector) = selector else { return };
+    let label = |found: &mut Findings, field: &str, key: &str, values: &[String]| {
+        if !is_qualified_name(key) {
+            found.invalid(field, format!("the key {} must be {QUALIFIED_NAME}", quoted(key)));
+        } else if let Some(value) = values.iter().find(|value| !is_label_value(value)) {
+            found.invalid(field, format!("the value {} must be {LABEL_VALUE}", quoted(value)));
+        }
+    };
+    for (key, value) in selector.match_labels.iter().flatten() {
+        label(found, &format!("{field}.matchLabels"), key, std::slice::from_ref(value));
+    }
+    for (index, expression) in selector.match_expressions.iter().flatten().enumerate() {
+        let field = format!("{field}.matchExpressions[{index}]");
+        let values = expression.values.as_deref().unwrap_or_default();
+        label(found, &field, &expression.key, values);
+        match (expression.operator.as_str(), values.is_empty()) {
+            ("In" | "NotIn", false) | ("Exists" | "DoesNotExist", true) => {}
+            ("In" | "NotIn", true) => found.required(format!("{field}.values"), "In and NotIn need at least one value"),
+            ("Exists" | "DoesNotExist", false) => {
+                found.forbidden(format!("{field}.values"), "Exists and DoesNotExist take no values")
+            }
+            (other, _) => {
+                let message = format!("must be In, NotIn, Exists or DoesNotExist, not {}", quoted(other));
+                found.invalid(format!("{field}.operator"), message);
+            }
+        }
+    }
+}
+
+pub(super) fn free_form(found: &mut Findings, field: &str, object: Option<&JsonObject>) {
+    let Some(object) = object else { return };
+    if object.values().any(|value| nesting(value) >= DEEPEST_NESTING) {
+        found.invalid(field, format!("must not be nested more than {DEEPEST_NESTING} levels deep"));
+    } else if serde_json::to_vec(object).is_ok_and(|text| text.len() > LARGEST_INLINE) {
+        found.invalid(
+            field,
+            format!(
+                "must be at most {} KiB; put large values in a Secret, and name it in parametersFrom",
+                LARGEST_INLINE >> 10
+            ),
+        );
+    }
+}
+
+pub(super) fn parameters(found: &mut Findings, inline: Option<&JsonObject>, from: &[ParametersFrom]) {
+    free_form(found, "spec.parameters", inline);
+    if from.len() > MOST_SOURCES {
+        return found.invalid("spec.parametersFrom", format!("must have at most {MOST_SOURCES} entries"));
+    }
+    let mut taken = inline.filter(|_| !from.is_empty()).cloned().unwrap_or_default();
+    for (index, entry) in from.iter().enumerate() {
+        let field = format!("spec.parametersFrom[{index}]");
+        let both = entry.secret_key_ref.is_some() && entry.config_map_key_ref.is_some();
+        let Some(source) = Source::of(entry).filter(|_| !both) else {
+            found.required(field, "set exactly one of secretKeyRef and configMapKeyRef");
+            continue;
+        };
+        let reference = reference_field(index, source.kind);
+        name(found, &format!("{reference}.name"), source.name);
+        if !is_data_key(source.key) {
+            found.invalid(format!("{reference}.key"), format!("the key {} must be {DATA_KEY}", quoted(source.key)));
+        }
+        let path: Vec<String> = source.path.split('.').take(DEEPEST_NESTING + 1).map(Into::into).collect();
+        if source.path.is_empty() {
+            if from[..index].contains(entry) {
+                found.duplicate(field, "is listed twice; a parameter may be given only once");
+            }
+        } else if path.len() > DEEPEST_NESTING || path.iter().any(String::is_empty) {
+            let message =
+                format!("must be up to {DEEPEST_NESTING} keys with a dot between them, as in source.password");
+            found.invalid(format!("{field}.path"), message);
+        } else if place(&mut taken, &path, Value::Null).is_none() {
+            let message = format!("{} is already given inline or by another source; give it once", quoted(source.path));
+            found.duplicate(format!("{field}.path"), message);
+        }
+    }
+}
+
+/// The user must be able to read each source that is not among those `reviewed` before.
+pub(super) fn need_sources(
+    verdict: &mut Verdict,
+    namespace: &str,
+    from: &[ParametersFrom],
+    reviewed: &[ParametersFrom],
+) {
+    for (index, entry) in from.iter().enumerate().take(MOST_SOURCES).filter(|(_, entry)| !reviewed.contains(entry)) {
+        if let Some(source) = Source::of(entry) {
+            verdict.need_to_read(source.kind, namespace, source.name, reference_field(index, source.kind));
+        }
+    }
+}
+
+fn reference_field(index: usize, kind: SourceKind) -> String {
+    match kind {
+        SourceKind::Secret => format!("spec.parametersFrom[{index}].secretKeyRef"),
+        SourceKind::ConfigMap => format!("spec.parametersFrom[{index}].configMapKeyRef"),
+    }
+}

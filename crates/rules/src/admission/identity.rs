@@ -1,0 +1,123 @@
+//! The `externalID` of an instance or binding, and the mark that says where it came from.
+
+use catalog_api::{GROUP, Kind, Object, Origin, Scope, keys};
+
+use super::{Access, Context, Verdict, add_finalizer, is_from_manifest};
+use crate::wording::quoted;
+
+const LONGEST_ID: usize = 255;
+const FIELD: &str = "spec.externalID";
+
+/// The spec of an instance or binding.
+pub(super) trait HasId {
+    fn id(&self) -> &str;
+    fn set_id(&mut self, id: &str);
+}
+
+pub(super) fn on_create<Spec: HasId, Status>(
+    object: &mut Object<Spec, Status>,
+    context: &Context,
+    verdict: &mut Verdict,
+) where
+    Object<Spec, Status>: Kind,
+{
+    name_now(object, context);
+    let origin = match (object.spec.id(), object.origin()) {
+        ("", _) => Origin::Generated,
+        (_, None) => Origin::Supplied,
+        (_, Some(_)) => Origin::Restored,
+    };
+    set_annotation(object, keys::ORIGIN, Some(origin.as_str()));
+    if origin != Origin::Restored {
+        set_annotation(object, keys::CREDENTIAL_IDS, None);
+    }
+    match origin {
+        Origin::Generated if object.is_annotated(keys::ADOPT) => {
+            verdict.findings.required(FIELD, "adopting needs the id that the service has at the broker");
+        }
+        Origin::Restored => {
+            let why = format!("the annotation {} makes this a restore of an existing service", keys::ORIGIN);
+            need_adopt(object, &why, "for a new service, remove it and externalID", verdict);
+        }
+        Origin::Supplied if object.is_annotated(keys::ADOPT) => need_adopt_for_annotation(object, verdict),
+        Origin::Supplied if context.policy.require_adopt_for_supplied_ids => {
+            need_adopt(
+                object,
+                "an id of your own may name an existing service",
+                "leave it out to get a new one",
+                verdict,
+            );
+        }
+        Origin::Generated | Origin::Supplied => {}
+    }
+    if origin == Origin::Generated {
+        object.spec.set_id(context.fresh_id);
+    }
+    let id = object.spec.id();
+    if let Err(unusable) = catalog_osb::check_id(id) {
+        verdict.findings.invalid(FIELD, unusable.to_string());
+    } else if id.len() > LONGEST_ID || id.contains(char::is_control) {
+        verdict.findings.invalid(FIELD, format!("must be at most {LONGEST_ID} bytes, with no control character"));
+    }
+}
+
+pub(super) fn on_update<Spec: HasId, Status>(
+    object: &mut Object<Spec, Status>,
+    old: &Object<Spec, Status>,
+    context: &Context,
+    verdict: &mut Verdict,
+) where
+    Object<Spec, Status>: Kind,
+{
+    if old.has_finalizer() && (is_from_manifest(object) || object.spec.id().is_empty() && !old.spec.id().is_empty()) {
+        add_finalizer(object);
+    }
+    set_annotation(object, keys::ORIGIN, old.annotation(keys::ORIGIN));
+    if context.is_controller() {
+        return;
+    }
+    set_annotation(object, keys::CREDENTIAL_IDS, old.annotation(keys::CREDENTIAL_IDS));
+    if object.spec.id().is_empty() {
+        object.spec.set_id(old.spec.id());
+    } else if object.spec.id() != old.spec.id() {
+        let message =
+            format!("cannot change from {}, the id at the broker; leave it out to keep it", quoted(old.spec.id()));
+        verdict.findings.forbidden(FIELD, message);
+    }
+    if object.is_annotated(keys::ADOPT) && !old.is_annotated(keys::ADOPT) {
+        need_adopt_for_annotation(object, verdict);
+    }
+}
+
+/// The API server would generate the name only after this hook, which needs it for `secretName` and for claims.
+fn name_now<Spec, Status>(object: &mut Object<Spec, Status>, context: &Context) {
+    if let Some(prefix) = object.metadata.generate_name.as_ref().filter(|_| object.name().is_empty()) {
+        let suffix = context.fresh_id.chars().filter(char::is_ascii_alphanumeric).take(8);
+        object.metadata.name = Some(prefix.chars().take(55).chain(suffix).collect());
+    }
+}
+
+fn need_adopt_for_annotation<Spec, Status>(object: &Object<Spec, Status>, verdict: &mut Verdict)
+where
+    Object<Spec, Status>: Kind,
+{
+    let why = format!("the annotation {} takes over an existing service", keys::ADOPT);
+    need_adopt(object, &why, "ask an admin of the namespace", verdict);
+}
+
+fn need_adopt<Spec, Status>(object: &Object<Spec, Status>, why: &str, way_out: &str, verdict: &mut Verdict)
+where
+    Object<Spec, Status>: Kind,
+{
+    let (verb, resource) = (keys::ADOPT_VERB, Object::<Spec, Status>::plural_in(Scope::Namespaced));
+    let namespace = object.namespace().unwrap_or_default().into();
+    let access = Access { verb, group: GROUP, resource, namespace, name: object.name().into() };
+    verdict.need_access(access, FIELD, format!("{why}, and you lack the verb \"{verb}\" on {resource}; {way_out}"));
+}
+
+fn set_annotation<Spec, Status>(object: &mut Object<Spec, Status>, key: &str, value: Option<&str>) {
+    match (value, &mut object.metadata.annotations) {
+        (Some(value), annotations) => annotations.get_or_insert_default().insert(key.into(), value.into()),
+        (None, annotations) => annotations.as_mut().and_then(|annotations| annotations.remove(key)),
+    };
+}

@@ -1,0 +1,236 @@
+//! ServiceInstance: its shape, and what an update may change. [`super::order`] holds it against the catalog.
+
+use catalog_api::{Choice, Instance, InstanceSpec, Origin, Scope, keys, names};
+
+use super::identity::{self, HasId};
+use super::{Admit, Context, Verdict, enrol, fields, is_from_manifest, keep, order};
+use crate::Findings;
+use crate::offerings::Unavailable;
+use crate::wording::{list, quoted};
+
+impl HasId for InstanceSpec {
+    fn id(&self) -> &str {
+        &self.external_id
+    }
+
+    fn set_id(&mut self, id: &str) {
+        self.external_id = id.into();
+    }
+}
+
+impl Admit for Instance {
+    fn admit(&mut self, old: Option<&Self>, context: &Context) -> Verdict {
+        let mut verdict = Verdict::default();
+        // A write of the object never changes its status.
+        self.status = old.map(|old| old.status.clone()).unwrap_or_default();
+        match old {
+            None => create(self, context, &mut verdict),
+            Some(old) => update(self, old, context, &mut verdict),
+        }
+        label_refs(self);
+        verdict.check_changes(self, old, check_protection);
+        verdict
+    }
+}
+
+pub fn check_deletion(instance: &Instance) -> Findings {
+    let mut found = Findings::default();
+    if instance.label(keys::PROTECTED) == Some("true") {
+        let (name, namespace, label) = (instance.name(), instance.namespace().unwrap_or_default(), keys::PROTECTED);
+        let message = format!(
+            "the instance is protected; to delete it, first run: kubectl label serviceinstance {name} -n {namespace} {label}-"
+        );
+        found.forbidden(format!("metadata.labels[{label}]"), message);
+    }
+    found
+}
+
+fn create(instance: &mut Instance, context: &Context, verdict: &mut Verdict) {
+    enrol(instance, context, verdict);
+    identity::on_create(instance, context, verdict);
+    verdict.need_sole(instance, None);
+    instance.spec.user_info = Some(context.user.clone());
+
+    let spec = &instance.spec;
+    let mut shape = check_choices(spec);
+    if let Some((class, plan)) = spec.class_choice().zip(spec.plan_choice())
+        && class.style != plan.style
+        && shape.faults.is_empty()
+        // An update may have named the plan in another style since.
+        && instance.origin() != Some(Origin::Restored)
+    {
+        let wanted = InstanceSpec::plan_field(class.scope, class.style);
+        shape.invalid(field(plan), format!("name the plan in the same style as the class: with {wanted}"));
+    }
+    if let Some(class) = spec
+        .class_choice()
+        .filter(|class| class.scope == Scope::Namespaced && context.policy.namespaced_brokers_disabled)
+    {
+        shape.forbidden(field(class), "namespaced brokers are turned off in this cluster; order a cluster class");
+    }
+    let well_named = shape.faults.is_empty();
+    verdict.findings.extend(shape);
+    verdict.findings.extend(check_fields(spec));
+    fields::counter(&mut verdict.findings, "spec.updateRequests", spec.update_requests, None);
+    fields::need_sources(verdict, instance.namespace().unwrap_or_default(), &spec.parameters_from, &[]);
+    if well_named {
+        order::on_create(instance, context, verdict);
+    }
+}
+
+fn update(instance: &mut Instance, old: &Instance, context: &Context, verdict: &mut Verdict) {
+    identity::on_update(instance, old, context, verdict);
+    instance.spec.user_info.clone_from(&old.spec.user_info);
+    if context.is_controller() {
+        return;
+    }
+    keep_what_was_filled_in(instance, old);
+    if instance.spec == old.spec {
+        return;
+    }
+    instance.spec.user_info = Some(context.user.clone());
+
+    let faults_before = verdict.findings.faults.len();
+    verdict.check_changes(&instance.spec, Some(&old.spec), check_choices);
+    if verdict.findings.faults.len() == faults_before {
+        check_class_stays(instance, old, context, &mut verdict.findings);
+        check_broker_stays(instance, old, context, &mut verdict.findings);
+    }
+    let well_named = verdict.findings.faults.len() == faults_before;
+    let (spec, was) = (&instance.spec, &old.spec);
+    verdict.check_changes(spec, Some(was), check_fields);
+    fields::counter(&mut verdict.findings, "spec.updateRequests", spec.update_requests, Some(was.update_requests));
+    // At another broker, the old sources go somewhere new.
+    let reviewed = if spec.broker_name == was.broker_name { &was.parameters_from[..] } else { &[] };
+    fields::need_sources(verdict, instance.namespace().unwrap_or_default(), &spec.parameters_from, reviewed);
+    if well_named {
+        order::on_update(instance, old, context, verdict);
+    }
+}
+
+fn keep_what_was_filled_in(instance: &mut Instance, old: &Instance) {
+    if is_from_manifest(instance) {
+        keep(&mut instance.spec.maintenance_info, &old.spec.maintenance_info);
+    }
+    let (spec, was) = (&mut instance.spec, &old.spec);
+    keep(&mut spec.broker_name, &was.broker_name);
+    keep(&mut spec.update_requests, &was.update_requests);
+    order::copy_refs(spec, was);
+
+    // A patch that names the plan in a new style leaves the stored field in place beside it.
+    let added: Vec<Choice> =
+        spec.plan_choices().filter(|plan| was.plan_choices().all(|stored| stored != *plan)).collect();
+    let chosen = match (&added[..], spec.plan_choice()) {
+        ([only], _) => Some(*only),
+        ([], None) => was.plan_choice(),
+        _ => None,
+    };
+    if let Some((scope, style, name)) = chosen.map(|plan| (plan.scope, plan.style, plan.value.to_owned())) {
+        spec.choose_plan(scope, style, &name);
+    }
+}
+
+/// One class, at most one plan, and both of one scope.
+fn check_choices(spec: &InstanceSpec) -> Findings {
+    let mut found = Findings::default();
+    let Some(class) = spec.class_choice() else {
+        found.required(Unavailable::NoClassNamed.field(spec), Unavailable::NoClassNamed.to_string());
+        return found;
+    };
+    for (what, choices) in
+        [("class", spec.class_choices().collect::<Vec<_>>()), ("plan", spec.plan_choices().collect())]
+    {
+        if let [_, second, ..] = choices[..] {
+            let set = list(choices.iter().map(|choice| choice.field));
+            found.invalid(field(second), format!("name the {what} with one field only; these are set: {set}"));
+        }
+    }
+    if let Some(plan) = spec.plan_choice().filter(|plan| plan.scope != class.scope) {
+        let wanted = InstanceSpec::plan_field(class.scope, class.style);
+        found.invalid(
+            field(plan),
+            format!("cluster and namespaced fields cannot be mixed; with {}, use {wanted}", class.field),
+        );
+    }
+    found
+}
+
+fn check_fields(spec: &InstanceSpec) -> Findings {
+    let mut found = Findings::default();
+    fields::parameters(&mut found, spec.parameters.as_ref(), &spec.parameters_from);
+    fields::selector(&mut found, "spec.sharedWith", spec.shared_with.as_ref());
+    if !spec.broker_name.is_empty() {
+        fields::name(&mut found, "spec.brokerName", &spec.broker_name);
+    }
+    if spec.shared_with.as_ref().is_some_and(|selector| {
+        selector.match_labels.iter().flatten().count() + selector.match_expressions.iter().flatten().count() == 0
+    }) {
+        found.warn(
+            "spec.sharedWith",
+            "an empty selector lets every namespace bind; remove the field to share with none",
+        );
+    }
+    if spec.watch_parameters_from_changes && spec.parameters_from.is_empty() {
+        found.warn("spec.watchParametersFromChanges", "has no effect without parametersFrom");
+    }
+    found
+}
+
+/// Someone who believes that an instance is protected had better be right.
+fn check_protection(instance: &Instance) -> Findings {
+    let mut found = Findings::default();
+    let label = instance.label(keys::PROTECTED);
+    if label.map_or(instance.annotation(keys::PROTECTED).is_some(), |value| !matches!(value, "true" | "false")) {
+        found.warn("metadata.labels", format!("only the label {}=true protects an instance", keys::PROTECTED));
+    }
+    found
+}
+
+fn check_class_stays(instance: &Instance, old: &Instance, context: &Context, found: &mut Findings) {
+    let Some((class, was)) = instance.spec.class_choice().zip(old.spec.class_choice()).filter(|(new, old)| new != old)
+    else {
+        return;
+    };
+    // Another style, or the name that the broker has given it since, is no change.
+    let mut by_name = Instance::new("", instance.namespace(), InstanceSpec::default());
+    by_name.spec.choose_class(class.scope, class.style, class.value);
+    let stored = context.offerings.resolve_class(old, context.namespace_labels).ok();
+    by_name.spec.broker_name = stored.map(|class| class.broker_name().into()).unwrap_or_default();
+    if stored.is_none() || context.offerings.resolve_class(&by_name, None).ok() != stored {
+        let message = format!("the class cannot change from {} {}; order a new instance", was.field, quoted(was.value));
+        found.forbidden(field(class), message);
+    }
+}
+
+fn check_broker_stays(instance: &Instance, old: &Instance, context: &Context, found: &mut Findings) {
+    let progress = &old.status.progress;
+    let called = progress.target.is_some() || progress.current_operation.is_some() || old.is_provisioned();
+    if !called || instance.spec.broker_name == old.spec.broker_name {
+        return;
+    }
+    let listed = || Some(context.offerings.resolve_class(old, None).ok()?.broker_name());
+    let broker = progress.target.as_ref().map(|target| target.broker_name.as_str()).or_else(listed);
+    if broker != Some(&instance.spec.broker_name) {
+        let broker = quoted(broker.unwrap_or(&old.spec.broker_name));
+        found.forbidden(
+            "spec.brokerName",
+            format!("cannot change once broker {broker} has been called; order a new instance"),
+        );
+    }
+}
+
+fn label_refs(instance: &mut Instance) {
+    let wanted = names::instance_labels(instance);
+    if let Some(labels) = &mut instance.metadata.labels {
+        labels.retain(|key, _| {
+            Scope::BOTH.iter().all(|scope| key != names::class_label(*scope) && key != names::plan_label(*scope))
+        });
+    }
+    if !wanted.is_empty() {
+        instance.metadata.labels.get_or_insert_default().extend(wanted);
+    }
+}
+
+fn field(choice: Choice) -> String {
+    format!("spec.{}", choice.field)
+}

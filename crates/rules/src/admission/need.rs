@@ -1,0 +1,108 @@
+//! Conditions of a verdict that only the cluster can confirm.
+
+use catalog_api::{Binding, Instance, keys};
+
+use super::Verdict;
+use crate::parameters::SourceKind;
+use crate::wording::quoted;
+use crate::{Fault, FaultKind};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Need {
+    /// The user must be allowed this; `otherwise` is the fault.
+    Access { access: Access, otherwise: Fault },
+    /// No other object may hold this; [`Claim::fault`] words the fault.
+    Sole(Claim),
+}
+
+/// What a SubjectAccessReview asks about.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Access {
+    pub verb: &'static str,
+    pub group: &'static str,
+    pub resource: &'static str,
+    pub namespace: String,
+    pub name: String,
+}
+
+/// Something that only one object may have. Ids are in lower case, since some brokers ignore the case of a UUID.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Claim {
+    InstanceId(String),
+    BindingId(String),
+    Secret { namespace: String, name: String },
+}
+
+pub trait Claims {
+    fn claims(&self) -> Vec<Claim>;
+}
+
+impl Claims for Instance {
+    fn claims(&self) -> Vec<Claim> {
+        vec![Claim::InstanceId(self.spec.external_id.to_lowercase())]
+    }
+}
+
+impl Claims for Binding {
+    fn claims(&self) -> Vec<Claim> {
+        let rotated = self.annotation(keys::CREDENTIAL_IDS).unwrap_or_default().split(',').map(str::trim);
+        let ids = rotated.chain([self.spec.external_id.as_str()]).filter(|id| !id.is_empty());
+        let secret =
+            Claim::Secret { namespace: self.namespace().unwrap_or_default().into(), name: self.secret_name().into() };
+        // The successor of a binding that is on its way out simply waits for the Secret.
+        ids.map(|id| Claim::BindingId(id.to_lowercase())).chain((!self.is_deleting()).then_some(secret)).collect()
+    }
+}
+
+impl Claim {
+    /// `holder` is the other object's name if it is in the same namespace. Of one elsewhere, nothing is told.
+    pub fn fault(&self, holder: Option<&str>) -> Fault {
+        let other = |kind: &str| {
+            holder.map_or(format!("a {kind} in another namespace"), |name| format!("{kind} {}", quoted(name)))
+        };
+        let taken =
+            |kind| ("spec.externalID", format!("{} has this id; leave externalID out to get a new one", other(kind)));
+        let (field, message) = match self {
+            Self::InstanceId(_) => taken("ServiceInstance"),
+            Self::BindingId(_) => taken("ServiceBinding"),
+            Self::Secret { name, .. } => (
+                "spec.secretName",
+                format!("{} writes Secret {}; choose another secretName", other("ServiceBinding"), quoted(name)),
+            ),
+        };
+        Fault::new(FaultKind::Duplicate, field, message)
+    }
+}
+
+impl Verdict {
+    pub(super) fn need_access(&mut self, access: Access, field: impl Into<String>, message: String) {
+        if !self.needs.iter().any(|need| matches!(need, Need::Access { access: asked, .. } if *asked == access)) {
+            self.needs.push(Need::Access { access, otherwise: Fault::new(FaultKind::Forbidden, field, message) });
+        }
+    }
+
+    /// The controller reads on the user's behalf, and must not read more than the user could.
+    pub(super) fn need_to_read(&mut self, kind: SourceKind, namespace: &str, name: &str, field: impl Into<String>) {
+        let resource = match kind {
+            SourceKind::Secret => "secrets",
+            SourceKind::ConfigMap => "configmaps",
+        };
+        let message = format!(
+            "you may not read {kind:?} {} in namespace {}, so the catalog will not read it for you; ask for the verb \"get\" on it",
+            quoted(name),
+            quoted(namespace)
+        );
+        if !name.is_empty() {
+            self.need_access(
+                Access { verb: "get", group: "", resource, namespace: namespace.into(), name: name.into() },
+                field,
+                message,
+            );
+        }
+    }
+
+    pub(super) fn need_sole<T: Claims>(&mut self, new: &T, old: Option<&T>) {
+        let held = old.map(T::claims).unwrap_or_default();
+        self.needs.extend(new.claims().into_iter().filter(|claim| !held.contains(claim)).map(Need::Sole));
+    }
+}

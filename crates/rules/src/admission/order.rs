@@ -1,0 +1,162 @@
+//! Holds an instance against the catalog: its class, plan, version and parameters.
+
+use catalog_api::{Instance, InstanceSpec, Origin, Properties, Scope, keys};
+
+use super::{Context, Verdict};
+use crate::Findings;
+use crate::offerings::{Offer, Unavailable};
+use crate::parameters::{Parameters, Purpose, defaults_for};
+use crate::schema::Quote;
+use crate::wording::quoted;
+
+pub(super) fn on_create(instance: &mut Instance, context: &Context, verdict: &mut Verdict) {
+    let arrived = instance.spec.clone();
+    let restored = instance.origin() == Some(Origin::Restored);
+    copy_refs(&mut instance.spec, &InstanceSpec::default());
+    let mut resolved = context.offerings.resolve(instance, context.namespace_labels);
+    if restored && resolved.is_err() {
+        // The catalog may have renamed the plan since the backup, or may not be back yet.
+        copy_refs(&mut instance.spec, &arrived);
+        resolved = context.offerings.resolve(instance, context.namespace_labels);
+    }
+    match resolved {
+        Ok(offer) => {
+            offer.write_into(instance);
+            check_first_order(instance, &offer, context, verdict);
+        }
+        Err(why) if restored => wait(instance, &why, verdict),
+        Err(why) => wait_or_refuse(instance, &why, verdict),
+    }
+}
+
+pub(super) fn on_update(instance: &mut Instance, old: &Instance, context: &Context, verdict: &mut Verdict) {
+    let (spec, was) = (&mut instance.spec, &old.spec);
+    let other_broker = spec.broker_name != was.broker_name && !old.is_provisioned();
+    let other_plan = spec.plan_choice() != was.plan_choice();
+    let other_parameters = (&spec.parameters, &spec.parameters_from) != (&was.parameters, &was.parameters_from);
+    let other_version = spec.maintenance_info != was.maintenance_info;
+    if !(other_broker || other_plan || other_parameters || other_version) {
+        return;
+    }
+    for scope in Scope::BOTH {
+        if other_broker {
+            spec.set_class_ref(scope, None);
+        }
+        if other_broker || other_plan {
+            spec.set_plan_ref(scope, None);
+        }
+    }
+    let offer = match context.offerings.resolve(instance, context.namespace_labels) {
+        Ok(offer) => offer,
+        Err(why) => return wait_or_refuse(instance, &why, verdict),
+    };
+    offer.write_into(instance);
+
+    let scope = offer.class.scope();
+    let moved = old.spec.plan_ref(scope) != Some(offer.plan.name());
+    if !(moved || other_parameters || other_version) {
+        return;
+    }
+    if moved && !other_version && old.spec.plan_ref(scope).is_some() {
+        // The version was that of the plan which it leaves.
+        instance.spec.maintenance_info = None;
+    }
+    let Some(at_broker) = at_broker(old, context) else {
+        return check_first_order(instance, &offer, context, verdict);
+    };
+    if moved
+        && let Err(why) =
+            context.offerings.check_plan_change(instance, at_broker.plan_id(), &offer, context.namespace_labels)
+    {
+        refuse(instance, &why, &mut verdict.findings);
+    }
+    if other_version {
+        check_version(instance, &offer, &at_broker.maintenance_version, &mut verdict.findings);
+    }
+    if moved || other_parameters {
+        let update = parameters(instance, &offer).check_update(context.schemas, &offer.plan, &at_broker, Quote::Values);
+        verdict.findings.extend(update.findings);
+    }
+}
+
+pub(super) fn copy_refs(to: &mut InstanceSpec, from: &InstanceSpec) {
+    to.cluster_service_class_ref.clone_from(&from.cluster_service_class_ref);
+    to.cluster_service_plan_ref.clone_from(&from.cluster_service_plan_ref);
+    to.service_class_ref.clone_from(&from.service_class_ref);
+    to.service_plan_ref.clone_from(&from.service_plan_ref);
+}
+
+/// What the broker has, or is making. `None` if the next call will be a provision.
+fn at_broker(instance: &Instance, context: &Context) -> Option<Properties> {
+    let progress = &instance.status.progress;
+    let going_well = progress.retry.is_none() && !progress.orphan_mitigation_in_progress;
+    let recorded =
+        progress.external_properties.as_ref().or(progress.in_progress_properties.as_ref().filter(|_| going_well));
+    if recorded.is_none() && !instance.is_provisioned() {
+        return None;
+    }
+    // The oldest stored forms record less.
+    let unrecorded = || Properties { parameters: instance.spec.parameters.clone(), ..Properties::default() };
+    let mut properties = recorded.map_or_else(unrecorded, |recorded| Properties::clone(recorded));
+    if properties.plan_id().is_empty()
+        && let Ok(Offer { plan, .. }) = context.offerings.resolve(instance, None)
+    {
+        properties.set_plan(plan.scope(), &plan.spec.external_id, &plan.spec.external_name);
+    }
+    Some(properties)
+}
+
+fn check_first_order(instance: &Instance, offer: &Offer, context: &Context, verdict: &mut Verdict) {
+    let Context { offerings, namespace_labels, .. } = *context;
+    // A service that exists already may be on a retired plan, with parameters that only an update could set.
+    let exists = instance.origin() == Some(Origin::Restored) || instance.is_annotated(keys::ADOPT);
+    let allowed = match exists {
+        true => offerings.check_access(instance, offer, namespace_labels),
+        false => offerings.check_order(instance, offer, namespace_labels),
+    };
+    if let Err(why) = allowed {
+        return refuse(instance, &why, &mut verdict.findings);
+    }
+    let mut found = parameters(instance, offer).check(context.schemas, &offer.plan, Purpose::Create, Quote::Values);
+    check_version(instance, offer, "", &mut found);
+    if exists { verdict.tolerate(found) } else { verdict.findings.extend(found) }
+}
+
+fn parameters(instance: &Instance, offer: &Offer) -> Parameters {
+    let defaults = defaults_for(instance, &offer.class, &offer.plan);
+    Parameters::without_sources(&defaults, instance.spec.parameters.as_ref(), &instance.spec.parameters_from)
+}
+
+fn check_version(instance: &Instance, offer: &Offer, running: &str, found: &mut Findings) {
+    let Some(wanted) = instance.spec.maintenance_info.as_ref().filter(|wanted| wanted.version != running) else {
+        return;
+    };
+    let plan = quoted(&offer.plan.spec.external_name);
+    let message = match &offer.plan.spec.maintenance_info {
+        Some(offered) if offered.version == wanted.version => return,
+        Some(offered) => {
+            format!("plan {plan} offers only version {}, not {}", quoted(&offered.version), quoted(&wanted.version))
+        }
+        None => format!("plan {plan} has no maintenance versions; remove maintenanceInfo"),
+    };
+    found.invalid("spec.maintenanceInfo.version", message);
+}
+
+fn wait_or_refuse(instance: &Instance, why: &Unavailable, verdict: &mut Verdict) {
+    if why.is_pending() { wait(instance, why, verdict) } else { refuse(instance, why, &mut verdict.findings) }
+}
+
+fn wait(instance: &Instance, why: &Unavailable, verdict: &mut Verdict) {
+    verdict
+        .findings
+        .warn(why.field(&instance.spec), format!("{why}; the instance waits, and is checked when the catalog has it"));
+}
+
+fn refuse(instance: &Instance, why: &Unavailable, found: &mut Findings) {
+    let (field, message) = (why.field(&instance.spec), why.to_string());
+    match why {
+        Unavailable::NoDefaultPlan { .. } | Unavailable::SeveralBrokers { .. } => found.required(field, message),
+        Unavailable::UnknownPlan { .. } | Unavailable::SeveralClasses { .. } => found.invalid(field, message),
+        _ => found.forbidden(field, message),
+    }
+}
