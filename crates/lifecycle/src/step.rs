@@ -131,7 +131,6 @@ pub enum State {
     WaitingForBindings,
     /// A rotation waits until there are fewer old credentials.
     WaitingForRevocations,
-    Deleted,
 }
 
 /// How an object goes.

@@ -201,8 +201,9 @@ impl World for History {
                 let id = operation.subject.as_deref().unwrap_or(own);
                 let limit = self.polling_limit.unwrap_or(Duration::from_secs(150));
                 // Past its limit, or where a poll says 404, an operation is given up and another may start.
-                if self.now.since(operation.started) >= limit || verb.deletes() {
-                    self.broker.resources.get_mut(id).and_then(|it| it.job.as_mut()).map(|job| job.known = false);
+                let may_give_up = self.now.since(operation.started) >= limit || verb.deletes();
+                if let Some(job) = self.broker.resources.get_mut(id).and_then(|resource| resource.job.as_mut()) {
+                    job.known &= !may_give_up;
                 }
                 self.broker.poll(id, matches!(verb, Verb::Create | Verb::Rotate), &mut self.dice)
             }
