@@ -8,6 +8,10 @@ imagePullSecrets: []
 watchNamespaces: []
 # Turn off ServiceBroker, the kind with which a team registers a broker in its own namespace.
 namespacedServiceBrokerDisabled: false
+# Where a ServiceBroker may point, such as https://*.brokers.example.com. Empty: anywhere the controller can reach.
+namespacedBrokerURLAllowList: []
+# Ask for the RBAC verb "adopt" from whoever supplies an externalID, which may be that of a retained service.
+requireAdoptForSuppliedIDs: false
 # Deleting an instance deletes its bindings, rather than waiting for them.
 cascadingDeletionEnabled: false
 # Tell brokers which user asked.
@@ -81,6 +85,15 @@ controllerManager:
 webhook:
   replicas: 2
   serviceAccount: service-catalog-webhook
+  # By default the webhook issues its own certificate, and renews it after two thirds of its validity.
+  certificate:
+    validity: 2160h
+    # Serve from a Secret of yours instead, with tls.crt, tls.key and ca.crt, for the name of the webhook's Service.
+    secretName: ""
+    # Or have cert-manager write the Secret. With no issuerRef, the chart adds a self-signed Issuer.
+    certManager:
+      enabled: false
+      issuerRef: {}
   # With more than one replica, let a node drain take only one at a time.
   podDisruptionBudget:
     enabled: true

@@ -19,9 +19,15 @@ rules:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create]
+    resourceNames: [{{ include "catalog.certificate.secret" . }}]
+    verbs: [get, list, watch]
+  {{- if eq (include "catalog.certificate.source" .) "self-signed" }}
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ include "catalog.webhook" . }}-cert]
-    verbs: [get, list, watch, update]
+    resourceNames: [{{ include "catalog.certificate.secret" . }}]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  {{- end }}
 {{- end }}

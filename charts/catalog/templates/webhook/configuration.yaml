@@ -11,20 +11,6 @@ clientConfig:
     namespace: {{ $root.Release.Namespace | quote }}
     port: {{ $root.Values.webhook.service.port }}
     path: {{ last . }}
-{{- end }}
-{{- define "catalog.hook.writes" -}}
-- apiGroups: [servicecatalog.k8s.io]
-  apiVersions: [v1beta1]
-  operations: [CREATE, UPDATE]
-  resources:
-    - clusterservicebrokers
-    - clusterserviceclasses
-    - clusterserviceplans
-    - servicebrokers
-    - serviceclasses
-    - serviceplans
-    - serviceinstances
-    - servicebindings
 {{- end -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -33,10 +19,29 @@ metadata:
   labels:
     {{- include "catalog.labels" . | nindent 4 }}
 webhooks:
+  # One call fills in and judges. It must not be repeated: it would take its own mark for that of a restored object.
   - name: mutate.servicecatalog.k8s.io
     {{- include "catalog.hook" (list . "/mutate") | nindent 4 }}
+    reinvocationPolicy: Never
+    {{- if include "catalog.since" (list . "1.30") }}
+    # The controller's writes always pass, so they need not wait for the webhook.
+    matchConditions:
+      - name: not-the-controller
+        expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:{{ .Values.controllerManager.serviceAccount }}"
+    {{- end }}
     rules:
-      {{- include "catalog.hook.writes" . | nindent 6 }}
+      - apiGroups: [servicecatalog.k8s.io]
+        apiVersions: [v1beta1]
+        operations: [CREATE, UPDATE]
+        resources:
+          - clusterservicebrokers
+          - clusterserviceclasses
+          - clusterserviceplans
+          - servicebrokers
+          - serviceclasses
+          - serviceplans
+          - serviceinstances
+          - servicebindings
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -45,10 +50,6 @@ metadata:
   labels:
     {{- include "catalog.labels" . | nindent 4 }}
 webhooks:
-  - name: validate.servicecatalog.k8s.io
-    {{- include "catalog.hook" (list . "/validate") | nindent 4 }}
-    rules:
-      {{- include "catalog.hook.writes" . | nindent 6 }}
   - name: protect.servicecatalog.k8s.io
     {{- include "catalog.hook" (list . "/validate") | nindent 4 }}
     objectSelector:

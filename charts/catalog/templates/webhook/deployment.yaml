@@ -39,11 +39,17 @@ spec:
             {{- include "catalog.flags" (dict
               "secure-port" 8443
               "service-name" $name
-              "cert-secret" (printf "%s-cert" $name)
+              "cert-secret" (include "catalog.certificate.secret" .)
+              "cert-source" (include "catalog.certificate.source" .)
+              "cert-validity" ($own.certificate).validity
+              "require-adopt-for-supplied-ids" .Values.requireAdoptForSuppliedIDs
               "mutating-configuration" $name
               "validating-configuration" (printf "%s-validating-webhook" (include "catalog.fullname" .))
               "controller-user" (printf "system:serviceaccount:%s:%s" .Release.Namespace .Values.controllerManager.serviceAccount)
             ) | trim | nindent 12 }}
+            {{- range .Values.namespacedBrokerURLAllowList }}
+            - {{ printf "--namespaced-broker-url=%s" . | quote }}
+            {{- end }}
           env:
             {{- include "catalog.pod.env" $pod | nindent 12 }}
           ports:

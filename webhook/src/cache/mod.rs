@@ -1,0 +1,156 @@
+//! What verdicts need to know of the cluster, and no more: the webhook's memory grows with this.
+
+mod claims;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use catalog_api::{Binding, Broker, BrokerSpec, Class, Instance, Kind, Object, Plan, Scope, keys};
+use catalog_daemon::{Change, Key, Synced, Watch};
+use catalog_rules::access::Labels;
+use catalog_rules::admission::{Claims, InstanceSummary};
+use catalog_rules::offerings::Offerings;
+pub use claims::{ClaimIndex, Rival};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::{ObjectMeta, PartialObjectMeta};
+use kube::{Api, Client, Resource};
+use parking_lot::{Mutex, RwLock};
+use serde::de::DeserializeOwned;
+
+/// Plans can be large, and a page is parsed whole.
+const PAGE_SIZE: u32 = 100;
+
+#[derive(Default)]
+pub struct Cache {
+    /// Copied on write while a review holds it, so that a slow check blocks no one.
+    offerings: RwLock<Arc<Offerings>>,
+    namespaces: RwLock<HashMap<String, Arc<Labels>>>,
+    instances: RwLock<HashMap<Key, InstanceSummary>>,
+    pub instance_claims: Mutex<ClaimIndex>,
+    pub binding_claims: Mutex<ClaimIndex>,
+}
+
+impl Cache {
+    /// Starts the watches, and ends when everything that exists has been seen.
+    pub async fn follow(client: &Client) -> Arc<Self> {
+        let cache = Arc::new(Self::default());
+        let watches = [
+            cache.watch(both_scopes(client), Self::on_broker),
+            cache.watch(both_scopes(client), Self::on_class),
+            cache.watch(both_scopes(client), Self::on_plan),
+            cache.watch([Api::all(client.clone())], Self::on_instance),
+            cache.watch([Api::all(client.clone())], Self::on_binding),
+            cache.watch([Api::all(client.clone())], Self::on_namespace),
+        ];
+        for watch in watches {
+            watch.wait().await;
+        }
+        cache
+    }
+
+    pub fn offerings(&self) -> Arc<Offerings> {
+        self.offerings.read().clone()
+    }
+
+    pub fn namespace_labels(&self, namespace: &str) -> Option<Arc<Labels>> {
+        self.namespaces.read().get(namespace).cloned()
+    }
+
+    pub fn instance(&self, key: &Key) -> Option<InstanceSummary> {
+        self.instances.read().get(key).cloned()
+    }
+
+    fn watch<K>(self: &Arc<Self>, apis: impl IntoIterator<Item = Api<K>>, on_change: fn(&Self, Change<K>)) -> Synced
+    where
+        K: Resource + DeserializeOwned + Send + 'static,
+    {
+        let cache = self.clone();
+        Watch::new(apis).page_size(PAGE_SIZE).spawn(move |change| on_change(&cache, change))
+    }
+
+    fn change_offerings<T>(&self, change: impl FnOnce(&mut Offerings) -> T) {
+        change(Arc::make_mut(&mut self.offerings.write()));
+    }
+
+    fn on_broker(&self, change: Change<Broker>) {
+        self.change_offerings(|offerings| match change {
+            Change::Applied(broker) => {
+                let spec =
+                    BrokerSpec { namespace_selector: broker.spec.namespace_selector.clone(), ..Default::default() };
+                offerings.insert_broker(Broker::new(broker.name(), broker.namespace(), spec))
+            }
+            Change::Deleted(key) | Change::Unreadable(key) => {
+                offerings.remove_broker(key.namespace.as_deref(), &key.name)
+            }
+        });
+    }
+
+    pub(crate) fn on_class(&self, change: Change<Class>) {
+        self.change_offerings(|offerings| match change {
+            Change::Applied(mut class) => {
+                (class.spec.description, class.spec.external_metadata) = Default::default();
+                offerings.insert_class(with_slim_metadata(class))
+            }
+            Change::Deleted(key) | Change::Unreadable(key) => {
+                offerings.remove_class(key.namespace.as_deref(), &key.name)
+            }
+        });
+    }
+
+    pub(crate) fn on_plan(&self, change: Change<Plan>) {
+        self.change_offerings(|offerings| match change {
+            Change::Applied(mut plan) => {
+                (plan.spec.description, plan.spec.external_metadata) = Default::default();
+                offerings.insert_plan(with_slim_metadata(plan))
+            }
+            Change::Deleted(key) | Change::Unreadable(key) => {
+                offerings.remove_plan(key.namespace.as_deref(), &key.name)
+            }
+        });
+    }
+
+    fn on_instance(&self, change: Change<Instance>) {
+        match &change {
+            Change::Applied(instance) => {
+                self.instances.write().insert(Key::of(&instance.metadata), InstanceSummary::of(instance))
+            }
+            Change::Deleted(key) | Change::Unreadable(key) => self.instances.write().remove(key),
+        };
+        note_claims(&self.instance_claims, change);
+    }
+
+    fn on_binding(&self, change: Change<Binding>) {
+        note_claims(&self.binding_claims, change);
+    }
+
+    fn on_namespace(&self, change: Change<PartialObjectMeta<Namespace>>) {
+        match change {
+            Change::Applied(namespace) => {
+                let ObjectMeta { name, labels, .. } = namespace.metadata;
+                self.namespaces.write().insert(name.unwrap_or_default(), Arc::new(labels.unwrap_or_default()))
+            }
+            Change::Deleted(key) | Change::Unreadable(key) => self.namespaces.write().remove(&key.name),
+        };
+    }
+}
+
+fn both_scopes<K: Kind>(client: &Client) -> [Api<K>; 2] {
+    Scope::BOTH.map(|scope| K::api(client, scope, None))
+}
+
+fn note_claims<K: Resource + Claims>(index: &Mutex<ClaimIndex>, change: Change<K>) {
+    match change {
+        Change::Applied(object) => index.lock().set(Key::of(object.meta()), &object.claims()),
+        Change::Deleted(key) => index.lock().set(key, &[]),
+        // It still has what it had.
+        Change::Unreadable(_) => {}
+    }
+}
+
+fn with_slim_metadata<Spec, Status>(mut object: Object<Spec, Status>) -> Object<Spec, Status> {
+    let ObjectMeta { name, namespace, annotations, .. } = object.metadata;
+    let default_plan = annotations.and_then(|mut all| all.remove_entry(keys::DEFAULT_PLAN));
+    object.metadata =
+        ObjectMeta { name, namespace, annotations: default_plan.map(|entry| [entry].into()), ..Default::default() };
+    object
+}

@@ -1,0 +1,152 @@
+//! From the JSON of a request to typed objects, and from what the rules filled in back to a patch of that JSON.
+
+use catalog_api::Object;
+use catalog_rules::wording::printable;
+use catalog_rules::{Fault, FaultKind};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+use serde_path_to_error::Segment;
+
+use super::wire::Request;
+
+/// The object of a request, and the stored one on an update.
+pub struct Document<Spec, Status> {
+    pub new: Object<Spec, Status>,
+    pub old: Option<Object<Spec, Status>>,
+    raw: Value,
+    old_raw_spec: Value,
+}
+
+impl<Spec, Status> Document<Spec, Status>
+where
+    Spec: Default + PartialEq + Serialize + DeserializeOwned,
+    Status: Default + DeserializeOwned,
+{
+    pub fn parse(request: &Request) -> Result<Self, Fault> {
+        let mut raw = json_of(request.object.as_deref())?;
+        // The API server ignores the status in a write of the object.
+        raw.as_object_mut().map(|object| object.remove("status"));
+        let old_raw = request.old_object.as_deref().map(|old| json_of(Some(old))).transpose()?;
+        let old_raw_spec = old_raw.as_ref().map_or(Value::Null, |old| old["spec"].clone());
+
+        // What is stored already must not block the update that would mend it, nor a deletion.
+        let mut new: Object<Spec, Status> =
+            typed(raw.clone(), |field| old_raw_spec.get(field).is_some_and(|stored| *stored == raw["spec"][field]))?;
+        let mut old = old_raw.map(|old| typed(old, |_| true)).transpose()?;
+        for object in std::iter::once(&mut new).chain(&mut old) {
+            object.metadata.namespace.clone_from(&request.namespace);
+        }
+        Ok(Self { new, old, raw, old_raw_spec })
+    }
+
+    /// The patch that gives the request's object what the rules changed in `admitted`, and touches nothing else.
+    pub fn patch(&self, admitted: &Object<Spec, Status>) -> json_patch::Patch {
+        let mut patched = self.raw.clone();
+        carry_over(&mut patched["metadata"], json!(self.new.metadata), json!(admitted.metadata));
+        let spec = json!(admitted.spec);
+        if self.old.as_ref().is_some_and(|old| old.spec == admitted.spec) {
+            // The Go release stored empty fields too. Dropping one would raise the generation.
+            let is_known = |field: &str, value: &Value| spec.get(field).is_some() || is_empty(value);
+            carry_over(&mut patched["spec"], json!(self.new.spec), spec.clone());
+            for (field, value) in
+                self.old_raw_spec.as_object().into_iter().flatten().filter(|(field, value)| is_known(field, value))
+            {
+                patched["spec"][field] = value.clone();
+            }
+        } else {
+            carry_over(&mut patched["spec"], json!(self.new.spec), spec);
+        }
+        json_patch::diff(&self.raw, &patched)
+    }
+}
+
+/// The stored object of a deletion. Only its metadata is read.
+pub fn metadata_of<Spec, Status>(text: Option<&RawValue>) -> Result<Object<Spec, Status>, Fault>
+where
+    Object<Spec, Status>: DeserializeOwned,
+{
+    typed(json!({"metadata": json_of(text)?["metadata"]}), |_| false)
+}
+
+fn json_of(text: Option<&RawValue>) -> Result<Value, Fault> {
+    let unreadable = |why: String| Fault::new(FaultKind::Invalid, "spec", format!("the object cannot be read: {why}"));
+    let text = text.ok_or_else(|| unreadable("it is missing".into()))?;
+    let mut object: Map<String, Value> =
+        serde_json::from_str(text.get()).map_err(|error| unreadable(error.to_string()))?;
+    for part in ["metadata", "spec"] {
+        if object.get(part).is_some_and(|value| !value.is_object() && !value.is_null()) {
+            return Err(Fault::new(FaultKind::Invalid, part, "must be an object"));
+        }
+    }
+    object.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
+    Ok(object.into())
+}
+
+/// The CRD's schema is applied only after this hook, so wrong types arrive here. A status that does not parse reads as
+/// absent, and so does a field of the spec that is `tolerated`.
+fn typed<T: DeserializeOwned>(mut raw: Value, tolerated: impl Fn(&str) -> bool) -> Result<T, Fault> {
+    loop {
+        let error = match serde_path_to_error::deserialize(&raw) {
+            Ok(object) => return Ok(object),
+            Err(error) => error,
+        };
+        let key = |segment: &Segment| if let Segment::Map { key } = segment { Some(key.clone()) } else { None };
+        let path: Vec<String> = error.path().iter().map_while(key).take(2).collect();
+        let dropped = match &path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["status", ..] => raw.as_object_mut().and_then(|object| object.remove("status")),
+            ["spec", field] if tolerated(field) => raw["spec"].as_object_mut().and_then(|spec| spec.remove(*field)),
+            _ => None,
+        };
+        if dropped.is_none() {
+            return Err(Fault::new(
+                FaultKind::Invalid,
+                printable(&error.path().to_string(), 200),
+                plain_words(&error.inner().to_string()),
+            ));
+        }
+    }
+}
+
+/// Serde's message in the words of a manifest, and without the value, which may be a password in the wrong place.
+fn plain_words(message: &str) -> String {
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return printable(message, 200) };
+    let expected = match expected {
+        "a map" => "an object".into(),
+        "a sequence" => "a list".into(),
+        "i64" => "a whole number".into(),
+        _ if expected.starts_with("struct ") => "an object".into(),
+        _ => expected.replace('`', "\""),
+    };
+    let hint = match expected.as_str() {
+        "a string"
+            if ["integer", "floating", "boolean"]
+                .iter()
+                .any(|kind| found.starts_with(&format!("invalid type: {kind}"))) =>
+        {
+            " (put it in quotes)"
+        }
+        "a whole number" | "a boolean" if found.starts_with("invalid type: string") => " (with no quotes)",
+        _ => "",
+    };
+    format!("must be {expected}{hint}")
+}
+
+/// Applies to `raw` the difference between two typed views of it, field by field.
+fn carry_over(raw: &mut Value, before: Value, after: Value) {
+    let (Value::Object(before), Value::Object(after)) = (before, after) else { return };
+    for field in before.keys().filter(|field| !after.contains_key(*field)) {
+        raw.as_object_mut().map(|object| object.remove(field));
+    }
+    for (field, value) in after {
+        // An empty string may stand for a default, which the schema wants spelt out.
+        if before.get(&field) != Some(&value) || raw[&field] == "" {
+            raw[field] = value;
+        }
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    [json!(null), json!(""), json!(0), json!(false), json!([])].contains(value)
+}

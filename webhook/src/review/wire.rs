@@ -1,0 +1,126 @@
+//! The AdmissionReview as it travels. Objects stay text here, so that a bad one is a denial and not a failed call.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use catalog_api::{GROUP, UserInfo};
+use catalog_rules::wording::quoted;
+use catalog_rules::{Fault, FaultKind, Findings};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+#[derive(Deserialize)]
+pub struct Review {
+    pub request: Request,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    pub uid: String,
+    pub kind: KindName,
+    pub operation: Operation,
+    #[serde(default)]
+    pub name: String,
+    pub namespace: Option<String>,
+    #[serde(default)]
+    pub user_info: UserInfo,
+    pub object: Option<Box<RawValue>>,
+    pub old_object: Option<Box<RawValue>>,
+    pub dry_run: Option<bool>,
+}
+
+#[derive(Deserialize)]
+pub struct KindName {
+    pub kind: String,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+}
+
+impl Operation {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub findings: Findings,
+    pub patch: json_patch::Patch,
+}
+
+impl From<Fault> for Outcome {
+    fn from(fault: Fault) -> Self {
+        Findings { faults: vec![fault], warnings: Vec::new() }.into()
+    }
+}
+
+impl From<Findings> for Outcome {
+    fn from(findings: Findings) -> Self {
+        Self { findings, patch: json_patch::Patch::default() }
+    }
+}
+
+impl Request {
+    pub fn answer(&self, outcome: &anyhow::Result<Outcome>) -> Value {
+        let mut response = json!({"uid": self.uid, "allowed": false});
+        match outcome {
+            Ok(Outcome { findings, patch }) => {
+                response["warnings"] = json!(findings.warnings);
+                if !findings.faults.is_empty() {
+                    response["status"] = self.invalid(findings);
+                } else {
+                    response["allowed"] = true.into();
+                    if !patch.is_empty() {
+                        response["patchType"] = "JSONPatch".into();
+                        response["patch"] = BASE64_STANDARD.encode(json!(patch).to_string()).into();
+                    }
+                }
+            }
+            Err(error) => {
+                let message = format!("no verdict was reached, so try again: {error:#}");
+                response["status"] =
+                    json!({"status": "Failure", "code": 500, "reason": "InternalError", "message": message});
+            }
+        }
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+    }
+
+    /// The status that a built-in kind would give. kubectl prints its causes; other clients print its message.
+    fn invalid(&self, findings: &Findings) -> Value {
+        let mut fields = BTreeMap::<&str, Vec<&Fault>>::new();
+        for fault in &findings.faults {
+            fields.entry(&fault.field).or_default().push(fault);
+        }
+        let cause = |(field, faults): (&str, Vec<&Fault>)| {
+            let reason = match faults[0].kind {
+                FaultKind::Invalid => "FieldValueInvalid",
+                FaultKind::Required => "FieldValueRequired",
+                FaultKind::Forbidden => "FieldValueForbidden",
+                FaultKind::Duplicate => "FieldValueDuplicate",
+            };
+            let messages: Vec<&str> = faults.iter().map(|fault| fault.message.as_str()).collect();
+            json!({"reason": reason, "field": field, "message": messages.join("; ")})
+        };
+        let kind = &self.kind.kind;
+        json!({
+            "status": "Failure",
+            "code": 422,
+            "reason": "Invalid",
+            "message": format!("{kind} {} is invalid: {}", quoted(&self.name), findings.refusal().unwrap_or_default()),
+            "details": {"group": GROUP, "kind": kind, "name": self.name, "causes": fields.into_iter().map(cause).collect::<Value>()},
+        })
+    }
+}
