@@ -6,6 +6,8 @@
 
 pub mod broker;
 mod cluster;
+pub mod demo;
+mod example;
 pub mod folder;
 pub mod generate;
 mod kinds;
@@ -23,6 +25,7 @@ pub use xtask::{tools, workspace};
 
 pub use self::{
     cluster::{Builder, Cluster},
+    example::ExampleBroker,
     postgres::Postgres,
     run::{Args, Output, Run},
     sandbox::{Sandbox, condition},

@@ -14,6 +14,7 @@ use xtask::{cargo, run, tools};
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
+  demo [--keep]                             Order a real database with kubectl; --keep leaves it all running
   test [--all] [FILTER]...                  Run the tests; with --all, the slow ones too
   up DIR [--release] [--set KEY=VALUE]...   Start a cluster with the chart installed; `. DIR/env` to use it
   restart DIR controller|webhook|apiserver  Start that process again, with no rebuild
@@ -38,6 +39,7 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         return Ok(());
     }
     match command {
+        "demo" => build_and_hand_over(&[tools::CLUSTER.as_slice(), &[tools::POSTGRES]].concat(), args),
         "test" => test(&args[1..]),
         "up" => build_and_hand_over(&tools::CLUSTER, args),
         "generate" => build_and_hand_over(&[tools::HELM], args),

@@ -9,6 +9,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Command {
+    /// Order a real database with kubectl
+    Demo {
+        /// Leave everything running afterwards
+        #[arg(long)]
+        keep: bool,
+    },
     /// Start a cluster with the chart installed
     Up {
         dir: PathBuf,
@@ -39,6 +45,7 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<()> {
     match command {
+        Command::Demo { keep } => catalog_tests::demo::run(keep).await,
         Command::Up { dir, set } => {
             let builder = set.into_iter().fold(Cluster::builder().dir(&dir), |builder, value| builder.set(value));
             builder.try_start().await?.keep()?;
