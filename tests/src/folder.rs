@@ -42,7 +42,7 @@ impl Folder {
     }
 
     pub fn is_running(&self) -> bool {
-        File::open(self.lock_file()).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+        is_locked(&self.lock_file())
     }
 
     pub fn pid(&self, process: &str) -> Result<i32> {
@@ -65,4 +65,8 @@ impl Folder {
         };
         processes.iter().filter_map(tail).collect()
     }
+}
+
+pub fn is_locked(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

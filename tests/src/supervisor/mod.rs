@@ -11,7 +11,7 @@ pub mod process;
 
 use std::{
     fs::{self, File},
-    io,
+    io::{self, Write},
     path::PathBuf,
     thread,
     time::{Duration, Instant},
@@ -26,7 +26,10 @@ use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{control::Contact, kubelet::Kubelet, network::Network, process::Processes};
-use crate::{folder::Folder, kubeconfig};
+use crate::{
+    folder::{Folder, is_locked},
+    kubeconfig,
+};
 
 pub const NAME: &str = "supervisor";
 
@@ -68,7 +71,9 @@ pub async fn supervise(folder: Folder) -> Result<()> {
     let lock = File::create(folder.lock_file())?;
     lock.lock()?;
     let mut terminated = signal(SignalKind::terminate())?;
-    fs::write(folder.pid_file(NAME), format!("{}\n", std::process::id()))?;
+    let mut pid_file = File::create(folder.pid_file(NAME))?;
+    pid_file.lock()?;
+    writeln!(pid_file, "{}", std::process::id())?;
 
     let processes = Processes::new(folder.clone(), lock);
     let outcome = tokio::select! {
@@ -121,7 +126,7 @@ pub fn end(folder: &Folder) -> Result<()> {
         return Ok(());
     }
     if let Ok(pid) = folder.pid(NAME).map(Pid::from_raw) {
-        if kill(pid, Signal::SIGTERM).is_ok() && has_ended() {
+        if is_locked(&folder.pid_file(NAME)) && kill(pid, Signal::SIGTERM).is_ok() && has_ended() {
             return Ok(());
         }
         killpg(pid, Signal::SIGKILL).context("cannot end the cluster's processes")?;
