@@ -81,3 +81,9 @@ ports:
     nodePort: {{ .service.nodePort.securePort }}
     {{- end }}
 {{- end }}
+
+{{/* Not empty if the controller's Deployment in the cluster is still the Go release's. */}}
+{{- define "catalog.goControllerExists" -}}
+{{- $live := lookup "apps/v1" "Deployment" .Release.Namespace (include "catalog.controller" .) }}
+{{- if and $live (ne (dig "metadata" "labels" "app.kubernetes.io/component" "" $live) "controller") }}true{{ end }}
+{{- end }}

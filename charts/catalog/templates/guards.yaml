@@ -15,3 +15,9 @@
 {{- if and $release (not $ours) (or (ne $release .Release.Name) (ne $namespace .Release.Namespace)) }}
 {{- fail (printf "the Go Service Catalog is installed as release %s in namespace %s. Do NOT uninstall it: its pre-delete hook deletes every broker, instance and binding. Upgrade it in place: helm upgrade %s <this chart> --namespace %s" $release $namespace $release $namespace) }}
 {{- end }}
+
+{{- /* With no earlier manifest to compare with, Helm would add our container to the Go controller's pod. */}}
+{{- $controller := include "catalog.controller" . }}
+{{- if and .Release.IsInstall (include "catalog.goControllerExists" .) }}
+{{- fail (printf "the Go controller's Deployment still exists, and would run beside the new one. First: kubectl delete deployment %s %s --namespace %s --cascade=foreground" $controller (include "catalog.webhook" .) .Release.Namespace) }}
+{{- end }}

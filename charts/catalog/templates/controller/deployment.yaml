@@ -1,7 +1,5 @@
 {{- $own := .Values.controllerManager }}
-{{- $pod := dict "root" . "component" "controller" "own" $own }}
-{{- $live := lookup "apps/v1" "Deployment" .Release.Namespace (include "catalog.controller" .) }}
-{{- $replacesGo := and $live (ne (dig "metadata" "labels" "app.kubernetes.io/component" "" $live) "controller") -}}
+{{- $pod := dict "root" . "component" "controller" "own" $own -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -13,7 +11,7 @@ spec:
   {{- end }}
   strategy:
     {{- /* The Go controller takes no Lease, so it has to be gone before this one starts. */}}
-    {{- if or $replacesGo (eq (($own.strategy).type | default "Recreate") "Recreate") }}
+    {{- if or (include "catalog.goControllerExists" .) (eq (($own.strategy).type | default "Recreate") "Recreate") }}
     type: Recreate
     {{- else }}
     {{- toYaml $own.strategy | nindent 4 }}
