@@ -8,6 +8,7 @@ pub mod broker;
 mod cluster;
 pub mod demo;
 mod example;
+pub mod dist;
 pub mod folder;
 pub mod generate;
 mod kinds;

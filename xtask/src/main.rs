@@ -16,9 +16,12 @@ Usage: cargo xtask COMMAND
 
   demo [--keep]                             Order a real database with kubectl; --keep leaves it all running
   test [--all] [FILTER]...                  Run the tests; with --all, the slow ones too
+  test [--all [--debug]] [FILTER]...        Run the tests; with --all, the slow ones too
   up DIR [--release] [--set KEY=VALUE]...   Start a cluster with the chart installed; `. DIR/env` to use it
   restart DIR controller|webhook|apiserver  Start that process again, with no rebuild
   down DIR                                  End everything that `up` started
+  dist [--debug] [--out DIR]                Package the image, the charts and the plugin
+      [--image IMAGE] [--base-url URL]      The charts' default image; where the archives will be served
   generate                                  Write the files that are derived from the source";
 
 fn main() -> ExitCode {
@@ -43,6 +46,11 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         "test" => test(&args[1..]),
         "up" => build_and_hand_over(&tools::CLUSTER, args),
         "generate" => build_and_hand_over(&[tools::HELM], args),
+        "dist" => {
+            let (debug, args) = take_flag(args, "--debug");
+            tools::require(&[tools::HELM])?;
+            hand_over(&build(!debug)?, &args)
+        }
         "restart" | "down" => {
             let dir = Path::new(args.get(1).with_context(|| format!("{command} needs the cluster's folder"))?);
             let testbed = xtask::testbed_link(dir);
@@ -58,12 +66,18 @@ fn dispatch(args: &[OsString]) -> Result<()> {
 }
 
 fn test(args: &[OsString]) -> Result<()> {
-    let (all, filters) = take_flag(args, "--all");
+    let (all, args) = take_flag(args, "--all");
+    let (debug, filters) = take_flag(&args, "--debug");
     tools::require(&[tools::CLUSTER.as_slice(), &[tools::POSTGRES]].concat())?;
     // `cargo test` builds only the programs of packages that have integration tests.
     build(false)?;
     let mut test = cargo();
-    test.args(["test", "--workspace", "--no-fail-fast", "--"]).args(filters).args(all.then_some("--include-ignored"));
+    test.args(["test", "--workspace", "--no-fail-fast", "--"]).args(&filters).args(all.then_some("--include-ignored"));
+    let packages = filters.is_empty() || filters.iter().any(|filter| filter.to_string_lossy().starts_with("dist"));
+    if all && packages && !debug {
+        // Built beforehand, so that it does not starve the tests.
+        test.env("CATALOG_DIST_TESTBED", build(true)?);
+    }
     // End-to-end tests mostly wait, so one thread a core would leave the machine idle.
     if env::var_os("RUST_TEST_THREADS").is_none() {
         test.env("RUST_TEST_THREADS", "6");

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use catalog_tests::{Cluster, folder::Folder, generate, supervisor};
+use catalog_tests::{Cluster, dist, folder::Folder, generate, supervisor};
 use clap::Parser;
 
 #[derive(Parser)]
@@ -26,6 +26,8 @@ enum Command {
     Restart { dir: PathBuf, process: String },
     /// End everything that `up` started
     Down { dir: PathBuf },
+    /// Package the image, the charts and the plugin
+    Dist(dist::Options),
     /// Write the files that are derived from the source
     Generate,
     #[command(hide = true)]
@@ -54,6 +56,7 @@ async fn run(command: Command) -> Result<()> {
         }
         Command::Restart { dir, process } => Cluster::attach(&dir)?.try_restart(&process).await,
         Command::Down { dir } => Cluster::down(&dir),
+        Command::Dist(options) => dist::package(&options),
         Command::Generate => generate::write(),
         Command::Supervise { dir } => supervisor::supervise(Folder::new(&dir)?).await,
     }

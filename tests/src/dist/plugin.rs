@@ -1,0 +1,45 @@
+//! The plugin's archive, and the krew manifest.
+
+use std::{fs, path::Path};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{VERSION, architecture, copy_into, files, sha256, tar};
+
+pub fn write_archive(out: &Path) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    for program in ["kubectl-catalog", "kubectl_complete-catalog"] {
+        copy_into(folder.path(), &crate::programs().join(program))?;
+    }
+    copy_into(folder.path(), &xtask::workspace().join("LICENSE"))?;
+    tar(folder.path(), &out.join(format!("kubectl-catalog_{VERSION}_linux_{}.tar.gz", architecture())))
+}
+
+/// Lists every archive in `out`, also those that other machines have built.
+pub fn write_krew_manifest(out: &Path, base_url: &str) -> Result<()> {
+    let mut platforms = Vec::new();
+    for name in files(out)? {
+        let platform =
+            name.strip_prefix(&format!("kubectl-catalog_{VERSION}_")).and_then(|rest| rest.strip_suffix(".tar.gz"));
+        let Some((os, arch)) = platform.and_then(|platform| platform.split_once('_')) else { continue };
+        platforms.push(json!({
+            "selector": {"matchLabels": {"os": os, "arch": arch}},
+            "uri": format!("{}/{name}", base_url.trim_end_matches('/')),
+            "sha256": sha256(&out.join(&name))?,
+            "bin": "kubectl-catalog",
+        }));
+    }
+    let manifest = json!({
+        "apiVersion": "krew.googlecontainertools.github.com/v1alpha2",
+        "kind": "Plugin",
+        "metadata": {"name": "catalog"},
+        "spec": {
+            "version": format!("v{VERSION}"),
+            "shortDescription": "Order and look after services from brokers",
+            "description": "Browse the Service Catalog, provision services, and bind to them through Secrets.",
+            "platforms": platforms,
+        },
+    });
+    Ok(fs::write(out.join("catalog.yaml"), serde_saphyr::to_string(&manifest)?)?)
+}
