@@ -1,0 +1,102 @@
+//! What `cargo xtask dist` makes, used as a user would: away from the checkout.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use catalog_tests::{
+    Cluster, Run,
+    dist::{VERSION, architecture},
+    programs,
+    tools::Tool,
+    workspace,
+};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::main_path;
+
+const SKOPEO: Tool = Tool::new(&["skopeo"], &["skopeo=1.22.0"]);
+const ACTIONLINT: Tool = Tool::new(&["actionlint"], &["actionlint=1.7.12"]);
+
+/// `cargo xtask test --all` names a release build; otherwise the programs under test are packaged.
+async fn package() -> TempDir {
+    let testbed = env::var_os("CATALOG_DIST_TESTBED").map_or(programs().join("testbed"), PathBuf::from);
+    let out = tempfile::tempdir().unwrap();
+    Run::new(testbed).args("dist --out").args([out.path()]).await.ok();
+    out
+}
+
+async fn unpack(archive: &Path, into: &Path) {
+    fs::create_dir_all(into).unwrap();
+    Run::new("tar").args("-xpf").args([archive]).current_dir(into).await.ok();
+}
+
+fn json(file: &Path) -> Value {
+    serde_json::from_slice(&fs::read(file).unwrap()).unwrap()
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn the_image_the_chart_and_the_plugins_archive_work_together() {
+    let out = package().await;
+    let file = |name: String| out.path().join(name);
+    let checked = Run::new("sha256sum").args("--check checksums.txt").current_dir(out.path()).await.ok();
+    assert!(checked.lines().count() >= 3, "{checked}");
+
+    // skopeo checks every digest as it copies.
+    let archive = file(format!("service-catalog_{VERSION}_linux_{}.oci.tar", architecture()));
+    let (copy, root) = (file("copy".into()), file("root".into()));
+    for format in ["docker-archive", "oci-archive"] {
+        let places = [format!("{format}:{}", archive.display()), format!("dir:{}", copy.display())];
+        Run::new(SKOPEO.program("skopeo").unwrap()).args("--insecure-policy copy").args(places).await.ok();
+    }
+    let manifest = json(&copy.join("manifest.json"));
+    let blob = |descriptor: &Value| copy.join(descriptor["digest"].as_str().unwrap().trim_start_matches("sha256:"));
+    unpack(&blob(&manifest["layers"][0]), &root).await;
+    let config = json(&blob(&manifest["config"]));
+    let user = config["config"]["User"].as_str().unwrap();
+    assert_eq!(user, "65532:65532");
+    let executables =
+        Run::new("find").args(". -type f -perm /111 ! -name *.so* -printf %f\\n").current_dir(&root).await.ok();
+    assert!(executables.lines().all(|name| name.starts_with("catalog-")), "{executables}");
+    let roots = fs::read_to_string(root.join("etc/ssl/certs/ca-certificates.crt")).unwrap();
+    assert!(roots.matches("BEGIN CERTIFICATE").count() > 100);
+
+    let plugin = format!("kubectl-catalog_{VERSION}_linux_{}.tar.gz", architecture());
+    unpack(&file(plugin.clone()), &file("plugin".into())).await;
+    let krew: Value = serde_saphyr::from_str(&fs::read_to_string(file("catalog.yaml".into())).unwrap()).unwrap();
+    let platform = &krew["spec"]["platforms"][0];
+    let listed = format!("{}  {plugin}\n", platform["sha256"].as_str().unwrap());
+    assert!(fs::read_to_string(file("checksums.txt".into())).unwrap().contains(&listed));
+
+    let cluster = Cluster::builder().chart(file(format!("catalog-{VERSION}.tgz"))).image(&root, user).start().await;
+    let controller_root = fs::read_link(format!("/proc/{}/root", cluster.pid("controller").await.unwrap())).unwrap();
+    assert!(controller_root.starts_with(cluster.dir()), "it runs in {}", controller_root.display());
+    main_path::walk_with(&cluster.sandbox().await, &file(format!("plugin/{}", platform["bin"].as_str().unwrap())))
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn the_plugin_installs_from_git() {
+    let out = package().await;
+    let mut install = xtask::cargo();
+    // Alone, the plugin selects other features than the workspace, so no build of ours could be reused.
+    install
+        .args(["install", "--locked", "--debug", "kubectl-catalog", "--git"])
+        .arg(format!("file://{}", workspace().display()));
+    install.arg("--root").arg(out.path()).arg("--target-dir").arg(programs().with_file_name("install"));
+    xtask::run(install.current_dir(out.path())).unwrap();
+
+    let cluster = Cluster::builder().chart(out.path().join(format!("catalog-{VERSION}.tgz"))).start().await;
+    main_path::walk_with(&cluster.sandbox().await, &out.path().join("bin/kubectl-catalog")).await;
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn the_release_workflow_passes_actionlint() {
+    let actionlint = Run::new(ACTIONLINT.program("actionlint").unwrap());
+    actionlint.args(".github/workflows/release.yaml").current_dir(workspace()).await.ok();
+}
