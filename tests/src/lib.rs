@@ -7,8 +7,8 @@
 pub mod broker;
 mod cluster;
 pub mod demo;
-mod example;
 pub mod dist;
+mod example;
 pub mod folder;
 pub mod generate;
 mod kinds;

@@ -15,7 +15,6 @@ const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
   demo [--keep]                             Order a real database with kubectl; --keep leaves it all running
-  test [--all] [FILTER]...                  Run the tests; with --all, the slow ones too
   test [--all [--debug]] [FILTER]...        Run the tests; with --all, the slow ones too
   up DIR [--release] [--set KEY=VALUE]...   Start a cluster with the chart installed; `. DIR/env` to use it
   restart DIR controller|webhook|apiserver  Start that process again, with no rebuild
