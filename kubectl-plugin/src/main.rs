@@ -1,3 +1,60 @@
-//! Order and look after services from kubectl.
+//! `kubectl catalog`, which also answers to the name `svcat`.
 
-fn main() {}
+mod access;
+mod catalog;
+mod checkup;
+mod cli;
+mod cluster;
+mod commands;
+mod completion;
+mod cost;
+mod flags;
+mod help;
+mod input;
+mod installation;
+mod namespaces;
+mod order;
+mod output;
+mod parameters;
+mod state;
+mod terminal;
+mod usage;
+mod validation;
+mod views;
+mod wait;
+
+use std::{env, process::ExitCode};
+
+use anyhow::Result;
+use cli::Cli;
+
+fn main() -> ExitCode {
+    #[expect(deprecated, reason = "rustls warns that ring has no post-quantum algorithms; it is our only provider")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    if completion::answer_if_asked() {
+        return ExitCode::SUCCESS;
+    }
+    match Cli::read(env::args_os()) {
+        Ok(cli) => block_on(cli.run()).unwrap_or_else(|error| {
+            terminal::report_error(&cluster::describe_error(&error));
+            ExitCode::FAILURE
+        }),
+        Err(usage) => {
+            let _ = usage.print();
+            match usage.use_stderr() {
+                false => ExitCode::SUCCESS,
+                // From `validate`, 1 says that a manifest is invalid.
+                true if env::args_os().any(|word| word == "validate") => commands::validate::COULD_NOT_CHECK.into(),
+                true => ExitCode::FAILURE,
+            }
+        }
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A name lookup that hangs must not keep the program from ending.
+    runtime.shutdown_background();
+    result
+}

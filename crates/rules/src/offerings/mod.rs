@@ -14,7 +14,7 @@ use std::sync::{Arc, LazyLock};
 
 use catalog_api::{Broker, Class, Plan};
 use index::{By, Index};
-pub use offer::{Offer, is_bindable, is_updatable};
+pub use offer::{Offer, class_name, is_bindable, is_updatable, plan_name};
 pub use unavailable::Unavailable;
 
 /// A clone shares the objects and copies the indexes.

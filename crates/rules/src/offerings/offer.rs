@@ -54,7 +54,7 @@ impl Offer {
     }
 }
 
-pub(super) fn class_name(class: &Class, style: Style) -> &str {
+pub fn class_name(class: &Class, style: Style) -> &str {
     match style {
         Style::ExternalName => &class.spec.external_name,
         Style::ExternalId => &class.spec.external_id,
@@ -62,7 +62,7 @@ pub(super) fn class_name(class: &Class, style: Style) -> &str {
     }
 }
 
-pub(super) fn plan_name(plan: &Plan, style: Style) -> &str {
+pub fn plan_name(plan: &Plan, style: Style) -> &str {
     match style {
         Style::ExternalName => &plan.spec.external_name,
         Style::ExternalId => &plan.spec.external_id,

@@ -1,0 +1,79 @@
+//! What the current namespace may order.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use catalog_api::{Broker, Class, LabelSelector, Plan, Scope, Style};
+use catalog_rules::{
+    access::{Labels, allows},
+    offerings::{Offerings, Unavailable},
+};
+use kube::ResourceExt;
+
+use crate::{
+    catalog::{Catalog, is_live},
+    cluster::{Cluster, Query, unless_forbidden},
+    terminal,
+};
+
+#[derive(Default)]
+pub struct Access {
+    /// The cluster's brokers; a namespace's have no selector.
+    brokers: Offerings,
+    /// `None` where nothing is limited, or the labels cannot be read.
+    pub labels: Option<Labels>,
+}
+
+impl Access {
+    pub async fn load(cluster: &Cluster, catalog: &Catalog) -> Result<Self> {
+        let mut access = Self::default();
+        let brokers = cluster.list::<Broker>(&Query::default().in_scope(Some(Scope::Cluster))).await;
+        for broker in unless_forbidden(brokers)?.unwrap_or_default() {
+            access.brokers.insert_broker(broker);
+        }
+        let is_limited = |class| catalog.plans_of(class).any(|plan| access.limits(class, plan).next().is_some());
+        if catalog.classes.iter().any(is_limited) {
+            access.labels =
+                unless_forbidden(cluster.own_namespace().await)?.map(|namespace| namespace.labels().clone());
+            if access.labels.is_none() {
+                terminal::warn(format!(
+                    "you may not read namespace {}, so some plans may be closed to it",
+                    cluster.namespace
+                ));
+            }
+        }
+        Ok(access)
+    }
+
+    /// The selectors that a namespace must all match, each with what it is on.
+    pub fn limits<'a>(
+        &'a self,
+        class: &'a Class,
+        plan: &'a Plan,
+    ) -> impl Iterator<Item = (&'static str, &'a LabelSelector)> {
+        let broker = self.brokers.broker(class.namespace(), class.broker_name());
+        let of_broker = broker.and_then(|broker| broker.spec.namespace_selector.as_ref());
+        [
+            ("broker", of_broker),
+            ("class", class.spec.namespace_selector.as_ref()),
+            ("plan", plan.spec.namespace_selector.as_ref()),
+        ]
+        .into_iter()
+        .filter_map(|(level, selector)| Some((level, selector?)))
+    }
+
+    pub fn is_open(&self, class: &Class, plan: &Plan) -> bool {
+        self.labels.as_ref().is_none_or(|labels| self.limits(class, plan).all(|(_, limit)| allows(Some(limit), labels)))
+    }
+
+    pub fn orderable<'a>(&self, catalog: &'a Catalog, class: &Class) -> Vec<&'a Plan> {
+        catalog.plans_of(class).filter(|plan| is_live(class) && is_live(plan) && self.is_open(class, plan)).collect()
+    }
+
+    /// The object name of the plan that admission would fill in.
+    pub fn default_plan(&self, catalog: &Catalog, class: &Class, style: Style) -> Result<String, Unavailable> {
+        let mut offerings = self.brokers.clone();
+        catalog.plans_of(class).for_each(|plan| drop(offerings.insert_plan(plan.clone())));
+        Ok(offerings.default_plan(&Arc::new(class.clone()), style, self.labels.as_ref())?.name().to_owned())
+    }
+}

@@ -1,0 +1,290 @@
+//! Classes and plans as people name them.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::{Result, bail};
+use catalog_api::{Class, Instance, InstanceSpec, Object, OfferingStatus, Plan, Scope, Style, names};
+use catalog_rules::{
+    offerings::{class_name, plan_name},
+    wording::{did_you_mean, nearest},
+};
+
+use crate::{
+    cluster::{Cluster, Query, unless_forbidden},
+    flags::ScopeFlag,
+    terminal::{self, text::some_of},
+};
+
+/// Up to this many classes, their plans are selected by label; beyond it the URL would grow too long.
+const MOST_CLASSES_IN_A_SELECTOR: usize = 40;
+const MOST_NAMES_IN_AN_ERROR: usize = 20;
+
+/// A namespace, if there is one, and an object name.
+type Key = (Option<String>, String);
+
+fn key(namespace: Option<&str>, name: &str) -> Key {
+    (namespace.map(str::to_owned), name.to_owned())
+}
+
+/// Classes and their plans, each in order of the names that people know them by.
+#[derive(Default)]
+pub struct Catalog {
+    pub classes: Vec<Class>,
+    pub plans: Vec<Plan>,
+    class_at: HashMap<Key, usize>,
+    plan_at: HashMap<Key, usize>,
+    plans_by_class: HashMap<Key, Vec<usize>>,
+}
+
+/// Whether plans come with their parameter schemas.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Brief,
+    Full,
+}
+
+impl Catalog {
+    pub fn new(mut classes: Vec<Class>, mut plans: Vec<Plan>) -> Self {
+        classes.sort_by_cached_key(|class| {
+            (class.spec.external_name.to_lowercase(), class.metadata.namespace.clone(), class.broker_name().to_owned())
+        });
+        let class_at: HashMap<_, _> =
+            classes.iter().map(|class| key(class.namespace(), class.name())).zip(0..).collect();
+        plans.sort_by_cached_key(|plan| {
+            (class_at.get(&key(plan.namespace(), plan.class_name())).copied(), plan.spec.external_name.to_lowercase())
+        });
+        let plan_at = plans.iter().map(|plan| key(plan.namespace(), plan.name())).zip(0..).collect();
+        let mut plans_by_class = HashMap::<_, Vec<_>>::new();
+        for (index, plan) in plans.iter().enumerate() {
+            plans_by_class.entry(key(plan.namespace(), plan.class_name())).or_default().push(index);
+        }
+        Self { classes, plans, class_at, plan_at, plans_by_class }
+    }
+
+    /// These classes with their plans, in at most one request for each scope.
+    pub async fn of_classes(cluster: &Cluster, classes: Vec<Class>, query: &Query, detail: Detail) -> Result<Self> {
+        let plans_in = async |scope: Scope| {
+            let in_scope = classes.iter().filter(|class| class.scope() == scope);
+            let hashes: BTreeSet<_> = in_scope.map(|class| names::label_value(class.name())).collect();
+            let of_classes = match hashes.len() {
+                0 => return Ok(Vec::new()),
+                1..=MOST_CLASSES_IN_A_SELECTOR => {
+                    Some(format!("{} in ({})", names::class_label(scope), Vec::from_iter(hashes).join(",")))
+                }
+                _ => None,
+            };
+            let labels = [query.labels.clone(), of_classes].into_iter().flatten().reduce(|a, b| format!("{a},{b}"));
+            let query = query.clone().in_scope(Some(scope)).labelled(labels);
+            match detail {
+                Detail::Brief => cluster.list_plans_briefly(&query).await,
+                Detail::Full => cluster.list(&query).await,
+            }
+        };
+        let (mut plans, namespaced) = futures::try_join!(plans_in(Scope::Cluster), plans_in(Scope::Namespaced))?;
+        plans.extend(namespaced);
+        let known: BTreeSet<_> = classes.iter().map(|class| (class.namespace(), class.name())).collect();
+        plans.retain(|plan| known.contains(&(plan.namespace(), plan.class_name())));
+        Ok(Self::new(classes, plans))
+    }
+
+    /// Only the plans that `name` fits, as `PLAN` or `CLASS/PLAN`, and at least one.
+    pub async fn of_plans_named(
+        cluster: &Cluster,
+        mut classes: Vec<Class>,
+        query: &Query,
+        detail: Detail,
+        name: &str,
+        style: Style,
+    ) -> Result<Self> {
+        // Either name may hold a slash itself.
+        let is_named =
+            |class: &Class| name.strip_prefix(class_name(class, style)).is_some_and(|rest| rest.starts_with('/'));
+        if classes.iter().any(is_named) {
+            classes.retain(is_named);
+        }
+        let all = Self::of_classes(cluster, classes, query, detail).await?;
+        let qualified = |plan: &Plan| {
+            format!(
+                "{}/{}",
+                all.class_of_plan(plan).map_or("", |class| class_name(class, style)),
+                plan_name(plan, style)
+            )
+        };
+        let fitting = all.plans.iter().filter(|plan| plan_name(plan, style) == name || qualified(plan) == name);
+        let plans: Vec<_> = fitting.cloned().collect();
+        if plans.is_empty() {
+            let spelt = |plan| if name.contains('/') { qualified(plan) } else { plan_name(plan, style).to_owned() };
+            let known: Vec<_> = all.plans.iter().map(spelt).collect();
+            bail!("no plan {name:?}{}", did_you_mean(nearest(name, known.iter().map(String::as_str))));
+        }
+        Ok(Self::new(all.classes, plans))
+    }
+
+    /// Enough to name what these instances are; nothing for someone who may not browse the catalog.
+    pub async fn behind(cluster: &Cluster, instances: &[Instance]) -> Result<Self> {
+        let wanted: BTreeSet<_> =
+            instances.iter().filter_map(|instance| referred(instance, InstanceSpec::class_ref)).collect();
+        let Some((first, _)) = wanted.first() else { return Ok(Self::default()) };
+        let namespaces: BTreeSet<_> = wanted.iter().filter_map(|(namespace, _)| namespace.clone()).collect();
+        let query = Query {
+            scope: match (first, namespaces.len()) {
+                (Some(_), _) => Some(Scope::Namespaced),
+                (None, 0) => Some(Scope::Cluster),
+                (None, _) => None,
+            },
+            namespace: namespaces.first().filter(|_| namespaces.len() == 1).cloned(),
+            labels: None,
+        };
+        let load = async {
+            let mut classes = cluster.list::<Class>(&query).await?;
+            classes.retain(|class| wanted.contains(&key(class.namespace(), class.name())));
+            Self::of_classes(cluster, classes, &query, Detail::Brief).await
+        };
+        Ok(unless_forbidden(load.await)?.unwrap_or_default())
+    }
+
+    pub fn plans_of(&self, class: &Class) -> impl Iterator<Item = &Plan> {
+        let indexes = self.plans_by_class.get(&key(class.namespace(), class.name()));
+        indexes.into_iter().flatten().map(|index| &self.plans[*index])
+    }
+
+    pub fn class_of_plan(&self, plan: &Plan) -> Option<&Class> {
+        self.class_at.get(&key(plan.namespace(), plan.class_name())).map(|index| &self.classes[*index])
+    }
+
+    pub fn class_of(&self, instance: &Instance) -> Option<&Class> {
+        self.class_at.get(&referred(instance, InstanceSpec::class_ref)?).map(|index| &self.classes[*index])
+    }
+
+    pub fn plan_of(&self, instance: &Instance) -> Option<&Plan> {
+        self.plan_at.get(&referred(instance, InstanceSpec::plan_ref)?).map(|index| &self.plans[*index])
+    }
+
+    pub fn class_name<'a>(&'a self, instance: &'a Instance) -> &'a str {
+        let as_written = || instance.spec.class_choice().map_or("", |choice| choice.value);
+        self.class_of(instance).map_or_else(as_written, |class| &class.spec.external_name)
+    }
+
+    pub fn plan_name<'a>(&'a self, instance: &'a Instance) -> &'a str {
+        let accepted = instance.status.progress.external_properties.as_ref().map(|accepted| accepted.plan_name());
+        match (self.plan_of(instance), instance.spec.plan_choice()) {
+            (Some(plan), _) => &plan.spec.external_name,
+            (None, Some(choice)) if choice.style == Style::ExternalName || accepted.is_none() => choice.value,
+            _ => accepted.unwrap_or_default(),
+        }
+    }
+
+    pub fn broker_name<'a>(&'a self, instance: &'a Instance) -> &'a str {
+        let called = instance.status.progress.target.as_ref().map(|target| target.broker_name.as_str());
+        called.or(self.class_of(instance).map(Class::broker_name)).unwrap_or(&instance.spec.broker_name)
+    }
+
+    /// `CLASS/PLAN`
+    pub fn full_name(&self, plan: &Plan) -> String {
+        let class = self.class_of_plan(plan).map_or(plan.class_name(), |class| &class.spec.external_name);
+        format!("{class}/{}", plan.spec.external_name)
+    }
+}
+
+fn referred(instance: &Instance, name_in: fn(&InstanceSpec, Scope) -> Option<&str>) -> Option<Key> {
+    let mut scopes = Scope::BOTH.into_iter();
+    scopes.find_map(|scope| Some(key(scope.pick(None, instance.namespace()), name_in(&instance.spec, scope)?)))
+}
+
+/// Whether it takes new instances.
+pub fn is_live<Spec>(offering: &Object<Spec, OfferingStatus>) -> bool {
+    !offering.status.removed_from_broker_catalog && !offering.is_deleting()
+}
+
+/// The flags that say how a class or a plan is named.
+#[derive(clap::Args)]
+pub struct Naming {
+    /// Only this broker's, where several offer the class
+    #[arg(short, long, value_name = "NAME", add = crate::completion::brokers())]
+    pub broker: Option<String>,
+    /// Read class and plan names as object names
+    #[arg(short, long)]
+    pub kube_name: bool,
+    #[command(flatten)]
+    pub scope: ScopeFlag,
+}
+
+impl Naming {
+    pub fn style(&self) -> Style {
+        if self.kube_name { Style::ObjectName } else { Style::ExternalName }
+    }
+
+    /// The classes that `--broker` and `--scope` leave.
+    pub async fn classes(&self, cluster: &Cluster, query: &Query) -> Result<Vec<Class>> {
+        from_broker(cluster.list(&query.clone().in_scope(self.scope.only())).await?, self.broker.as_deref())
+    }
+}
+
+pub fn from_broker(mut classes: Vec<Class>, broker: Option<&str>) -> Result<Vec<Class>> {
+    let Some(broker) = broker else { return Ok(classes) };
+    if !classes.iter().any(|class| class.broker_name() == broker) {
+        let hint = did_you_mean(nearest(broker, classes.iter().map(Class::broker_name)));
+        bail!("no class comes from a broker {broker:?}{hint}");
+    }
+    classes.retain(|class| class.broker_name() == broker);
+    Ok(classes)
+}
+
+/// Every class of that name, and at least one.
+pub fn classes_named(mut classes: Vec<Class>, name: &str, style: Style) -> Result<Vec<Class>> {
+    if classes.iter().any(|class| class_name(class, style) == name) {
+        classes.retain(|class| class_name(class, style) == name);
+        return Ok(classes);
+    }
+    let hint = did_you_mean(nearest(name, classes.iter().map(|class| class_name(class, style))));
+    bail!("no class {name:?}{hint}\nSee what there is: {}", terminal::command("marketplace"))
+}
+
+/// The plan of that name within a class. A live one wins over a retired namesake.
+pub fn plan_in<'a>(catalog: &'a Catalog, class: &Class, name: &str, style: Style) -> Result<&'a Plan> {
+    let namesakes = catalog.plans_of(class).filter(|plan| plan_name(plan, style) == name);
+    if let Some(plan) = namesakes.max_by_key(|plan| is_live(plan)) {
+        return Ok(plan);
+    }
+    let live = || catalog.plans_of(class).filter(|plan| is_live(plan)).map(|plan| plan_name(plan, style));
+    let (hint, plans) = (did_you_mean(nearest(name, live())), some_of(live(), MOST_NAMES_IN_AN_ERROR));
+    bail!("class {} has no plan {name:?}{hint}; its plans are: {plans}", class.spec.external_name)
+}
+
+/// The one class among namesakes. A live one wins over retired ones.
+pub fn only_class<'a>(namesakes: impl IntoIterator<Item = &'a Class>) -> Result<&'a Class> {
+    let (live, retired): (Vec<_>, Vec<_>) = namesakes.into_iter().partition(|class| is_live(class));
+    match if live.is_empty() { retired } else { live }.as_slice() {
+        [] => bail!("no such class"),
+        [only] => Ok(only),
+        several => {
+            let choices =
+                several.iter().map(|class| format!("\n  {}", picking_flags(class.broker_name(), class.namespace())));
+            bail!(
+                "{:?} names several classes. Add one of:{}",
+                several[0].spec.external_name,
+                choices.collect::<String>()
+            )
+        }
+    }
+}
+
+/// The one plan of a catalog from [`Catalog::of_plans_named`].
+pub fn only_plan(catalog: &Catalog) -> Result<&Plan> {
+    let (live, retired): (Vec<_>, Vec<_>) = catalog.plans.iter().partition(|plan| is_live(plan));
+    match if live.is_empty() { retired } else { live }.as_slice() {
+        [] => bail!("no such plan"),
+        [only] => Ok(only),
+        several => {
+            let choices = several.iter().take(MOST_NAMES_IN_AN_ERROR).map(|plan| {
+                let name = terminal::text::shell_word(&catalog.full_name(plan));
+                format!("\n  {name} {}", picking_flags(plan.broker_name(), plan.namespace()))
+            });
+            bail!("that names {} plans. Say which:{}", several.len(), choices.collect::<String>())
+        }
+    }
+}
+
+fn picking_flags(broker: &str, namespace: Option<&str>) -> String {
+    format!("--broker {broker} --scope {}", namespace.map_or("cluster", |_| "namespace"))
+}

@@ -1,0 +1,95 @@
+//! The checks of `doctor`.
+
+mod admission;
+mod objects;
+mod servers;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use catalog_api::{Binding, Broker, Instance};
+use serde::Serialize;
+
+use crate::{
+    cluster::{Cluster, describe_error, is_forbidden},
+    installation,
+};
+
+/// Longer than the API server waits for a webhook, so that its own verdict arrives first.
+const PATIENCE: Duration = Duration::from_secs(40);
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    Ok,
+    Warning,
+    Failed,
+    /// The user may not see what it would take.
+    Skipped,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub health: Health,
+    pub summary: String,
+    pub details: Vec<String>,
+}
+
+impl Health {
+    fn because(self, summary: impl Into<String>) -> Finding {
+        Finding { health: self, summary: summary.into(), details: Vec::new() }
+    }
+}
+
+impl Finding {
+    fn with(mut self, details: impl IntoIterator<Item = String>) -> Self {
+        self.details.extend(details);
+        self
+    }
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
+/// `None` from `look` means that the check does not apply.
+async fn check(name: &'static str, look: impl Future<Output = Result<Option<Finding>>>) -> Option<Check> {
+    let finding = match tokio::time::timeout(PATIENCE, look).await {
+        Ok(Ok(finding)) => finding?,
+        Ok(Err(error)) if is_forbidden(&error) => Health::Skipped.because("you may not see this"),
+        Ok(Err(error)) => Health::Failed.because(describe_error(&error).lines().next().unwrap_or_default()),
+        Err(_) => Health::Failed.because(format!("no answer within {}s", PATIENCE.as_secs())),
+    };
+    Some(Check { name, finding })
+}
+
+/// Objects are looked for in `namespace`, or everywhere that the user may look.
+pub async fn run(cluster: &Cluster, namespace: Option<&str>) -> Vec<Check> {
+    let has_failed = |checks: &[Check]| checks.iter().any(|check| check.finding.health == Health::Failed);
+    let mut checks = Vec::from_iter(check("Kubernetes", servers::kubernetes(cluster)).await);
+    if has_failed(&checks) {
+        return checks;
+    }
+    checks.extend(check("API", servers::api(cluster)).await);
+    let is_installed = !has_failed(&checks);
+    checks.extend(check("Operator", servers::operator(cluster)).await);
+    if !is_installed {
+        return checks;
+    }
+    let ours = async || installation::deployments(cluster).await;
+    let rest = tokio::join!(
+        check("Controller", async { servers::controller(cluster, &ours().await?).await }),
+        check("Go release", servers::go_release(cluster)),
+        check("Webhook", async { Ok(Some(servers::replicas(&ours().await?, "webhook"))) }),
+        check("Admission", admission::answers(cluster)),
+        check("Certificate", async { admission::certificate(cluster, &ours().await?).await }),
+        check("Brokers", objects::health::<Broker>(cluster, namespace)),
+        check("Instances", objects::health::<Instance>(cluster, namespace)),
+        check("Bindings", objects::health::<Binding>(cluster, namespace)),
+    );
+    checks.extend(<[_; 8]>::from(rest).into_iter().flatten());
+    checks
+}

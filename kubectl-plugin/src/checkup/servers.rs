@@ -1,0 +1,114 @@
+//! Is it installed, and does it run?
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use catalog_api::{API_VERSION, crd};
+use k8s_openapi::{
+    api::{apps::v1::Deployment, coordination::v1::Lease, core::v1::Pod},
+    jiff::{SignedDuration, Timestamp},
+};
+use kube::{Api, ResourceExt};
+
+use super::{Finding, Health};
+use crate::{
+    cluster::Cluster,
+    installation::{self, runs_go_controller},
+    views::relative,
+};
+
+const LEASE: &str = "service-catalog-controller-manager";
+/// Allows for a clock that is a little off.
+const STALE_LEASE: SignedDuration = SignedDuration::from_mins(1);
+
+pub async fn kubernetes(cluster: &Cluster) -> Result<Option<Finding>> {
+    Ok(Some(Health::Ok.because(cluster.client.apiserver_version().await?.git_version)))
+}
+
+pub async fn api(cluster: &Cluster) -> Result<Option<Finding>> {
+    let served = match cluster.client.list_api_group_resources(API_VERSION).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => {
+            let advice = "Install the Helm chart, or check that this is the context you mean.";
+            return Ok(Some(Health::Failed.because("Service Catalog is not installed").with([advice.into()])));
+        }
+        served => served?.resources,
+    };
+    let definitions = crd::all();
+    let kinds = definitions.iter().filter_map(|definition| definition["spec"]["names"]["kind"].as_str());
+    let missing: Vec<_> = kinds.filter(|kind| served.iter().all(|resource| resource.kind != *kind)).collect();
+    Ok(Some(match missing.is_empty() {
+        true => Health::Ok.because(format!("{API_VERSION} is served")),
+        false => Health::Failed.because(format!("these kinds are not defined: {}", missing.join(", "))),
+    }))
+}
+
+pub async fn operator(cluster: &Cluster) -> Result<Option<Finding>> {
+    let mut all = installation::operated(cluster).await?;
+    all.sort_by_key(|operated| (operated.is_healthy, operated.is_busy));
+    let mut all = all.into_iter();
+    Ok(all.next().map(|worst| {
+        let unwell = if worst.is_busy { Health::Warning } else { Health::Failed };
+        if worst.is_healthy { Health::Ok } else { unwell }.because(worst.summary).with(all.map(|other| other.summary))
+    }))
+}
+
+pub fn replicas(deployments: &[Deployment], component: &str) -> Finding {
+    let Some(deployment) = installation::component(deployments, component) else {
+        return Health::Failed.because(format!("no Deployment of this release runs the {component}"));
+    };
+    let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
+    let ready = deployment.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0);
+    let summary = format!("{ready} of {wanted} ready, version {}", installation::version(deployment));
+    match ready {
+        0 => Health::Failed.because(summary).with([where_to_look(deployment)]),
+        _ if ready < wanted => Health::Warning.because(summary).with([where_to_look(deployment)]),
+        _ => Health::Ok.because(summary),
+    }
+}
+
+fn where_to_look(deployment: &Deployment) -> String {
+    format!("See: kubectl logs deployment/{} -n {}", deployment.name_any(), deployment.namespace().unwrap_or_default())
+}
+
+pub async fn controller(cluster: &Cluster, deployments: &[Deployment]) -> Result<Option<Finding>> {
+    let finding = replicas(deployments, "controller");
+    let Some(deployment) =
+        installation::component(deployments, "controller").filter(|_| finding.health != Health::Failed)
+    else {
+        return Ok(Some(finding));
+    };
+    let leases = Api::<Lease>::namespaced(cluster.client.clone(), &deployment.namespace().unwrap_or_default());
+    let renewed = leases.get_opt(LEASE).await?.and_then(|lease| Some(lease.spec?.renew_time?.0));
+    Ok(Some(match renewed {
+        Some(renewed) if Timestamp::now().duration_since(renewed) < STALE_LEASE => finding,
+        _ => {
+            let when = renewed.map_or("never".into(), relative);
+            Health::Failed
+                .because(format!("no replica is at work; the Lease was last renewed {when}"))
+                .with([where_to_look(deployment)])
+        }
+    }))
+}
+
+pub async fn go_release(cluster: &Cluster) -> Result<Option<Finding>> {
+    let deployments = Api::<Deployment>::all(cluster.client.clone()).list(&Default::default()).await?.items;
+    let is_go = |deployment: &&Deployment| installation::pod_spec(deployment).is_some_and(runs_go_controller);
+    let is_wanted = |deployment: &&Deployment| deployment.spec.as_ref().and_then(|spec| spec.replicas) != Some(0);
+    let mut running = Vec::from_iter(deployments.iter().filter(is_go).filter(is_wanted).map(|deployment| {
+        let (name, namespace) = (deployment.name_any(), deployment.namespace().unwrap_or_default());
+        format!("Deployment {namespace}/{name}. Stop it: kubectl scale deployment/{name} -n {namespace} --replicas=0")
+    }));
+
+    // A pod can outlive its Deployment's change, as on a node that is cut off.
+    let homes = deployments.iter().filter(is_go).chain(installation::component(&deployments, "controller"));
+    for namespace in BTreeSet::from_iter(homes.filter_map(ResourceExt::namespace)) {
+        let pods = Api::<Pod>::namespaced(cluster.client.clone(), &namespace).list(&Default::default()).await?;
+        let has_ended = |pod: &Pod| {
+            matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
+        };
+        let go = pods.iter().filter(|pod| pod.spec.as_ref().is_some_and(runs_go_controller) && !has_ended(pod));
+        running.extend(go.map(|pod| format!("Pod {namespace}/{}", pod.name_any())));
+    }
+    let summary = "a Go controller still runs; beside this release's, both would call the brokers";
+    Ok((!running.is_empty()).then(|| Health::Failed.because(summary).with(running)))
+}

@@ -1,0 +1,222 @@
+//! The command line.
+
+use std::{collections::HashSet, ffi::OsString, process::ExitCode};
+
+use anyhow::Result;
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::{
+    cluster::{Cluster, Connection},
+    commands::*,
+    help::{self, examples},
+    terminal::PROGRAM,
+};
+
+/// Order services from the brokers of a Kubernetes cluster, and look after them
+#[derive(Parser)]
+#[command(name = "kubectl-catalog", version, args_override_self = true, max_term_width = 120)]
+#[command(after_help = examples(&[
+    ("See what can be ordered", "marketplace"),
+    ("Order it; on a terminal you are asked for what is missing", "provision orders-db --wait"),
+    ("Get credentials for it, in the Secret orders-db", "bind orders-db --wait"),
+    ("Look at them", "describe binding orders-db --show-secrets"),
+]))]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    Access(access::Args),
+    Adopt(adopt::Args),
+    Bind(bind::Args),
+    Completion(completion::Args),
+    Create(create::Args),
+    Deprovision(deprovision::Args),
+    Deregister(deregister::Args),
+    Describe(describe::Args),
+    Doctor(doctor::Args),
+    Exec(exec::Args),
+    Explain(explain::Args),
+    Export(export::Args),
+    Get(get::Args),
+    Install(install::Args),
+    Manual(manual::Args),
+    Marketplace(marketplace::Args),
+    Pause(pause::Pause),
+    Protect(protect::Protect),
+    Provision(provision::Args),
+    Register(register::Args),
+    Resume(pause::Resume),
+    Rotate(rotate::Args),
+    Share(share::Args),
+    Sync(sync::Args),
+    Touch(touch::Args),
+    Tree(tree::Args),
+    Unbind(unbind::Args),
+    Unprotect(protect::Unprotect),
+    Unshare(unshare::Args),
+    Update(update::Args),
+    Upgrade(upgrade::Args),
+    Usage(usage::Args),
+    Validate(validate::Args),
+    Version(version::Args),
+}
+
+impl Cli {
+    pub fn definition() -> clap::Command {
+        help::styled(Self::command().bin_name(*PROGRAM))
+    }
+
+    pub fn read(arguments: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let definition = Self::definition();
+        let arguments = with_plain_switches(&definition, arguments);
+        Self::from_arg_matches(&definition.try_get_matches_from(arguments)?)
+    }
+
+    pub async fn run(self) -> Result<ExitCode> {
+        let connection = &self.connection;
+        let cluster = async || Cluster::open(connection).await;
+        match self.command {
+            Command::Doctor(args) => return args.run(&cluster().await?).await,
+            Command::Exec(args) => return args.run(&cluster().await?).await,
+            Command::Validate(args) => return Ok(args.run(connection).await),
+
+            Command::Completion(args) => args.run(),
+            Command::Install(args) => args.run(),
+            Command::Manual(args) => args.run(),
+            Command::Provision(args) => args.run(connection).await,
+            Command::Version(args) => args.run(connection).await,
+
+            Command::Access(args) => args.run(&cluster().await?).await,
+            Command::Adopt(args) => args.run(connection).await,
+            Command::Bind(args) => args.run(&cluster().await?).await,
+            Command::Create(args) => args.run(&cluster().await?).await,
+            Command::Deprovision(args) => args.run(&cluster().await?).await,
+            Command::Deregister(args) => args.run(&cluster().await?).await,
+            Command::Describe(args) => args.run(&cluster().await?).await,
+            Command::Explain(args) => args.run(&cluster().await?).await,
+            Command::Export(args) => args.run(&cluster().await?).await,
+            Command::Get(args) => args.run(&cluster().await?).await,
+            Command::Marketplace(args) => args.run(&cluster().await?).await,
+            Command::Pause(args) => args.run(&cluster().await?).await,
+            Command::Protect(args) => args.run(&cluster().await?).await,
+            Command::Register(args) => args.run(&cluster().await?).await,
+            Command::Resume(args) => args.run(&cluster().await?).await,
+            Command::Rotate(args) => args.run(&cluster().await?).await,
+            Command::Share(args) => args.run(&cluster().await?).await,
+            Command::Sync(args) => args.run(&cluster().await?).await,
+            Command::Touch(args) => args.run(&cluster().await?).await,
+            Command::Tree(args) => args.run(&cluster().await?).await,
+            Command::Unbind(args) => args.run(&cluster().await?).await,
+            Command::Unprotect(args) => args.run(&cluster().await?).await,
+            Command::Unshare(args) => args.run(&cluster().await?).await,
+            Command::Update(args) => args.run(&cluster().await?).await,
+            Command::Upgrade(args) => args.run(&cluster().await?).await,
+            Command::Usage(args) => args.run(&cluster().await?).await,
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}
+
+/// Go's programs take `--wait=true` and `--wait=false`, and scripts written for them do that.
+fn with_plain_switches(root: &clap::Command, arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let switches: HashSet<_> = descendants(root)
+        .into_iter()
+        .flat_map(clap::Command::get_arguments)
+        .filter(|argument| matches!(argument.get_action(), ArgAction::SetTrue))
+        .filter_map(|argument| Some(format!("--{}", argument.get_long()?)))
+        .collect();
+    let mut is_ours = true;
+    let rewrite = |argument: OsString| {
+        is_ours &= argument != "--";
+        match argument
+            .to_str()
+            .and_then(|text| text.split_once('='))
+            .filter(|(name, _)| is_ours && switches.contains(*name))
+        {
+            Some((name, "true")) => Some(name.into()),
+            Some((_, "false")) => None,
+            _ => Some(argument),
+        }
+    };
+    arguments.into_iter().filter_map(rewrite).collect()
+}
+
+/// The command, then each of those under it.
+pub fn descendants(command: &clap::Command) -> Vec<&clap::Command> {
+    [command].into_iter().chain(command.get_subcommands().flat_map(descendants)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(line: &str) -> Result<Cli, clap::Error> {
+        Cli::read(["svcat".into()].into_iter().chain(shell_words::split(line).unwrap().into_iter().map(Into::into)))
+    }
+
+    #[test]
+    fn the_help_lists_every_command() {
+        let definition = Cli::definition();
+        let mut visible: Vec<_> =
+            definition.get_subcommands().filter(|c| !c.is_hide_set()).map(|c| c.get_name()).collect();
+        let mut listed: Vec<_> = help::GROUPS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
+        visible.sort_unstable();
+        listed.sort_unstable();
+        assert_eq!(listed, visible);
+        definition.debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        let definition = Cli::definition();
+        for command in descendants(&definition).into_iter().filter(|command| !command.is_hide_set()) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help
+                .lines()
+                .filter(|line| line.starts_with("  "))
+                .filter_map(|line| line.split_once("kubectl catalog "))
+                .collect();
+            assert!(!examples.is_empty(), "{} has no example", command.get_name());
+            for (_, example) in examples {
+                let ours = example.split(" > ").next().unwrap();
+                read(ours).map(drop).unwrap_or_else(|error| panic!("{example}: {error}"));
+            }
+        }
+    }
+
+    #[test]
+    fn the_lines_of_svcat_parse() {
+        for line in [
+            "register b --url u --basic-secret s --ca f --class-restrictions a=b --plan-restrictions c=d --scope cluster",
+            "register b --url u --bearer-secret s --skip-tls --relist-behavior duration --relist-duration 10m -v 3",
+            "deregister b --scope cluster --wait --timeout -1 --interval 2s",
+            "relist broker b --scope namespace -n x",
+            "mp --all-namespaces=true -o yaml --context c --kubeconfig k",
+            "get brk b --scope all",
+            "get cl -b b -k c",
+            "get pl -c c -k c/p -o json",
+            "get inst -c c -p p --all-namespaces",
+            "get bnd b",
+            "describe cl c -k --all-namespaces --scope cluster",
+            "describe plans c/p --show-schemas=false --scope cluster",
+            "describe bnd b --show-secrets",
+            "create class c -f d --scope cluster",
+            "provision i --class c --plan p -k --external-id e -p a=b -s s[k] --wait=false",
+            "provision i --class c --plan p --params-json {}",
+            "touch instance i",
+            "deprovision i --abandon -y --wait",
+            "bind i --name b --secret-name s --external-id e -p a=b",
+            "unbind --name a,b --name c --abandon --yes",
+            "version -c",
+            "completion zsh",
+            "install plugin -p dir",
+        ] {
+            read(line).map(drop).unwrap_or_else(|error| panic!("{line}: {error}"));
+        }
+    }
+}

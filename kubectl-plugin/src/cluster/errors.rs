@@ -1,0 +1,69 @@
+//! The API server's errors, in words for people.
+
+use anyhow::{Error, Result, anyhow};
+use kube::core::Status;
+
+pub fn status_of(error: &Error) -> Option<&Status> {
+    match error.downcast_ref()? {
+        kube::Error::Api(status) => Some(status),
+        _ => None,
+    }
+}
+
+pub fn is_forbidden(error: &Error) -> bool {
+    status_of(error).is_some_and(Status::is_forbidden)
+}
+
+pub fn is_unreachable(error: &Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Service(_) | kube::Error::HyperError(_)))
+}
+
+/// For what only adds to an answer: a user who may not see it does without.
+pub fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if is_forbidden(&error) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// A collection that is not found, unlike a namespace that is not, has no details.
+pub fn on_collection(error: Error) -> Error {
+    match status_of(&error) {
+        Some(status) if status.code == 404 && status.details.as_ref().is_none_or(|about| about.name.is_empty()) => {
+            anyhow!("Service Catalog is not installed in this cluster: install the Helm chart, or check your context")
+        }
+        _ => error,
+    }
+}
+
+/// The error and its causes. A refusal lists each field on a line of its own.
+pub fn describe_error(error: &Error) -> String {
+    let mut parts = Vec::new();
+    for cause in error.chain() {
+        match cause.downcast_ref() {
+            Some(kube::Error::Api(status)) => {
+                parts.push(describe_status(status));
+                break;
+            }
+            Some(kube::Error::Service(_) | kube::Error::HyperError(_) | kube::Error::Auth(_)) => {}
+            // Many errors repeat their cause.
+            _ if parts.last().is_some_and(|last: &String| last.contains(&cause.to_string())) => {}
+            _ => parts.push(cause.to_string()),
+        }
+    }
+    parts.join(": ")
+}
+
+fn describe_status(status: &Status) -> String {
+    match &status.details {
+        Some(details) if status.code == 422 && !details.causes.is_empty() => {
+            let causes = details.causes.iter().map(|cause| format!("\n  {}: {}", cause.field, cause.message));
+            format!("{} {:?} was refused:{}", details.kind, details.name, causes.collect::<String>())
+        }
+        _ if status.code == 401 => "the API server does not accept your credentials: log in again".into(),
+        _ if status.message.contains("failed calling webhook") => {
+            format!("{}\nAdmission does not answer. Run: {}", status.message, crate::terminal::command("doctor"))
+        }
+        _ => status.message.clone(),
+    }
+}

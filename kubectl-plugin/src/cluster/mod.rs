@@ -1,0 +1,314 @@
+//! Reading and writing the catalog's objects.
+
+mod connection;
+mod errors;
+mod slim;
+
+use std::{collections::BTreeMap, fmt::Debug};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use catalog_api::{Binding, Broker, Class, Instance, Kind, Plan, Scope, keys};
+use catalog_rules::wording::{did_you_mean, nearest};
+pub use connection::Connection;
+pub use errors::{describe_error, is_forbidden, is_unreachable, status_of, unless_forbidden};
+use k8s_openapi::api::core::v1::{Event, Namespace, Secret};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::terminal::{
+    self,
+    text::{plural, shell_word},
+};
+
+const FIELD_MANAGER: &str = "kubectl-catalog";
+const ATTEMPTS_ON_CONFLICT: usize = 8;
+
+/// One of the five things that commands are about.
+pub trait Noun: Kind + Resource + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static {
+    const NOUN: &'static str;
+
+    fn has_cluster_twin() -> bool {
+        Self::kind_in(Scope::Cluster) != Self::kind_in(Scope::Namespaced)
+    }
+
+    fn own_scope(&self) -> Scope {
+        self.meta().namespace.as_ref().map_or(Scope::Cluster, |_| Scope::Namespaced)
+    }
+
+    /// `instance orders-db`
+    fn title(&self) -> String {
+        format!("{} {}", Self::NOUN, self.name_any())
+    }
+}
+
+macro_rules! nouns {
+    ($($kind:ty: $noun:literal),*) => {
+        $(impl Noun for $kind {
+            const NOUN: &'static str = $noun;
+        })*
+    };
+}
+nouns!(Broker: "broker", Class: "class", Plan: "plan", Instance: "instance", Binding: "binding");
+
+/// Which objects to list.
+#[derive(Clone, Default)]
+pub struct Query {
+    /// `None` is both.
+    pub scope: Option<Scope>,
+    /// `None` is all of them.
+    pub namespace: Option<String>,
+    pub labels: Option<String>,
+}
+
+impl Query {
+    pub fn in_scope(self, scope: Option<Scope>) -> Self {
+        Self { scope, ..self }
+    }
+
+    pub fn labelled(self, labels: Option<String>) -> Self {
+        Self { labels, ..self }
+    }
+
+    fn params(&self) -> ListParams {
+        ListParams { label_selector: self.labels.clone(), ..ListParams::default() }
+    }
+
+    /// `in namespace shop`
+    pub fn place(&self) -> String {
+        match (self.scope, &self.namespace) {
+            (Some(Scope::Cluster), _) => "at cluster scope".into(),
+            (_, Some(namespace)) => format!("in namespace {namespace}"),
+            (_, None) => "in any namespace".into(),
+        }
+    }
+}
+
+pub struct Cluster {
+    pub client: Client,
+    pub namespace: String,
+    pub connection: Connection,
+}
+
+impl Cluster {
+    pub async fn open(connection: &Connection) -> Result<Self> {
+        let config = connection.config().await?;
+        let namespace = config.default_namespace.clone();
+        Ok(Self { client: connection.client(config)?, namespace, connection: connection.clone() })
+    }
+
+    /// What the current namespace can see.
+    pub fn here(&self) -> Query {
+        Query { namespace: Some(self.namespace.clone()), ..Query::default() }
+    }
+
+    /// Arguments for a command that we suggest, which then works on the same cluster and namespace.
+    pub fn aimed(&self, arguments: impl AsRef<str>) -> String {
+        self.aimed_into(&self.namespace, arguments.as_ref())
+    }
+
+    /// Likewise, in the namespace of `object`.
+    pub fn aimed_at<K: Noun>(&self, object: &K, arguments: impl AsRef<str>) -> String {
+        self.aimed_into(object.meta().namespace.as_ref().unwrap_or(&self.namespace), arguments.as_ref())
+    }
+
+    fn aimed_into(&self, namespace: &str, arguments: &str) -> String {
+        let is_implied = self.connection.namespace.is_none() && namespace == self.namespace;
+        let flags = [("-n", (!is_implied).then_some(namespace)), ("--context", self.connection.context.as_deref())];
+        let given = flags.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value?))));
+        format!("{arguments}{}", given.collect::<String>())
+    }
+
+    pub fn api<K: Noun>(&self, scope: Scope) -> Api<K> {
+        K::api(&self.client, scope, Some(&self.namespace))
+    }
+
+    pub fn api_of<K: Noun>(&self, object: &K) -> Api<K> {
+        K::api(&self.client, object.own_scope(), object.meta().namespace.as_deref())
+    }
+
+    pub async fn list<K: Noun>(&self, query: &Query) -> Result<Vec<K>> {
+        self.in_each_scope(query, async |api: Api<K>| Ok(api.list(&query.params()).await?.items)).await
+    }
+
+    /// Plans without their schemas, which are nearly all of a large catalog.
+    pub async fn list_plans_briefly(&self, query: &Query) -> Result<Vec<Plan>> {
+        self.in_each_scope(query, async |api| slim::list(&self.client, &api, &query.params()).await).await
+    }
+
+    pub async fn with_schemas(&self, brief: &Plan) -> Result<Plan> {
+        Ok(self.api_of(brief).get(brief.name()).await?)
+    }
+
+    /// Someone who may see only one of two twin kinds gets that one, and a warning.
+    async fn in_each_scope<K: Noun>(
+        &self,
+        query: &Query,
+        list: impl AsyncFn(Api<K>) -> Result<Vec<K>>,
+    ) -> Result<Vec<K>> {
+        let wanted = |scope: &Scope| match K::has_cluster_twin() {
+            true => query.scope.is_none_or(|wanted| wanted == *scope),
+            false => *scope == Scope::Namespaced,
+        };
+        let scopes: Vec<_> = Scope::BOTH.into_iter().filter(wanted).collect();
+        let lists = scopes.iter().map(|scope| list(K::api(&self.client, *scope, query.namespace.as_deref())));
+        let lists = futures::future::join_all(lists).await;
+        let some_are_visible = lists.iter().any(Result::is_ok);
+        let mut objects = Vec::new();
+        for (scope, list) in scopes.into_iter().zip(lists) {
+            match list {
+                Err(error) if some_are_visible && is_forbidden(&error) => {
+                    let place = query.clone().in_scope(Some(scope)).place();
+                    terminal::warn(format!("you may not list {} {place}, so they are left out", plural(K::NOUN)));
+                }
+                list => objects.extend(list.map_err(errors::on_collection)?),
+            }
+        }
+        Ok(objects)
+    }
+
+    /// The object of that name in the current namespace, else at cluster scope, as far as `scope` allows.
+    pub async fn get_in<K: Noun>(&self, scope: Option<Scope>, name: &str) -> Result<K> {
+        let scopes = match scope {
+            Some(scope) => vec![scope],
+            None if K::has_cluster_twin() => vec![Scope::Namespaced, Scope::Cluster],
+            None => vec![Scope::Namespaced],
+        };
+        let mut refusal = None;
+        for scope in scopes {
+            match self.api::<K>(scope).get_opt(name).await {
+                Ok(Some(object)) => return Ok(object),
+                Ok(None) => {}
+                Err(error) => refusal = Some(error),
+            }
+        }
+        match refusal {
+            Some(error) => Err(error.into()),
+            None => Err(self.not_found::<K>(scope, name).await),
+        }
+    }
+
+    pub async fn get<K: Noun>(&self, name: &str) -> Result<K> {
+        self.get_in(None, name).await
+    }
+
+    async fn not_found<K: Noun>(&self, scope: Option<Scope>, name: &str) -> anyhow::Error {
+        let others = match unless_forbidden(self.list::<K>(&self.here()).await) {
+            Ok(others) => others.unwrap_or_default(),
+            Err(error) => return error,
+        };
+        let hint = match others.iter().find(|other| other.name_any() == name) {
+            Some(twin) => {
+                format!("; add --scope {} for the one there is", twin.own_scope().pick("cluster", "namespace"))
+            }
+            None => did_you_mean(nearest(name, others.iter().filter_map(|other| other.meta().name.as_deref()))),
+        };
+        anyhow!("no {} {name:?} {}{hint}", K::NOUN, self.here().in_scope(scope).place())
+    }
+
+    pub async fn create<K: Noun>(&self, object: &K, dry_run: bool) -> Result<K> {
+        let params = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) };
+        self.api_of(object).create(&params, object).await.map_err(|error| errors::on_collection(error.into()))
+    }
+
+    /// Writes what `edit` changes and nothing else. If someone else wrote first, it edits their version.
+    pub async fn change<K: Noun>(&self, object: &K, edit: impl Fn(&mut K)) -> Result<K> {
+        let edit = |object: &mut K| {
+            edit(object);
+            Ok(())
+        };
+        self.try_change(object, false, edit).await
+    }
+
+    pub async fn try_change<K: Noun>(
+        &self,
+        object: &K,
+        dry_run: bool,
+        edit: impl Fn(&mut K) -> Result<()>,
+    ) -> Result<K> {
+        let params = PatchParams { dry_run, field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let (api, name, mut current) = (self.api_of(object), object.name_any(), object.clone());
+        for _ in 0..ATTEMPTS_ON_CONFLICT {
+            let mut edited = current.clone();
+            edit(&mut edited)?;
+            let mut patch = merge_patch(&json!(current), &json!(edited));
+            patch["metadata"]["resourceVersion"] = json!(current.resource_version());
+            match api.patch(&name, &params, &Patch::Merge(patch)).await {
+                Err(kube::Error::Api(status)) if status.is_conflict() => current = api.get(&name).await?,
+                result => return Ok(result?),
+            }
+            ensure!(current.uid() == object.uid(), "{} was replaced meanwhile: look at it again", object.title());
+        }
+        bail!("{} keeps changing: try again", object.title())
+    }
+
+    /// Sets a switch such as `paused`, or removes it.
+    pub async fn annotate<K: Noun>(&self, object: &K, key: &str, on: bool) -> Result<K> {
+        self.change(object, |object| switch(object.annotations_mut(), key, on)).await
+    }
+
+    /// Asks for the deletion of this very object. Gives it back while it is still there.
+    pub async fn delete<K: Noun>(&self, object: &K, dry_run: bool) -> Result<Option<K>> {
+        let preconditions = Some(Preconditions { uid: object.uid(), resource_version: None });
+        let params = DeleteParams { dry_run, preconditions, ..DeleteParams::default() };
+        match self.api_of(object).delete(&object.name_any(), &params).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
+            result => Ok(result?.left()),
+        }
+    }
+
+    /// The bindings to an instance in its own namespace. Its status lists those from others.
+    pub async fn bindings_of(&self, instance: &Instance) -> Result<Vec<Binding>> {
+        let query = Query { namespace: instance.metadata.namespace.clone(), ..Query::default() };
+        let mut bindings = self.list::<Binding>(&query).await?;
+        bindings.retain(|binding| instance_key(binding) == (instance.namespace().unwrap_or_default(), instance.name()));
+        Ok(bindings)
+    }
+
+    /// `None` too where a Secret of that name belongs to something else.
+    pub async fn secret_of(&self, binding: &Binding) -> Result<Option<Secret>> {
+        let api = Api::<Secret>::namespaced(self.client.clone(), binding.namespace().unwrap_or(&self.namespace));
+        let is_its_own = |secret: &Secret| {
+            secret.owner_references().iter().any(|owner| Some(&owner.uid) == binding.metadata.uid.as_ref())
+                || secret.annotations().get(keys::SECRET_BINDING) == Some(&binding.spec.external_id)
+        };
+        Ok(api.get_opt(binding.secret_name()).await?.filter(is_its_own))
+    }
+
+    /// Those of a cluster-scoped object are in the namespace `default`.
+    pub async fn events_of<K: Noun>(&self, object: &K) -> Result<Vec<Event>> {
+        let api =
+            Api::<Event>::namespaced(self.client.clone(), object.meta().namespace.as_deref().unwrap_or("default"));
+        let about = ListParams::default().fields(&format!("involvedObject.uid={}", object.uid().unwrap_or_default()));
+        Ok(api.list(&about).await?.items)
+    }
+
+    pub async fn own_namespace(&self) -> Result<Namespace> {
+        let namespace = Api::<Namespace>::all(self.client.clone()).get_opt(&self.namespace).await?;
+        namespace.with_context(|| format!("there is no namespace {:?}", self.namespace))
+    }
+}
+
+/// The namespace and name of a binding's instance.
+pub fn instance_key(binding: &Binding) -> (&str, &str) {
+    (binding.instance_namespace(), &binding.spec.instance_ref.name)
+}
+
+/// Sets a label or annotation to `true`, or removes it.
+pub fn switch(entries: &mut BTreeMap<String, String>, key: &str, on: bool) {
+    match on {
+        true => entries.insert(key.into(), "true".into()),
+        false => entries.remove(key),
+    };
+}
+
+/// The JSON merge patch that turns `old` into `new`.
+fn merge_patch(old: &Value, new: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (old, new) else { return new.clone() };
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key, Value::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    removed.chain(changed.map(|(key, value)| (key, merge_patch(old.get(key).unwrap_or(&Value::Null), value)))).collect()
+}

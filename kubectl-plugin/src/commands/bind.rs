@@ -1,0 +1,160 @@
+use anyhow::{Result, ensure};
+use catalog_api::{Binding, BindingSpec, GoDuration, Instance, ObjectRef, Plan, Rotation, SecretTemplate};
+use catalog_rules::parameters::Purpose;
+use serde_json::{Value, json};
+
+use crate::{
+    catalog::Catalog,
+    cluster::{Cluster, unless_forbidden},
+    completion,
+    flags::{DryRun, DryRunFlag, parse_pair, parse_spec_duration},
+    help::examples,
+    order,
+    output::Output,
+    parameters::{self, ParameterFlags, ask::Form},
+    terminal, views,
+    wait::WaitFlags,
+};
+
+/// Get credentials for an instance, in a Secret
+///
+/// The same request given twice makes one binding.
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("Put credentials in the Secret orders-db", "bind orders-db --wait"),
+    ("Give a second application its own, replaced every 30 days", "bind orders-db --name reports --rotate-every 720h"),
+    ("Add a key in the form that the application wants", "bind orders-db --template 'ADDRESS={{ .host }}:{{ .port }}'"),
+    ("Bind to an instance that namespace shop shares", "bind shop/orders-db --wait"),
+]))]
+pub struct Args {
+    /// The instance, or NAMESPACE/INSTANCE for one that is shared with this namespace
+    #[arg(add = completion::instances())]
+    instance: String,
+    /// A name for the binding [default: the instance's]
+    #[arg(long)]
+    name: Option<String>,
+    /// The Secret that receives the credentials [default: the binding's name]
+    #[arg(long, value_name = "NAME")]
+    secret_name: Option<String>,
+    /// Its id at the broker [default: a new UUID]
+    #[arg(long, value_name = "ID")]
+    external_id: Option<String>,
+    #[command(flatten)]
+    wait: WaitFlags,
+    #[command(flatten)]
+    dry_run: DryRunFlag,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    parameters: ParameterFlags,
+    #[command(flatten)]
+    shape: SecretShape,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The Secret")]
+struct SecretShape {
+    /// A further key, made from the credentials with {{ .key }} and the filters urlencode, base64 and json
+    #[arg(long, value_name = "KEY=TEMPLATE", value_parser = parse_pair)]
+    template: Vec<(String, String)>,
+    /// A label for the Secret
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    secret_label: Vec<(String, String)>,
+    /// An annotation for the Secret
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    secret_annotation: Vec<(String, String)>,
+    /// The kind of service for servicebinding.io, such as postgresql
+    #[arg(long = "type", value_name = "TYPE")]
+    type_: Option<String>,
+    /// Who provides it, for servicebinding.io
+    #[arg(long)]
+    provider: Option<String>,
+    /// Replace the credentials this often
+    #[arg(long, value_name = "DURATION", value_parser = parse_spec_duration)]
+    rotate_every: Option<GoDuration>,
+    /// How long replaced credentials go on working [default: 1h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_spec_duration)]
+    keep_old: Option<GoDuration>,
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let wanted = self.binding(cluster).await?;
+        if self.dry_run.dry_run != DryRun::None {
+            return order::rehearse(Some(cluster), &wanted, self.dry_run.dry_run, &self.output).await;
+        }
+        let mut binding = order::place(cluster, &wanted, |binding| essence(binding, &wanted)).await?;
+        if let Some(waiter) = self.wait.waiter(cluster) {
+            binding = waiter.ready(&binding).await?;
+            terminal::done(format!("The credentials are in Secret {}.", binding.secret_name()));
+        }
+        self.output.one(&binding, || views::binding::summary(&binding))?;
+        terminal::suggest("See them", cluster.aimed(format!("describe binding {} --show-secrets", binding.name())));
+        terminal::suggest("Use them", cluster.aimed(format!("exec {}", binding.name())) + " -- COMMAND");
+        Ok(())
+    }
+
+    async fn binding(&self, cluster: &Cluster) -> Result<Binding> {
+        let (namespace, instance) = self.instance.split_once('/').unwrap_or((&cluster.namespace, &self.instance));
+        ensure!(!namespace.is_empty() && !instance.is_empty(), "expected INSTANCE or NAMESPACE/INSTANCE");
+        let is_own = namespace == cluster.namespace;
+        let shape = &self.shape;
+        let template = SecretTemplate {
+            data: shape.template.iter().cloned().collect(),
+            labels: shape.secret_label.iter().cloned().collect(),
+            annotations: shape.secret_annotation.iter().cloned().collect(),
+        };
+        let rotation = Rotation { every: shape.rotate_every.clone(), keep_old: shape.keep_old.clone() };
+        let spec = BindingSpec {
+            instance_ref: ObjectRef { namespace: if is_own { "" } else { namespace }.into(), name: instance.into() },
+            parameters_from: self.parameters.sources(),
+            secret_name: self.secret_name.clone().unwrap_or_default(),
+            secret_template: Some(template).filter(|template| *template != SecretTemplate::default()),
+            type_: shape.type_.clone().unwrap_or_default(),
+            provider: shape.provider.clone().unwrap_or_default(),
+            external_id: self.external_id.clone().unwrap_or_default(),
+            rotation: Some(rotation).filter(|rotation| *rotation != Rotation::default()),
+            ..BindingSpec::default()
+        };
+        let mut binding = Binding::new(self.name.as_deref().unwrap_or(instance), Some(&cluster.namespace), spec);
+        order::check_name(&binding)?;
+
+        let plan = self.plan_of(cluster, namespace, instance).await?;
+        let mut values = json!({});
+        self.parameters.apply(&mut values, &[parameters::schema(plan.as_ref(), Purpose::Bind)])?;
+        if let Some(plan) = &plan {
+            let sources = &binding.spec.parameters_from;
+            Form { plan, purpose: Purpose::Bind, defaults: Default::default(), sources }
+                .finish(&mut values, self.dry_run.dry_run)?;
+        }
+        binding.spec.parameters = parameters::for_spec(values);
+        Ok(binding)
+    }
+
+    /// `None` where it cannot be known, as for an instance in a namespace that the user may not read.
+    async fn plan_of(&self, cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Plan>> {
+        // A manifest may well be written before its instance exists; a real request with no instance is a slip.
+        let instance = if namespace == cluster.namespace && self.dry_run.dry_run == DryRun::None {
+            unless_forbidden(cluster.get::<Instance>(name).await)?
+        } else {
+            let api = kube::Api::<Instance>::namespaced(cluster.client.clone(), namespace);
+            unless_forbidden(api.get_opt(name).await.map_err(Into::into))?.flatten()
+        };
+        let catalog = Catalog::behind(cluster, instance.as_slice()).await?;
+        match instance.and_then(|instance| catalog.plan_of(&instance)) {
+            Some(plan) => Ok(Some(cluster.with_schemas(plan).await?)),
+            None => Ok(None),
+        }
+    }
+}
+
+/// What two requests must agree in to be the same. An id or a rotation counts only if `wanted` gives one.
+fn essence(binding: &Binding, wanted: &Binding) -> Value {
+    let mut fields = vec!["parameters", "parametersFrom", "secretTemplate", "type", "provider"];
+    fields.extend((!wanted.spec.external_id.is_empty()).then_some("externalID"));
+    fields.extend(wanted.spec.rotation.as_ref().map(|_| "rotation"));
+    let mut essence = order::spec_fields(binding, &fields);
+    essence["instance"] = format!("{}/{}", binding.instance_namespace(), binding.spec.instance_ref.name).into();
+    essence["secretName"] = binding.secret_name().into();
+    essence
+}

@@ -1,0 +1,55 @@
+use anyhow::Result;
+use catalog_api::{Class, ClassSpec, Scope, Style};
+use clap::builder::StyledStr;
+
+use crate::{
+    catalog::{Catalog, classes_named, only_class},
+    cluster::Cluster,
+    completion,
+    flags::OneScope,
+    help::examples,
+    output::Output,
+    views,
+};
+
+/// Copy a class under a new name
+#[derive(clap::Args)]
+#[command(after_help = example())]
+pub struct Args {
+    #[command(subcommand)]
+    what: What,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    /// Copy a class under a new name, without its plans; a relist leaves the copy alone
+    #[command(after_help = example())]
+    Class {
+        /// The name of the copy
+        name: String,
+        /// The class to copy
+        #[arg(short, long, value_name = "CLASS", add = completion::classes())]
+        from: String,
+        /// Whether both are the cluster's or this namespace's
+        #[arg(long, value_enum, default_value = "namespace", ignore_case = true)]
+        scope: OneScope,
+        #[command(flatten)]
+        output: Output,
+    },
+}
+
+fn example() -> StyledStr {
+    examples(&[("Copy a class of the cluster", "create class company-db --from postgresql --scope cluster")])
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let What::Class { name, from, scope, output } = self.what;
+        let query = cluster.here().in_scope(Some(Scope::from(scope)));
+        let classes = classes_named(cluster.list(&query).await?, &from, Style::ExternalName)?;
+        let original = only_class(&classes)?;
+        let spec = ClassSpec { external_name: name.clone(), plan_count: None, ..original.spec.clone() };
+        let copy = cluster.create(&Class::new(&name, original.namespace(), spec), false).await?;
+        output.one(&copy, || views::offering::class_details(&copy, &Catalog::default()))
+    }
+}

@@ -1,0 +1,112 @@
+use anyhow::{Result, bail};
+use catalog_api::{Binding, DeletionPolicy, Instance, keys};
+
+use super::unbind;
+use crate::{
+    cluster::{Cluster, unless_forbidden},
+    completion,
+    help::examples,
+    terminal::{
+        self,
+        prompt::{self, Consent},
+        text::{shell_word, some_of},
+    },
+    views::instance::is_protected,
+    wait::{WaitFlags, report_deletion},
+};
+
+/// Delete an instance, and with it the service and its data
+///
+/// On a terminal it asks first, and offers to unbind. An instance stays for as long as it has bindings.
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("Delete a service with its bindings", "deprovision orders-db --unbind --wait"),
+    ("Delete the instance but keep the service, to adopt it elsewhere", "deprovision orders-db --retain"),
+]))]
+pub struct Args {
+    /// The instance
+    #[arg(add = completion::instances())]
+    name: String,
+    /// Remove its bindings in this namespace too
+    #[arg(long)]
+    unbind: bool,
+    /// Leave the service at the broker. This also rescues one whose deletion is still waiting
+    #[arg(long, conflicts_with = "abandon")]
+    retain: bool,
+    /// Do not call the broker: for one that is gone for good. What it has may go on costing money
+    #[arg(long)]
+    abandon: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    wait: WaitFlags,
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let instance: Instance = cluster.get(&self.name).await?;
+        if is_protected(&instance) {
+            let unprotect = terminal::command(cluster.aimed(format!("unprotect {}", self.name)));
+            bail!("instance {} is protected from deletion\nIf you mean it, first run: {unprotect}", self.name);
+        }
+        // Nothing may be unbound or marked for a deletion that is then refused.
+        cluster.delete(&instance, true).await?;
+        let mut bindings = unless_forbidden(cluster.bindings_of(&instance).await)?.unwrap_or_default();
+        bindings.retain(|binding| self.abandon || !binding.is_deleting());
+        let keeps_service = self.retain || instance.spec.deletion_policy == Some(DeletionPolicy::Retain);
+        let unbinds = self.ask(&bindings, keeps_service)?;
+
+        if self.retain {
+            cluster.change(&instance, |instance| instance.spec.deletion_policy = Some(DeletionPolicy::Retain)).await?;
+        } else if self.abandon {
+            cluster.annotate(&instance, keys::ABANDON, true).await?;
+        }
+        let waiter = self.wait.waiter(cluster);
+        if unbinds {
+            unbind::remove(cluster, &std::mem::take(&mut bindings), self.abandon, waiter).await?;
+        }
+        let remains = cluster.delete(&instance, false).await?;
+        self.name_what_holds_it(cluster, &instance, &bindings);
+        report_deletion(&instance, remains, waiter).await?;
+        if keeps_service {
+            let adopt = format!("adopt {} --external-id {}", self.name, shell_word(&instance.spec.external_id));
+            terminal::suggest("The service stays at the broker. To take it back", cluster.aimed(adopt));
+        }
+        Ok(())
+    }
+
+    /// Whether to unbind. Fails if the user thinks better of it all.
+    fn ask(&self, bindings: &[Binding], keeps_service: bool) -> Result<bool> {
+        let name = &self.name;
+        self.consent.require(&match (self.abandon, keeps_service) {
+            (true, _) => format!("Abandon instance {name}? The broker is not told, and may go on charging for it."),
+            (_, true) => format!("Delete instance {name}? The service stays at the broker."),
+            _ => format!("Deprovision {name}? The service and its data are deleted for good."),
+        })?;
+        if self.unbind || bindings.is_empty() || !self.consent.is_asked_for() {
+            return Ok(self.unbind);
+        }
+        let names = some_of(bindings.iter().map(Binding::name), 20);
+        // Left to wait, the deletion would strike whenever someone happens to remove the last binding.
+        if !prompt::confirm(&format!("It still has bindings: {names}. Unbind them?"))? {
+            bail!("cancelled; nothing was changed");
+        }
+        Ok(true)
+    }
+
+    fn name_what_holds_it(&self, cluster: &Cluster, instance: &Instance, bindings: &[Binding]) {
+        if !bindings.is_empty() {
+            terminal::warn(format!(
+                "the deletion waits for its bindings: {}",
+                some_of(bindings.iter().map(Binding::name), 20)
+            ));
+            terminal::suggest("Remove them", cluster.aimed(format!("unbind {}", self.name)));
+        }
+        let shared = &instance.status.shared_bindings;
+        if !shared.is_empty() {
+            let names = some_of(shared.iter().map(|binding| format!("{}/{}", binding.namespace, binding.name)), 20);
+            terminal::warn(format!("the deletion waits for bindings from other namespaces: {names}"));
+            terminal::suggest("Revoke them", cluster.aimed(format!("unshare {} --revoke", self.name)));
+        }
+    }
+}

@@ -1,0 +1,48 @@
+use anyhow::Result;
+use catalog_api::{Broker, Instance};
+
+use crate::{
+    cluster::{Cluster, Query, unless_forbidden},
+    completion,
+    flags::OneScope,
+    help::examples,
+    terminal::{self, prompt::Consent, text::some_of},
+    wait::{WaitFlags, report_deletion},
+};
+
+/// Remove a broker, with its classes and plans
+///
+/// A broker that still has instances stays until they are deprovisioned.
+#[derive(clap::Args)]
+#[command(after_help = examples(&[("Remove a broker of the whole cluster", "deregister acme --scope cluster --wait")]))]
+pub struct Args {
+    /// The broker
+    #[arg(add = completion::brokers())]
+    name: String,
+    /// Whether it is the cluster's or this namespace's
+    #[arg(long, value_enum, default_value = "namespace", ignore_case = true)]
+    scope: OneScope,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    wait: WaitFlags,
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let broker: Broker = cluster.get_in(Some(self.scope.into()), &self.name).await?;
+        let query = Query { namespace: broker.metadata.namespace.clone(), ..Query::default() };
+        let mut instances = unless_forbidden(cluster.list::<Instance>(&query).await)?.unwrap_or_default();
+        instances.retain(|instance| {
+            let target = instance.status.progress.target.as_ref();
+            target.is_some_and(|target| target.broker_name == self.name && target.scope() == broker.scope())
+        });
+        if !instances.is_empty() {
+            let names =
+                instances.iter().map(|each| format!("{}/{}", each.namespace().unwrap_or_default(), each.name()));
+            terminal::warn(format!("the broker stays until its instances are deprovisioned: {}", some_of(names, 10)));
+            self.consent.require("Deregister it all the same? That cannot be taken back.")?;
+        }
+        report_deletion(&broker, cluster.delete(&broker, false).await?, self.wait.waiter(cluster)).await
+    }
+}

@@ -1,0 +1,156 @@
+use anyhow::Result;
+use catalog_api::{Binding, Broker, Class, Instance, Scope};
+use clap::ArgAction;
+use k8s_openapi::api::core::v1::Event;
+
+use crate::{
+    catalog::{Catalog, Detail, Naming, classes_named, only_plan},
+    cluster::{Cluster, Noun, Query, unless_forbidden},
+    completion,
+    flags::ScopeFlag,
+    help::examples,
+    terminal::{self, Page},
+    views::{self, binding::Credentials},
+};
+
+/// Show one object in full: how it stands, why, and what to do
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("Find out why an instance is not ready", "describe instance orders-db"),
+    ("Read a binding's credentials", "describe binding orders-db --show-secrets"),
+]))]
+pub struct Args {
+    #[command(subcommand)]
+    what: What,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    /// Show a broker, and how the last fetch of its catalog went
+    #[command(visible_aliases = ["brokers", "brk"], after_help = examples(&[("See why it is not ready", "describe broker acme")]))]
+    Broker {
+        /// The broker; this namespace's comes before the cluster's
+        #[arg(add = completion::brokers())]
+        name: String,
+        #[command(flatten)]
+        scope: ScopeFlag,
+    },
+    /// Show a class with its plans
+    #[command(visible_aliases = ["classes", "cl"], after_help = examples(&[("See its plans", "describe class postgresql")]))]
+    Class {
+        /// The class
+        #[arg(add = completion::classes())]
+        name: String,
+        /// Look in every namespace
+        #[arg(short = 'A', long)]
+        all_namespaces: bool,
+        #[command(flatten)]
+        naming: Naming,
+    },
+    /// Show a plan with its parameters, and this namespace's instances of it
+    #[command(visible_aliases = ["plans", "pl"], after_help = examples(&[("See who uses it", "describe plan postgresql/instant")]))]
+    Plan {
+        /// The plan, as PLAN or CLASS/PLAN
+        #[arg(add = completion::plans())]
+        name: String,
+        /// Whether to show the parameters
+        #[arg(long, value_name = "BOOL", action = ArgAction::Set, default_value_t = true)]
+        #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        show_schemas: bool,
+        #[command(flatten)]
+        naming: Naming,
+    },
+    /// Show an instance with its operation, bindings and Events
+    #[command(visible_aliases = ["instances", "inst"], after_help = examples(&[("See why it is not ready", "describe instance orders-db")]))]
+    Instance {
+        /// The instance
+        #[arg(add = completion::instances())]
+        name: String,
+    },
+    /// Show a binding with the keys of its Secret
+    #[command(visible_aliases = ["bindings", "bnd"], after_help = examples(&[("Read the credentials", "describe binding orders-db --show-secrets")]))]
+    Binding {
+        /// The binding
+        #[arg(add = completion::bindings())]
+        name: String,
+        /// Show the Secret's values, and not just their lengths
+        #[arg(long)]
+        show_secrets: bool,
+    },
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let page = match self.what {
+            What::Broker { name, scope } => broker(cluster, &name, scope.only()).await,
+            What::Class { name, all_namespaces, naming } => {
+                class(cluster, &name, &naming, &if all_namespaces { Query::default() } else { cluster.here() }).await
+            }
+            What::Plan { name, show_schemas, naming } => plan(cluster, &name, &naming, show_schemas).await,
+            What::Instance { name } => instance(cluster, &name).await,
+            What::Binding { name, show_secrets } => binding(cluster, &name, show_secrets).await,
+        };
+        terminal::show(&page?)
+    }
+}
+
+async fn events(cluster: &Cluster, object: &impl Noun) -> Result<Option<Vec<Event>>> {
+    unless_forbidden(cluster.events_of(object).await)
+}
+
+async fn broker(cluster: &Cluster, name: &str, scope: Option<Scope>) -> Result<Page> {
+    let broker: Broker = cluster.get_in(scope, name).await?;
+    let classes = cluster.list::<Class>(&cluster.here().in_scope(Some(broker.scope()))).await;
+    let mut classes = unless_forbidden(classes)?.unwrap_or_default();
+    classes.retain(|class| class.broker_name() == name);
+    let classes = Catalog::new(classes, Vec::new()).classes;
+    Ok(views::broker::details(&broker, &classes, events(cluster, &broker).await?.as_deref()))
+}
+
+async fn class(cluster: &Cluster, name: &str, naming: &Naming, query: &Query) -> Result<Page> {
+    let classes = classes_named(naming.classes(cluster, query).await?, name, naming.style())?;
+    let catalog = Catalog::of_classes(cluster, classes, query, Detail::Brief).await?;
+    let mut page = Page::default();
+    for class in &catalog.classes {
+        page.gap();
+        page.append(views::offering::class_details(class, &catalog));
+    }
+    Ok(page)
+}
+
+async fn plan(cluster: &Cluster, name: &str, naming: &Naming, show_schemas: bool) -> Result<Page> {
+    let classes = naming.classes(cluster, &cluster.here()).await?;
+    let catalog =
+        Catalog::of_plans_named(cluster, classes, &cluster.here(), Detail::Brief, name, naming.style()).await?;
+    // svcat looked in the namespace alone unless it was told otherwise.
+    let plan = match Vec::from_iter(catalog.plans.iter().filter(|plan| plan.namespace().is_some()))[..] {
+        [own] => own,
+        _ => only_plan(&catalog)?,
+    };
+    let mut instances = unless_forbidden(cluster.list::<Instance>(&cluster.here()).await)?.unwrap_or_default();
+    instances.retain(|instance| instance.spec.plan_ref(plan.scope()) == Some(plan.name()));
+    Ok(views::offering::plan_details(&cluster.with_schemas(plan).await?, &catalog, &instances, show_schemas))
+}
+
+async fn instance(cluster: &Cluster, name: &str) -> Result<Page> {
+    let instance: Instance = cluster.get(name).await?;
+    let (catalog, bindings, events) = futures::try_join!(
+        Catalog::behind(cluster, std::slice::from_ref(&instance)),
+        async { unless_forbidden(cluster.bindings_of(&instance).await) },
+        events(cluster, &instance),
+    )?;
+    Ok(views::instance::details(&instance, &catalog, &bindings.unwrap_or_default(), events.as_deref()))
+}
+
+async fn binding(cluster: &Cluster, name: &str, show_secrets: bool) -> Result<Page> {
+    let binding: Binding = cluster.get(name).await?;
+    let secret = cluster.secret_of(&binding).await;
+    let secret = if show_secrets { Some(secret?) } else { unless_forbidden(secret)? };
+    let credentials = match &secret {
+        None => Credentials::Forbidden,
+        Some(None) => Credentials::Absent,
+        Some(Some(secret)) if show_secrets => Credentials::Values(secret),
+        Some(Some(secret)) => Credentials::Keys(secret),
+    };
+    Ok(views::binding::details(&binding, &credentials, events(cluster, &binding).await?.as_deref()))
+}

@@ -1,0 +1,180 @@
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use catalog_api::{Binding, Broker, DeletionPolicy, Instance, Origin, Scope, keys};
+use catalog_rules::credentials;
+use clap::ValueEnum;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{Api, ResourceExt};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Cluster, Noun, instance_key},
+    completion,
+    flags::Reach,
+    help::examples,
+    output::{to_json, to_yaml},
+    terminal::{self, text::some_of},
+};
+
+/// Write manifests that take over the same services in another cluster
+///
+/// It writes instances, their bindings and the namespace's own brokers, with their ids. Applying them makes nothing new
+/// at the broker, and needs the RBAC verb adopt. The cluster's brokers have to be registered there under the same names.
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("Back up a namespace's services", "export > services.yaml"),
+    ("Move one instance, with the credentials that are in use", "export orders-db --with-secrets > orders-db.yaml"),
+]))]
+pub struct Args {
+    /// Only these instances
+    #[arg(value_name = "INSTANCE", conflicts_with_all = ["all_namespaces", "selector"], add = completion::instances())]
+    instances: Vec<String>,
+    /// Also the Secrets and ConfigMaps that they read and write. The output then holds credentials
+    #[arg(long)]
+    with_secrets: bool,
+    #[command(flatten)]
+    reach: Reach,
+    /// How to print the result
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "yaml", ignore_case = true)]
+    output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+struct Export {
+    brokers: Vec<Broker>,
+    instances: Vec<Instance>,
+    bindings: Vec<Binding>,
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let export = self.gather(cluster).await?;
+        let mut manifests = if self.with_secrets { export.secrets(cluster).await? } else { Vec::new() };
+        manifests.extend(export.brokers.iter().map(portable));
+        manifests.extend(export.instances.iter().map(marked).chain(export.bindings.iter().map(marked)));
+        terminal::emit(&match self.output {
+            Format::Json => to_json(&json!({"apiVersion": "v1", "kind": "List", "items": manifests}))?,
+            Format::Yaml => manifests.iter().map(to_yaml).collect::<Result<Vec<_>>>()?.join("---\n"),
+        })?;
+
+        let deletable =
+            export.instances.iter().filter(|each| each.spec.deletion_policy != Some(DeletionPolicy::Retain));
+        let deletable = some_of(deletable.map(Instance::name), 10);
+        if manifests.is_empty() {
+            terminal::say(format!("Nothing to export {}.", self.reach.query(cluster).place()));
+        } else if !deletable.is_empty() {
+            terminal::warn(format!("deleting the originals would delete their services: {deletable}"));
+            terminal::suggest("After a move, let go of each", cluster.aimed("deprovision NAME --abandon --unbind"));
+        }
+        Ok(())
+    }
+
+    async fn gather(&self, cluster: &Cluster) -> Result<Export> {
+        let everything = self.reach.everything(cluster).in_scope(Some(Scope::Namespaced));
+        let instances: Vec<Instance> = match self.instances.is_empty() {
+            true => cluster.list(&self.reach.query(cluster)).await?,
+            false => futures::future::try_join_all(self.instances.iter().map(|name| cluster.get(name))).await?,
+        };
+        let (mut brokers, mut bindings) =
+            futures::try_join!(cluster.list::<Broker>(&everything), cluster.list::<Binding>(&everything))?;
+        if !self.instances.is_empty() || self.reach.selector.is_some() {
+            let chosen: BTreeSet<_> =
+                instances.iter().map(|each| (each.namespace().unwrap_or_default(), each.name())).collect();
+            bindings.retain(|binding| chosen.contains(&instance_key(binding)));
+            let namespaced = instances.iter().filter(|instance| instance.spec.class_ref(Scope::Namespaced).is_some());
+            let used: BTreeSet<_> = namespaced.map(|each| (each.namespace(), each.spec.broker_name.as_str())).collect();
+            // What the Go release stored does not name its broker.
+            brokers.retain(|broker| [broker.name(), ""].iter().any(|name| used.contains(&(broker.namespace(), *name))));
+        }
+        Ok(Export { brokers: staying(brokers), instances: staying(instances), bindings: staying(bindings) })
+    }
+}
+
+fn staying<K: Noun>(objects: Vec<K>) -> Vec<K> {
+    let (leaving, staying): (Vec<_>, _) =
+        objects.into_iter().partition(|each| each.meta().deletion_timestamp.is_some());
+    leaving.iter().for_each(|object| terminal::warn(format!("{} is being deleted, and is left out", object.title())));
+    staying
+}
+
+impl Export {
+    /// What the objects read comes first, so that it is there when they are applied.
+    async fn secrets(&self, cluster: &Cluster) -> Result<Vec<Value>> {
+        let of_instances = self.instances.iter().map(|each| (each.namespace(), &each.spec.parameters_from));
+        let sources =
+            of_instances.chain(self.bindings.iter().map(|each| (each.namespace(), &each.spec.parameters_from)));
+        let (mut secrets, mut config_maps) = (BTreeSet::new(), BTreeSet::new());
+        for (namespace, source) in
+            sources.flat_map(|(namespace, all)| all.iter().map(move |one| (namespace.unwrap_or_default(), one)))
+        {
+            secrets.extend(source.secret_key_ref.as_ref().map(|key| (namespace.to_owned(), key.name.clone())));
+            config_maps.extend(source.config_map_key_ref.as_ref().map(|key| (namespace, &key.name)));
+        }
+        secrets.extend(
+            self.brokers.iter().filter_map(Broker::auth_secret).map(|auth| (auth.namespace.into(), auth.name.into())),
+        );
+        for binding in &self.bindings {
+            let namespace = binding.namespace().unwrap_or_default();
+            let copied = credentials::sources(binding).into_iter().filter(|source| source.namespace == namespace);
+            secrets.extend(copied.map(|source| (namespace.to_owned(), source.name.to_owned())));
+        }
+
+        let mut manifests = Vec::new();
+        for binding in &self.bindings {
+            if let Some(mut secret) = cluster.secret_of(binding).await? {
+                // Its owner reference cannot travel, and the Go release wrote nothing else to know it by.
+                secret.annotations_mut().insert(keys::SECRET_BINDING.into(), binding.spec.external_id.clone());
+                secrets.remove(&(secret.namespace().unwrap_or_default(), secret.name_any()));
+                manifests.push(portable(&secret));
+            }
+        }
+        for (namespace, name) in secrets {
+            manifests.extend(
+                Api::<Secret>::namespaced(cluster.client.clone(), &namespace)
+                    .get_opt(&name)
+                    .await?
+                    .as_ref()
+                    .map(portable),
+            );
+        }
+        for (namespace, name) in config_maps {
+            manifests.extend(
+                Api::<ConfigMap>::namespaced(cluster.client.clone(), namespace)
+                    .get_opt(name)
+                    .await?
+                    .as_ref()
+                    .map(portable),
+            );
+        }
+        Ok(manifests)
+    }
+}
+
+/// The object without what belongs to the cluster that it is in.
+fn portable(object: &impl Serialize) -> Value {
+    let remove = |object: &mut Value, key: &str| object.as_object_mut().map(|fields| fields.remove(key));
+    let mut manifest = json!(object);
+    remove(&mut manifest, "status");
+    manifest.get_mut("spec").map(|spec| remove(spec, "userInfo"));
+    let mut metadata = manifest["metadata"].take();
+    for spent in ["kubectl.kubernetes.io/last-applied-configuration", keys::ABANDON, keys::REVOKE] {
+        remove(&mut metadata["annotations"], spent);
+    }
+    let kept = ["name", "namespace", "labels", "annotations"].into_iter().map(|field| (field, metadata[field].take()));
+    manifest["metadata"] = kept.filter(|(_, value)| !value.is_null() && *value != json!({})).collect();
+    manifest
+}
+
+/// An object that arrives with a mark counts as restored. Those of the Go release have none.
+fn marked(object: &impl Noun) -> Value {
+    let mut object = object.clone();
+    object.annotations_mut().entry(keys::ORIGIN.into()).or_insert(Origin::Restored.as_str().into());
+    portable(&object)
+}

@@ -1,0 +1,211 @@
+use anyhow::{Result, ensure};
+use catalog_api::{Binding, Broker, Instance};
+use kube::ResourceExt;
+
+use crate::{
+    catalog::{Catalog, Detail, Naming, classes_named},
+    cluster::{Cluster, Noun, Query},
+    completion,
+    flags::{Reach, ScopeFlag},
+    help::examples,
+    output::{Format, Output},
+    terminal::{self, Page, text::plural},
+    views::{self, Layout},
+};
+
+/// List brokers, classes, plans, instances or bindings
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("List this namespace's instances", "get instances"),
+    ("List every binding in the cluster, with more columns", "get bindings -A -o wide"),
+]))]
+pub struct Args {
+    #[command(subcommand)]
+    what: What,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    /// List brokers
+    #[command(visible_aliases = ["broker", "brk"], after_help = examples(&[("See why one is not ready", "get brokers -o wide")]))]
+    Brokers {
+        /// Only this one
+        #[arg(add = completion::brokers())]
+        name: Option<String>,
+        #[command(flatten)]
+        scope: ScopeFlag,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// List classes, whether or not this namespace may order them
+    #[command(visible_aliases = ["class", "cl"], after_help = examples(&[("List one broker's", "get classes --broker acme")]))]
+    Classes {
+        /// Only this one
+        #[arg(add = completion::classes())]
+        name: Option<String>,
+        #[command(flatten)]
+        naming: Naming,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// List plans, whether or not this namespace may order them
+    #[command(visible_aliases = ["plan", "pl"], after_help = examples(&[
+        ("List one class's", "get plans --class postgresql"),
+        ("Print one with its schemas", "get plan postgresql/instant -o yaml"),
+    ]))]
+    Plans {
+        /// Only this one, as PLAN or CLASS/PLAN
+        #[arg(add = completion::plans())]
+        name: Option<String>,
+        /// Only those of this class
+        #[arg(short, long, add = completion::classes())]
+        class: Option<String>,
+        #[command(flatten)]
+        naming: Naming,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// List instances, with the upgrades that are available
+    #[command(visible_aliases = ["instance", "inst"], after_help = examples(&[
+        ("Find the instances of a plan, in every namespace", "get instances -A --class postgresql --plan instant"),
+    ]))]
+    Instances {
+        /// Only this one
+        #[arg(add = completion::instances())]
+        name: Option<String>,
+        #[command(flatten)]
+        filter: InstanceFilter,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// List bindings
+    #[command(visible_aliases = ["binding", "bnd"], after_help = examples(&[("Name each, for a script", "get bindings -o name")]))]
+    Bindings {
+        /// Only this one
+        #[arg(add = completion::bindings())]
+        name: Option<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct InstanceFilter {
+    /// Only instances of this class
+    #[arg(short, long, add = completion::classes())]
+    pub class: Option<String>,
+    /// Only instances on this plan
+    #[arg(short, long, add = completion::plans())]
+    plan: Option<String>,
+    /// Only instances from this broker
+    #[arg(short, long, value_name = "NAME", add = completion::brokers())]
+    broker: Option<String>,
+}
+
+impl InstanceFilter {
+    pub fn admits(&self, instance: &Instance, catalog: &Catalog) -> bool {
+        let fits = |wanted: &Option<String>, name: &str, object: Option<&str>| {
+            wanted.as_deref().is_none_or(|wanted| wanted == name || Some(wanted) == object)
+        };
+        fits(&self.class, catalog.class_name(instance), catalog.class_of(instance).map(|class| class.name()))
+            && fits(&self.plan, catalog.plan_name(instance), catalog.plan_of(instance).map(|plan| plan.name()))
+            && fits(&self.broker, catalog.broker_name(instance), None)
+    }
+}
+
+#[derive(clap::Args)]
+struct Listing {
+    #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        match self.what {
+            What::Brokers { name, scope, listing } => {
+                let query = listing.reach.query(cluster).in_scope(scope.only());
+                let brokers: Vec<Broker> = listing.fetch(cluster, &query, &name).await?;
+                listing.print(&brokers, &query, &name, views::broker::list)
+            }
+            What::Classes { name, naming, listing } => {
+                let query = listing.reach.query(cluster).in_scope(naming.scope.only());
+                let mut classes = naming.classes(cluster, &query).await?;
+                if let Some(name) = &name {
+                    classes = classes_named(classes, name, naming.style())?;
+                }
+                listing.print(&Catalog::new(classes, Vec::new()).classes, &query, &name, views::offering::class_list)
+            }
+            What::Plans { name, class, naming, listing } => {
+                listing.plans(cluster, &name, class.as_deref(), &naming).await
+            }
+            What::Instances { name, filter, listing } => {
+                let query = listing.reach.query(cluster);
+                let mut instances: Vec<Instance> = listing.fetch(cluster, &query, &name).await?;
+                let catalog = Catalog::behind(cluster, &instances).await?;
+                instances.retain(|instance| filter.admits(instance, &catalog));
+                listing.print(&instances, &query, &name, |instances, layout| {
+                    views::instance::list(instances, &catalog, layout)
+                })
+            }
+            What::Bindings { name, listing } => {
+                let query = listing.reach.query(cluster);
+                let bindings: Vec<Binding> = listing.fetch(cluster, &query, &name).await?;
+                listing.print(&bindings, &query, &name, views::binding::list)
+            }
+        }
+    }
+}
+
+impl Listing {
+    async fn fetch<K: Noun>(&self, cluster: &Cluster, query: &Query, name: &Option<String>) -> Result<Vec<K>> {
+        let Some(name) = name else { return cluster.list(query).await };
+        if !self.reach.all_namespaces && self.reach.selector.is_none() {
+            return Ok(vec![cluster.get_in(query.scope, name).await?]);
+        }
+        let mut objects = cluster.list::<K>(query).await?;
+        objects.retain(|object| object.name_any() == *name);
+        ensure!(!objects.is_empty(), "no {} {name:?} {}", K::NOUN, query.place());
+        Ok(objects)
+    }
+
+    async fn plans(
+        &self,
+        cluster: &Cluster,
+        name: &Option<String>,
+        class: Option<&str>,
+        naming: &Naming,
+    ) -> Result<()> {
+        let query = self.reach.query(cluster).in_scope(naming.scope.only());
+        let mut classes = naming.classes(cluster, &self.reach.everything(cluster)).await?;
+        if let Some(class) = class {
+            classes = classes_named(classes, class, naming.style())?;
+        }
+        let detail =
+            if matches!(self.output.format, Format::Json | Format::Yaml) { Detail::Full } else { Detail::Brief };
+        let catalog = match name {
+            Some(name) => Catalog::of_plans_named(cluster, classes, &query, detail, name, naming.style()).await?,
+            None => Catalog::of_classes(cluster, classes, &query, detail).await?,
+        };
+        self.print(&catalog.plans, &query, name, |_, layout| views::offering::plan_list(&catalog, layout))
+    }
+
+    fn print<K: Noun>(
+        &self,
+        objects: &[K],
+        query: &Query,
+        name: &Option<String>,
+        view: impl FnOnce(&[K], Layout) -> Page,
+    ) -> Result<()> {
+        let page = || view(objects, Layout { wide: self.output.is_wide(), namespaces: true });
+        match objects {
+            [only] if name.is_some() => self.output.one(only, page),
+            [] if self.output.is_for_people() => {
+                terminal::say(format!("No {} found {}.", plural(K::NOUN), query.place()));
+                Ok(())
+            }
+            _ => self.output.list(objects, page),
+        }
+    }
+}

@@ -1,0 +1,60 @@
+use std::{
+    env::{self, consts::EXE_SUFFIX},
+    fs,
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, bail};
+use clap::builder::StyledStr;
+
+use crate::{help::examples, terminal};
+
+const NAMES: [&str; 3] = ["kubectl-catalog", "kubectl_complete-catalog", "svcat"];
+
+/// Make this program available under its other names
+#[derive(clap::Args)]
+#[command(after_help = example())]
+pub struct Args {
+    #[command(subcommand)]
+    what: What,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    /// Link this program as kubectl-catalog, kubectl_complete-catalog and svcat; a file that exists is left alone
+    #[command(after_help = example())]
+    Plugin {
+        /// A folder on the PATH [default: the one that this program is in]
+        #[arg(short, long, value_name = "FOLDER", value_hint = clap::ValueHint::DirPath)]
+        plugins_path: Option<PathBuf>,
+    },
+}
+
+fn example() -> StyledStr {
+    examples(&[("Get completion, and svcat for old scripts", "install plugin -p ~/.local/bin")])
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let What::Plugin { plugins_path } = self.what;
+        let program = env::current_exe()?.canonicalize()?;
+        let Some(folder) = plugins_path.or(program.parent().map(Into::into)) else { bail!("name a folder with -p") };
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        for link in NAMES.map(|name| folder.join(format!("{name}{EXE_SUFFIX}"))) {
+            if link.symlink_metadata().is_ok() {
+                terminal::show_line(format!("{} is there already", link.display()))?;
+                continue;
+            }
+            #[cfg(unix)]
+            let linked = std::os::unix::fs::symlink(&program, &link);
+            #[cfg(not(unix))]
+            let linked = fs::copy(&program, &link).map(drop);
+            linked.with_context(|| format!("cannot create {}", link.display()))?;
+            terminal::show_line(format!("created {}", link.display()))?;
+        }
+        if !env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|listed| listed == folder) {
+            terminal::warn(format!("{} is not on the PATH, so kubectl will not look there", folder.display()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+use anyhow::Result;
+use catalog_api::{Class, Plan};
+use catalog_rules::wording::{did_you_mean, nearest};
+use serde_json::{Value, json};
+
+use crate::{
+    access::Access,
+    catalog::{Catalog, Detail, Naming, is_live},
+    cluster::Cluster,
+    flags::Reach,
+    help::examples,
+    output::{Format, Output, manifest, qualified_name},
+    terminal::{self, Tone, text::counted},
+    views::{self, Layout, marketplace::Offer},
+};
+
+/// List the services that this namespace can order
+#[derive(clap::Args)]
+#[command(visible_alias = "mp", after_help = examples(&[
+    ("See every class with its plans", "marketplace"),
+    ("Find a database, and see each plan's cost", "marketplace --search sql -o wide"),
+]))]
+pub struct Args {
+    /// Only what has all of these words in its name, description or tags
+    #[arg(short, long, value_name = "WORDS")]
+    search: Option<String>,
+    /// Also what namespace selectors close to this namespace
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    naming: Naming,
+    #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let classes = self.naming.classes(cluster, &self.reach.query(cluster)).await?;
+        let detail =
+            if matches!(self.output.format, Format::Json | Format::Yaml) { Detail::Full } else { Detail::Brief };
+        let catalog = Catalog::of_classes(cluster, classes, &self.reach.everything(cluster), detail).await?;
+        let unlimited = self.all || self.reach.all_namespaces;
+        let access = if unlimited { Access::default() } else { Access::load(cluster, &catalog).await? };
+
+        let words: Vec<_> =
+            self.search.iter().flat_map(|search| search.split_whitespace()).map(str::to_lowercase).collect();
+        let (mut offers, mut closed) = (Vec::new(), 0);
+        for class in &catalog.classes {
+            let sought = words_not_in_class(&words, class);
+            let found = catalog.plans_of(class).filter(|plan| has_words(plan, &sought));
+            let (plans, others): (Vec<_>, Vec<_>) = found.partition(|plan| access.is_open(class, plan));
+            closed += others.into_iter().filter(|plan| is_live(plan)).count();
+            if !plans.is_empty() {
+                offers.push(Offer { class, plans });
+            }
+        }
+
+        let namespaces = offers.iter().any(|offer| offer.class.namespace().is_some());
+        let layout = Layout { wide: self.output.is_wide(), namespaces };
+        let data = |offer: &Offer| json!({"class": manifest(offer.class), "plans": Value::from_iter(offer.plans.iter().map(manifest))});
+        self.output.print(
+            || Value::from_iter(offers.iter().map(data)),
+            offers.iter().map(|offer| qualified_name(offer.class)),
+            || match layout.wide {
+                true => views::marketplace::by_plan(&offers, layout),
+                false => views::marketplace::by_class(&offers, layout, terminal::width()),
+            },
+        )?;
+        if self.output.is_for_people() {
+            self.add_hints(cluster, &catalog, offers.is_empty(), closed);
+        }
+        Ok(())
+    }
+
+    fn add_hints(&self, cluster: &Cluster, catalog: &Catalog, is_empty: bool, closed: usize) {
+        match &self.search {
+            _ if !is_empty && terminal::width().is_some() => {
+                terminal::say("");
+                terminal::suggest("Compare plans and see their parameters", cluster.aimed("explain CLASS"));
+            }
+            _ if !is_empty || closed > 0 => {}
+            Some(search) => {
+                let hint =
+                    did_you_mean(nearest(search, catalog.classes.iter().map(|class| &*class.spec.external_name)));
+                terminal::say(format!("Nothing matches {search:?}{hint}."));
+            }
+            None => {
+                terminal::say("Nothing is on offer.");
+                terminal::suggest("Add a broker", "register --help");
+            }
+        }
+        if closed > 0 {
+            let closed = counted(closed, "plan");
+            terminal::say(
+                Tone::Faint.of(format!("Not shown: {closed} that namespace {} may not order.", cluster.namespace)),
+            );
+        }
+    }
+}
+
+fn words_not_in_class<'a>(words: &'a [String], class: &Class) -> Vec<&'a str> {
+    let display_name = class.spec.external_metadata.as_ref().and_then(|metadata| metadata.get("displayName")?.as_str());
+    let spec = &class.spec;
+    let text =
+        [&spec.external_name, &spec.description, &spec.tags.join(" "), display_name.unwrap_or_default()].join(" ");
+    let text = text.to_lowercase();
+    words.iter().map(String::as_str).filter(|word| !text.contains(word)).collect()
+}
+
+fn has_words(plan: &Plan, words: &[&str]) -> bool {
+    words.iter().all(|word| {
+        [&plan.spec.external_name, &plan.spec.description].iter().any(|text| text.to_lowercase().contains(word))
+    })
+}

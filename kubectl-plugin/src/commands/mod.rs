@@ -1,0 +1,34 @@
+//! One file for each command, or pair of opposites: its flags, its examples and what it does.
+
+pub mod access;
+pub mod adopt;
+pub mod bind;
+pub mod completion;
+pub mod create;
+pub mod deprovision;
+pub mod deregister;
+pub mod describe;
+pub mod doctor;
+pub mod exec;
+pub mod explain;
+pub mod export;
+pub mod get;
+pub mod install;
+pub mod manual;
+pub mod marketplace;
+pub mod pause;
+pub mod protect;
+pub mod provision;
+pub mod register;
+pub mod rotate;
+pub mod share;
+pub mod sync;
+pub mod touch;
+pub mod tree;
+pub mod unbind;
+pub mod unshare;
+pub mod update;
+pub mod upgrade;
+pub mod usage;
+pub mod validate;
+pub mod version;

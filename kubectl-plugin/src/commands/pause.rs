@@ -1,0 +1,79 @@
+use anyhow::Result;
+use catalog_api::{Binding, Broker, Instance, keys};
+use clap::ValueEnum;
+
+use crate::{
+    cluster::{Cluster, Noun},
+    completion,
+    flags::ScopeFlag,
+    help::examples,
+    terminal,
+};
+
+/// Make no broker calls for an instance, a binding or a whole broker
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("Hold an instance's changes back", "pause instance orders-db"),
+    ("Leave a broker alone during its maintenance", "pause broker acme"),
+]))]
+pub struct Pause {
+    #[command(flatten)]
+    target: Target,
+}
+
+/// Go on after a pause
+#[derive(clap::Args)]
+#[command(after_help = examples(&[("Send what was held back", "resume instance orders-db")]))]
+pub struct Resume {
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+struct Target {
+    /// What kind of object
+    #[arg(value_enum)]
+    kind: Kind,
+    /// Its name
+    #[arg(add = completion::tracked())]
+    name: String,
+    #[command(flatten)]
+    scope: ScopeFlag,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Kind {
+    #[value(aliases = ["instances", "inst"])]
+    Instance,
+    #[value(aliases = ["bindings", "bnd"])]
+    Binding,
+    #[value(aliases = ["brokers", "brk"])]
+    Broker,
+}
+
+impl Pause {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        self.target.set_paused(cluster, true).await
+    }
+}
+
+impl Resume {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        self.target.set_paused(cluster, false).await
+    }
+}
+
+impl Target {
+    async fn set_paused(&self, cluster: &Cluster, paused: bool) -> Result<()> {
+        match self.kind {
+            Kind::Instance => set(cluster, cluster.get::<Instance>(&self.name).await?, paused).await,
+            Kind::Binding => set(cluster, cluster.get::<Binding>(&self.name).await?, paused).await,
+            Kind::Broker => set(cluster, cluster.get_in::<Broker>(self.scope.only(), &self.name).await?, paused).await,
+        }
+    }
+}
+
+async fn set(cluster: &Cluster, object: impl Noun, paused: bool) -> Result<()> {
+    cluster.annotate(&object, keys::PAUSED, paused).await?;
+    terminal::show_line(format!("{} {}", if paused { "paused" } else { "resumed" }, object.title()))
+}

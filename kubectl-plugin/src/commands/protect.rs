@@ -1,0 +1,50 @@
+use anyhow::{Result, ensure};
+use catalog_api::{Instance, keys};
+use kube::ResourceExt;
+
+use crate::{
+    cluster::{Cluster, switch},
+    completion,
+    help::examples,
+    terminal,
+};
+
+/// Refuse an instance's deletion, even with its namespace
+#[derive(clap::Args)]
+#[command(after_help = examples(&[("Guard a production database", "protect orders-db")]))]
+pub struct Protect {
+    /// The instance
+    #[arg(add = completion::instances())]
+    instance: String,
+}
+
+/// Allow an instance's deletion again
+#[derive(clap::Args)]
+#[command(after_help = examples(&[("Lift the guard before deprovisioning", "unprotect orders-db")]))]
+pub struct Unprotect {
+    /// The instance
+    #[arg(add = completion::instances())]
+    instance: String,
+}
+
+impl Protect {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let instance: Instance = cluster.get(&self.instance).await?;
+        let rescue = terminal::command(cluster.aimed(format!("deprovision {} --retain", self.instance)));
+        ensure!(
+            !instance.is_deleting(),
+            "instance {} is being deleted already\nTo keep the service: {rescue}",
+            self.instance
+        );
+        cluster.change(&instance, |instance| switch(instance.labels_mut(), keys::PROTECTED, true)).await?;
+        terminal::show_line(format!("protected {}", self.instance))
+    }
+}
+
+impl Unprotect {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let instance: Instance = cluster.get(&self.instance).await?;
+        cluster.change(&instance, |instance| switch(instance.labels_mut(), keys::PROTECTED, false)).await?;
+        terminal::show_line(format!("unprotected {}", self.instance))
+    }
+}

@@ -1,0 +1,132 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use catalog_api::{
+    AuthInfo, AuthSource, Broker, BrokerSpec, ByteString, CatalogRestrictions, GoDuration, ObjectRef, RelistBehavior,
+    Scope,
+};
+use clap::ValueEnum;
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::Cluster,
+    flags::{DryRun, DryRunFlag, OneScope, parse_spec_duration},
+    help::examples,
+    order,
+    output::Output,
+    terminal, views,
+    wait::WaitFlags,
+};
+
+/// Add a broker, so that its services can be ordered
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("Keep the broker's password in a Secret", "kubectl create secret generic acme-auth --from-literal username=admin --from-literal password=..."),
+    ("Offer its services to every namespace", "register acme --url https://broker.example.com --basic-secret acme-auth --scope cluster --wait"),
+    ("Offer only its free plans, to this namespace", "register acme --url https://broker.example.com --plan-restrictions spec.free=true"),
+]))]
+pub struct Args {
+    /// A name for the broker
+    name: String,
+    /// Where the broker is, without /v2
+    #[arg(long)]
+    url: String,
+    /// Who can order from it: the whole cluster, or this namespace
+    #[arg(long, value_enum, default_value = "namespace", ignore_case = true)]
+    scope: OneScope,
+    /// A Secret in this namespace with the keys username and password
+    #[arg(long, value_name = "NAME", conflicts_with = "bearer_secret")]
+    basic_secret: Option<String>,
+    /// A Secret in this namespace with the key token
+    #[arg(long, value_name = "NAME")]
+    bearer_secret: Option<String>,
+    /// The PEM certificates that the broker's must be signed by
+    #[arg(long, value_name = "FILE", conflicts_with = "skip_tls")]
+    ca: Option<PathBuf>,
+    /// Do not verify the broker's certificate
+    #[arg(long)]
+    skip_tls: bool,
+    /// List only the classes that match, as in "spec.externalName in (mysql,redis)"
+    #[arg(long, value_name = "SELECTOR")]
+    class_restrictions: Vec<String>,
+    /// List only the plans that match, as in spec.free=true
+    #[arg(long, value_name = "SELECTOR")]
+    plan_restrictions: Vec<String>,
+    /// Fetch the catalog again on a timer, or only on `sync broker` [default: duration]
+    #[arg(long, value_enum, value_name = "WHEN", ignore_case = true)]
+    relist_behavior: Option<Relist>,
+    /// The time between fetches [default: the controller's]
+    #[arg(long, value_name = "DURATION", value_parser = parse_spec_duration)]
+    relist_duration: Option<GoDuration>,
+    /// How long one call to the broker may take [default: the controller's]
+    #[arg(long, value_name = "DURATION", value_parser = parse_spec_duration)]
+    broker_timeout: Option<GoDuration>,
+    /// The Open Service Broker API version to speak to an older broker, such as 2.14
+    #[arg(long, value_name = "VERSION")]
+    api_version: Option<String>,
+    #[command(flatten)]
+    wait: WaitFlags,
+    #[command(flatten)]
+    dry_run: DryRunFlag,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Relist {
+    Duration,
+    Manual,
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let wanted = self.broker(&cluster.namespace)?;
+        if self.dry_run.dry_run != DryRun::None {
+            return order::rehearse(Some(cluster), &wanted, self.dry_run.dry_run, &self.output).await;
+        }
+        let mut broker = order::place(cluster, &wanted, essence).await?;
+        if let Some(waiter) = self.wait.waiter(cluster) {
+            broker = waiter.ready(&broker).await?;
+            terminal::done(format!("The catalog of broker {} is listed.", broker.name()));
+        }
+        self.output.one(&broker, || views::broker::summary(&broker))?;
+        broker.status.skipped_entries.iter().for_each(|entry| terminal::warn(format!("not listed: {entry}")));
+        terminal::suggest("See what it offers", cluster.aimed("marketplace"));
+        Ok(())
+    }
+
+    fn broker(&self, namespace: &str) -> Result<Broker> {
+        let scope = Scope::from(self.scope);
+        let source = |name: &Option<String>| {
+            let secret = ObjectRef { namespace: scope.pick(namespace, "").into(), name: name.clone()? };
+            Some(AuthSource { secret_ref: Some(secret) })
+        };
+        let auth = AuthInfo { basic: source(&self.basic_secret), bearer: source(&self.bearer_secret) };
+        let restrictions = CatalogRestrictions {
+            service_class: self.class_restrictions.clone(),
+            service_plan: self.plan_restrictions.clone(),
+        };
+        let read = |file: &PathBuf| std::fs::read(file).with_context(|| format!("cannot read {}", file.display()));
+        let spec = BrokerSpec {
+            url: self.url.clone(),
+            auth_info: Some(auth).filter(|auth| *auth != AuthInfo::default()),
+            ca_bundle: self.ca.as_ref().map(read).transpose()?.map(ByteString),
+            insecure_skip_tls_verify: self.skip_tls,
+            catalog_restrictions: Some(restrictions).filter(|given| *given != CatalogRestrictions::default()),
+            relist_behavior: self.relist_behavior.map(|relist| match relist {
+                Relist::Duration => RelistBehavior::Duration,
+                Relist::Manual => RelistBehavior::Manual,
+            }),
+            relist_duration: self.relist_duration.clone(),
+            request_timeout: self.broker_timeout.clone(),
+            api_version: self.api_version.clone().unwrap_or_default(),
+            ..BrokerSpec::default()
+        };
+        Ok(Broker::new(&self.name, scope.pick(None, Some(namespace)), spec))
+    }
+}
+
+fn essence(broker: &Broker) -> Value {
+    let relist_behavior = Some(broker.spec.relist_behavior.unwrap_or_default());
+    json!(BrokerSpec { relist_behavior, relist_requests: 0, namespace_selector: None, ..broker.spec.clone() })
+}

@@ -1,0 +1,72 @@
+use anyhow::{Result, ensure};
+use catalog_api::{Binding, GoDuration, Rotation};
+
+use crate::{
+    cluster::Cluster, completion, flags::parse_spec_duration, help::examples, state::Tracked, terminal, wait::WaitFlags,
+};
+
+/// Replace a binding's credentials, now or on a schedule
+///
+/// The Secret changes in one write, and the old credentials go on working for a while. On a binding that the broker
+/// refused, this tries again.
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("Get new credentials now", "rotate orders-db --wait"),
+    ("After a leak, revoke the old ones a minute later", "rotate orders-db --keep-old 1m --wait"),
+    ("Get new ones every 30 days from now on", "rotate orders-db --every 720h"),
+]))]
+pub struct Args {
+    /// The binding
+    #[arg(add = completion::bindings())]
+    binding: String,
+    /// Do not rotate now, but this often
+    #[arg(long, value_name = "DURATION", value_parser = parse_spec_duration)]
+    every: Option<GoDuration>,
+    /// Do not rotate now, and end the schedule
+    #[arg(long, conflicts_with = "every")]
+    unschedule: bool,
+    /// How long the old credentials go on working, this time and from now on [default: the binding's, else 1h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_spec_duration)]
+    keep_old: Option<GoDuration>,
+    #[command(flatten)]
+    wait: WaitFlags,
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let name = &self.binding;
+        let binding: Binding = cluster.get(name).await?;
+        ensure!(!binding.is_deleting(), "binding {name} is being deleted");
+        let binding = cluster.change(&binding, |binding| self.edit(binding)).await?;
+        terminal::show_line(match &self.every {
+            Some(every) => format!("binding {name} rotates every {}", every.0),
+            None if self.unschedule => format!("binding {name} rotates only on request"),
+            None => format!("rotation requested for binding {name}"),
+        })?;
+        let Some(waiter) = self.wait.waiter(cluster).filter(|_| self.is_for_now()) else { return Ok(()) };
+        let request = binding.spec.rotate_requests;
+        let served = |binding: &Binding| binding.is_ready() && binding.status.credentials.rotate_requests >= request;
+        let binding = waiter.until(&binding, served).await?;
+        let overlap = binding.spec.rotation.as_ref().and_then(|rotation| rotation.keep_old.as_ref());
+        let overlap = overlap.map_or("1h", |overlap| &overlap.0);
+        let old = if binding.status.credentials.retired.is_empty() {
+            String::new()
+        } else {
+            format!(" The old ones work for {overlap}.")
+        };
+        terminal::done(format!("Secret {} has new credentials.{old}", binding.secret_name()));
+        Ok(())
+    }
+
+    fn is_for_now(&self) -> bool {
+        self.every.is_none() && !self.unschedule
+    }
+
+    fn edit(&self, binding: &mut Binding) {
+        let old = binding.spec.rotation.take().unwrap_or_default();
+        let every = self.every.clone().or(old.every).filter(|_| !self.unschedule);
+        let rotation = Rotation { every, keep_old: self.keep_old.clone().or(old.keep_old) };
+        binding.spec.rotation = Some(rotation).filter(|rotation| *rotation != Rotation::default());
+        binding.spec.rotate_requests += i64::from(self.is_for_now());
+    }
+}

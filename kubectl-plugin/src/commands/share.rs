@@ -1,0 +1,63 @@
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use catalog_api::{Instance, LabelSelector, keys};
+use kube::ResourceExt;
+
+use crate::{cluster::Cluster, completion, help::examples, namespaces, terminal, views};
+
+/// Let other namespaces bind to an instance
+///
+/// Each gets credentials and a Secret of its own. Their bindings hold up the instance's deletion.
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("Add two namespaces to those that may bind", "share orders-db reports billing"),
+    ("Let every namespace with a label bind", "share orders-db --selector team=shop"),
+]))]
+pub struct Args {
+    /// The instance
+    #[arg(add = completion::instances())]
+    instance: String,
+    /// The namespaces to add
+    #[arg(value_name = "NAMESPACE", value_delimiter = ',', required_unless_present = "selector", add = completion::namespaces())]
+    names: Vec<String>,
+    /// Share with the namespaces that have these labels, and no others
+    #[arg(short = 'l', long, conflicts_with = "names", value_parser = namespaces::parse_selector)]
+    selector: Option<LabelSelector>,
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let instance: Instance = cluster.get(&self.instance).await?;
+        let share = |instance: &mut Instance| {
+            instance.spec.shared_with = Some(self.selector_after(instance.spec.shared_with.as_ref())?);
+            // An old order to revoke must not strike a binding that is made from now on.
+            instance.annotations_mut().remove(keys::REVOKE);
+            Ok(())
+        };
+        let shared = cluster.try_change(&instance, false, share).await?;
+        let with = shared.spec.shared_with.as_ref().map(views::namespaces).unwrap_or_default();
+        terminal::show_line(format!("instance {} is shared with {with}", self.instance))?;
+        let namespace = self.names.first().map_or("NAMESPACE", String::as_str);
+        terminal::suggest("They bind with", format!("bind {}/{} -n {namespace}", cluster.namespace, self.instance));
+        Ok(())
+    }
+
+    fn selector_after(&self, before: Option<&LabelSelector>) -> Result<LabelSelector> {
+        if let Some(selector) = &self.selector {
+            return Ok(selector.clone());
+        }
+        let mut names = before.map(names_in).transpose()?.unwrap_or_default();
+        names.extend(self.names.iter().cloned());
+        namespaces::by_name(names)
+    }
+}
+
+pub fn names_in(selector: &LabelSelector) -> Result<BTreeSet<String>> {
+    namespaces::named_in(selector).with_context(|| {
+        let now = views::namespaces(selector);
+        format!(
+            "the instance is shared by label, with {now}: change the labels or the --selector, or unshare it from all"
+        )
+    })
+}

@@ -1,0 +1,135 @@
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use catalog_api::{Binding, Broker, Instance};
+use k8s_openapi::api::{
+    apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
+    batch::v1::{CronJob, Job},
+    core::v1::Pod,
+};
+use kube::{
+    Api, ResourceExt,
+    api::{ApiResource, DynamicObject},
+};
+use serde_json::Value;
+
+use crate::{
+    catalog::Catalog,
+    cluster::{Cluster, Query, instance_key, is_forbidden, unless_forbidden},
+    completion,
+    flags::Reach,
+    help::examples,
+    terminal,
+    views::lineage::{Lineage, Users},
+};
+
+/// Show what depends on what, from broker to workload
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("See this namespace's services, and what uses them", "tree"),
+    ("See what would break without one instance", "tree orders-db"),
+]))]
+pub struct Args {
+    /// Only this instance
+    #[arg(conflicts_with_all = ["all_namespaces", "selector"], add = completion::instances())]
+    instance: Option<String>,
+    #[command(flatten)]
+    reach: Reach,
+}
+
+impl Args {
+    pub async fn run(self, cluster: &Cluster) -> Result<()> {
+        let everything = self.reach.everything(cluster);
+        let instances: Vec<Instance> = match &self.instance {
+            Some(name) => vec![cluster.get(name).await?],
+            None => cluster.list(&self.reach.query(cluster)).await?,
+        };
+        let mut bindings: Vec<Binding> = cluster.list(&everything).await?;
+        if self.instance.is_some() || self.reach.selector.is_some() {
+            let shown: BTreeSet<_> =
+                instances.iter().map(|each| (each.namespace().unwrap_or_default(), each.name())).collect();
+            bindings.retain(|binding| shown.contains(&instance_key(binding)));
+        }
+        if instances.is_empty() && bindings.is_empty() {
+            terminal::say(format!("No instances found {}.", everything.place()));
+            return Ok(());
+        }
+        let (brokers, catalog, users) = futures::try_join!(
+            async { Ok(unless_forbidden(cluster.list::<Broker>(&everything).await)?.unwrap_or_default()) },
+            Catalog::behind(cluster, &instances),
+            secret_users(cluster, &everything),
+        )?;
+        let namespace = everything.namespace.as_deref();
+        let lineage = Lineage {
+            brokers: &brokers,
+            catalog: &catalog,
+            instances: &instances,
+            bindings: &bindings,
+            users: &users,
+            namespace,
+        };
+        terminal::show(&lineage.page())
+    }
+}
+
+async fn secret_users(cluster: &Cluster, query: &Query) -> Result<Users> {
+    let kinds = [
+        ApiResource::erase::<Deployment>(&()),
+        ApiResource::erase::<StatefulSet>(&()),
+        ApiResource::erase::<DaemonSet>(&()),
+        ApiResource::erase::<ReplicaSet>(&()),
+        ApiResource::erase::<CronJob>(&()),
+        ApiResource::erase::<Job>(&()),
+        ApiResource::erase::<Pod>(&()),
+    ];
+    let lists = kinds.iter().map(async |kind| {
+        let api: Api<DynamicObject> = match &query.namespace {
+            Some(namespace) => Api::namespaced_with(cluster.client.clone(), namespace, kind),
+            None => Api::all_with(cluster.client.clone(), kind),
+        };
+        match api.list(&Default::default()).await.map_err(anyhow::Error::from) {
+            Err(error) if is_forbidden(&error) => {
+                terminal::warn("you may not list every kind of workload, so some that use a Secret may be missing");
+                Ok(Vec::new())
+            }
+            list => list.map(|list| list.items),
+        }
+    });
+    let mut users = Users::new();
+    for (kind, workloads) in kinds.iter().zip(futures::future::try_join_all(lists).await?) {
+        // A Deployment stands for its ReplicaSets and their pods.
+        let is_stood_for = |workload: &DynamicObject| {
+            workload.owner_references().iter().any(|owner| kinds.iter().any(|kind| kind.kind == owner.kind))
+        };
+        for workload in workloads.iter().filter(|workload| !is_stood_for(workload)) {
+            for secret in secrets_in(&workload.data["spec"]) {
+                let secret = (workload.namespace().unwrap_or_default(), secret.to_owned());
+                users.entry(secret).or_default().push(format!("{}/{}", kind.kind, workload.name_any()));
+            }
+        }
+    }
+    Ok(users)
+}
+
+/// Variables, volumes and projected volumes all name a Secret in one of these few ways, at any depth.
+fn secrets_in(spec: &Value) -> BTreeSet<&str> {
+    let (mut pending, mut names) = (vec![spec], BTreeSet::new());
+    while let Some(value) = pending.pop() {
+        let references = [
+            &value["secretKeyRef"]["name"],
+            &value["secretRef"]["name"],
+            &value["secret"]["secretName"],
+            &value["secret"]["name"],
+        ];
+        let pull_secrets = value["imagePullSecrets"].as_array().into_iter().flatten().map(|secret| &secret["name"]);
+        names.extend(references.into_iter().chain(pull_secrets).filter_map(Value::as_str));
+        pending.extend(
+            value
+                .as_array()
+                .into_iter()
+                .flatten()
+                .chain(value.as_object().into_iter().flat_map(|fields| fields.values())),
+        );
+    }
+    names
+}

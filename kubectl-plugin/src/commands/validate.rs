@@ -1,0 +1,100 @@
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::{
+    cluster::{Cluster, Connection, describe_error, is_unreachable},
+    help::examples,
+    input::manifests,
+    output::to_json,
+    terminal::{self, Page, Text, Tone, text::counted},
+    validation::{self, Diagnostic, Reference, Report, Severity},
+};
+
+pub const COULD_NOT_CHECK: u8 = 2;
+
+/// Check manifests by the webhook's own rules, with or without a cluster
+///
+/// It reads YAML as kubectl does, finds misspelt fields too, and skips objects of other kinds. Each fault is given as
+/// FILE:LINE:COLUMN. It exits 0 if all is valid, 1 if not, and 2 if it could not check.
+#[derive(clap::Args)]
+#[command(after_help = examples(&[
+    ("Check a folder against the cluster, storing nothing", "validate -f deploy/"),
+    ("Check in CI, against a saved answer to GET /v2/catalog", "validate -f deploy/ --catalog catalog.json"),
+    ("Check what another tool renders", "kubectl kustomize deploy/ | kubectl catalog validate -f -"),
+]))]
+pub struct Args {
+    /// A file, a folder, or - for standard input (repeatable)
+    #[arg(short, long, value_name = "FILE", required = true, num_args = 1.., value_hint = clap::ValueHint::AnyPath)]
+    filename: Vec<PathBuf>,
+    /// Look in subfolders too
+    #[arg(short = 'R', long)]
+    recursive: bool,
+    /// A broker's catalog to check against, in place of the cluster (repeatable). A class that is in none is a fault
+    #[arg(long, value_name = "FILE")]
+    catalog: Vec<PathBuf>,
+    /// Count warnings as faults
+    #[arg(long)]
+    strict: bool,
+    /// How to print the result
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Args {
+    pub async fn run(self, connection: &Connection) -> ExitCode {
+        match self.check(connection).await.and_then(|report| self.print(&report)) {
+            Ok(true) => ExitCode::SUCCESS,
+            Ok(false) => ExitCode::FAILURE,
+            Err(error) => {
+                terminal::report_error(&format!("could not check: {}", describe_error(&error)));
+                if self.catalog.is_empty() && is_unreachable(&error) {
+                    terminal::say("To check without a cluster, pass --catalog FILE.");
+                }
+                COULD_NOT_CHECK.into()
+            }
+        }
+    }
+
+    async fn check(&self, connection: &Connection) -> Result<Report> {
+        let files =
+            self.filename.iter().map(|path| manifests::files(path, self.recursive)).collect::<Result<Vec<_>>>()?;
+        let reference = if self.catalog.is_empty() {
+            Reference::Cluster(Box::new(Cluster::open(connection).await?))
+        } else {
+            let namespace = connection.namespace.clone().unwrap_or("default".into());
+            Reference::Files { catalogs: self.catalog.clone(), namespace }
+        };
+        validation::check(&files.concat(), &reference).await
+    }
+
+    /// Returns whether all is valid.
+    fn print(&self, report: &Report) -> Result<bool> {
+        match self.output {
+            Format::Json => terminal::emit(&to_json(&report.diagnostics)?)?,
+            Format::Text => terminal::show(&Page::of_lines(report.diagnostics.iter().map(line)))?,
+        }
+        let faults = report.diagnostics.iter().filter(|each| each.severity == Severity::Error).count();
+        let warnings = report.diagnostics.len() - faults;
+        let skipped =
+            if report.skipped > 0 { format!("; {} of other kinds skipped", report.skipped) } else { String::new() };
+        let (checked, found) =
+            (counted(report.checked, "object"), [counted(faults, "fault"), counted(warnings, "warning")]);
+        terminal::say(format!("Checked {checked}: {}{skipped}.", found.join(", ")));
+        Ok(faults == 0 && (warnings == 0 || !self.strict))
+    }
+}
+
+fn line(diagnostic: &Diagnostic) -> Text {
+    let Diagnostic { file, line, column, severity, object, message } = diagnostic;
+    let severity = if *severity == Severity::Error { Tone::Bad.of("error: ") } else { Tone::Busy.of("warning: ") };
+    let object = object.as_ref().map(|object| format!("{object}: ")).unwrap_or_default();
+    Tone::Strong.of(format!("{file}:{line}:{column}: ")) + severity + object + message
+}

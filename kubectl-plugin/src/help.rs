@@ -1,0 +1,66 @@
+//! The look of `--help`.
+
+use std::fmt::Write;
+
+use clap::{
+    Arg, ArgAction, Command,
+    builder::{StyledStr, styling::Style},
+};
+
+use crate::terminal::{self, PROGRAM};
+
+/// Every command that is not hidden, in the order in which people meet them.
+pub const GROUPS: &[(&str, &[&str])] = &[
+    ("Find a service", &["marketplace", "explain"]),
+    ("Order and use it", &["provision", "bind", "exec", "update", "unbind", "deprovision"]),
+    ("See what there is", &["get", "describe", "tree", "usage"]),
+    ("Look after it", &["rotate", "upgrade", "touch", "share", "unshare", "protect", "unprotect", "pause", "resume"]),
+    ("Manifests and moves", &["validate", "export", "adopt"]),
+    ("Run the catalog", &["register", "sync", "deregister", "access", "create", "doctor"]),
+    ("This program", &["version", "completion", "install"]),
+];
+
+const HEADING: Style = Style::new().bold().underline();
+const LITERAL: Style = Style::new().bold();
+
+/// Each example is what it does, and our arguments or a whole line for kubectl.
+pub fn examples(examples: &[(&str, &str)]) -> StyledStr {
+    let lines = examples.iter().map(|(purpose, arguments)| {
+        let line = if arguments.starts_with("kubectl ") { (*arguments).into() } else { terminal::command(arguments) };
+        format!("  # {purpose}\n  {line}")
+    });
+    format!("{HEADING}Examples:{HEADING:#}\n{}", lines.collect::<Vec<_>>().join("\n\n")).into()
+}
+
+/// One compact help for `-h` and `--help`, with the commands in groups in place of clap's one long list.
+pub fn styled(root: Command) -> Command {
+    let help =
+        Arg::new("help").short('h').long("help").global(true).action(ArgAction::HelpShort).help("Show this help");
+    let help = help.help_heading(None).display_order(usize::MAX);
+    let root = root.mut_subcommands(with_description).disable_help_flag(true).arg(help);
+    let mut groups = String::new();
+    for (title, names) in GROUPS {
+        let _ = writeln!(groups, "{HEADING}{title}:{HEADING:#}");
+        for command in names.iter().filter_map(|name| root.find_subcommand(name)) {
+            let about = command.get_about().map(StyledStr::to_string).unwrap_or_default();
+            let _ = writeln!(groups, "  {LITERAL}{:<12}{LITERAL:#} {about}", command.get_name());
+        }
+        groups.push('\n');
+    }
+    let rare = root.get_arguments().filter(|argument| argument.is_hide_short_help_set());
+    let rare = Vec::from_iter(rare.filter_map(|argument| Some(format!("--{}", argument.get_long()?)))).join(", ");
+    let more = format!("Each command has more under `{} COMMAND --help`.", *PROGRAM);
+    let after = format!(
+        "As in kubectl: {rare}.\n\n{}\n\n{more}",
+        root.get_after_help().map_or(String::new(), |text| text.ansi().to_string())
+    );
+    root.after_help(after).help_template(format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}{HEADING}Options:{HEADING:#}\n{{options}}{{after-help}}"
+    ))
+}
+
+/// Short help would leave out all but the first paragraph of what a command does.
+fn with_description(command: Command) -> Command {
+    let Some(description) = command.get_long_about().cloned() else { return command };
+    command.before_help(description).help_template("{before-help}{usage-heading} {usage}\n\n{all-args}{after-help}")
+}

@@ -1,0 +1,247 @@
+//! Builds values, with their places, from the YAML parser's events.
+
+use std::collections::HashMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value};
+use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag, options};
+
+use super::{Document, Places, Position, Remark, scalar};
+
+const MAX_DEPTH: usize = 100;
+/// How much one document's anchors and aliases may copy, in about the bytes that the copies take.
+const MAX_COPIED: usize = 32 << 20;
+const NODE_WEIGHT: usize = 128;
+
+pub fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
+    Parser::new_from_str_with_options(text, options! { emit_comments: false })
+}
+
+/// The place of a parser's mark, in a text that begins at `origin`.
+pub fn position(origin: Position, mark: &Marker) -> Position {
+    let line = mark.line().max(1);
+    Position { line: origin.line + line - 1, column: mark.col() + if line == 1 { origin.column } else { 1 } }
+}
+
+/// The documents of a text that begins at `origin`. Stop at the first error.
+pub fn documents(text: &str, origin: Position) -> impl Iterator<Item = Result<Document, Remark>> {
+    let mut builder = Builder { parser: parser(text), origin, anchors: HashMap::new(), copied: 0, warnings: vec![] };
+    std::iter::from_fn(move || builder.document().transpose())
+}
+
+#[derive(Clone)]
+struct Node {
+    value: Value,
+    places: Places,
+    weight: usize,
+    height: usize,
+}
+
+impl Node {
+    fn new(value: Value, at: Position) -> Self {
+        let weight = NODE_WEIGHT + value.as_str().map_or(0, str::len);
+        Self { value, places: Places::leaf(at), weight, height: 0 }
+    }
+
+    fn make_room_for(&mut self, child: &Node) {
+        self.weight += child.weight;
+        self.height = self.height.max(child.height + 1);
+    }
+}
+
+struct Builder<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    origin: Position,
+    anchors: HashMap<usize, Node>,
+    copied: usize,
+    warnings: Vec<Remark>,
+}
+
+impl<'a> Builder<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Position), Remark> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => Ok((event, position(self.origin, &span.start))),
+            Some(Err(error)) => {
+                Err(Remark::new(position(self.origin, error.marker()), format!("not valid YAML: {}", error.info())))
+            }
+            None => Ok((Event::stream_end(), self.origin)),
+        }
+    }
+
+    fn document(&mut self) -> Result<Option<Document>, Remark> {
+        self.anchors.clear();
+        self.copied = 0;
+        loop {
+            match self.next()? {
+                (Event::StreamEnd { .. }, _) => return Ok(None),
+                (event, at) if event.is_node() => {
+                    let Node { value, places, .. } = self.node(event, at, 0)?;
+                    self.next()?; // The document's end, or the error of what follows the value.
+                    return Ok(Some(Document { value, places, warnings: std::mem::take(&mut self.warnings) }));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn node(&mut self, event: Event, at: Position, depth: usize) -> Result<Node, Remark> {
+        let too_deep = || Remark::new(at, format!("nested more than {MAX_DEPTH} levels deep"));
+        if depth > MAX_DEPTH {
+            return Err(too_deep());
+        }
+        let node = match &event {
+            Event::Scalar { value, style, tag, .. } => {
+                Node::new(scalar_value(value, *style, tag.as_deref()).map_err(|why| Remark::new(at, why))?, at)
+            }
+            Event::SequenceStart { .. } => self.sequence(at, depth)?,
+            Event::MappingStart { .. } => self.mapping(at, depth)?,
+            _ => {
+                let anchored = event.alias_id().and_then(|id| self.anchors.get(&id));
+                let node = anchored.ok_or_else(|| Remark::new(at, "this alias is inside its own anchor"))?.clone();
+                self.count_copy(&node, at)?;
+                node
+            }
+        };
+        if depth + node.height > MAX_DEPTH {
+            return Err(too_deep());
+        }
+        if let Some(id) = event.anchor_id() {
+            self.count_copy(&node, at)?;
+            self.anchors.insert(id, node.clone());
+        }
+        Ok(node)
+    }
+
+    fn count_copy(&mut self, node: &Node, at: Position) -> Result<(), Remark> {
+        self.copied += node.weight;
+        if self.copied > MAX_COPIED {
+            return Err(Remark::new(at, format!("aliases expand to more than {} MiB", MAX_COPIED >> 20)));
+        }
+        Ok(())
+    }
+
+    fn sequence(&mut self, at: Position, depth: usize) -> Result<Node, Remark> {
+        let (mut node, mut items) = (Node::new(Value::Null, at), Vec::new());
+        loop {
+            let (event, at) = self.next()?;
+            if !event.is_node() {
+                return Ok(Node { value: items.into(), ..node });
+            }
+            let item = self.node(event, at, depth + 1)?;
+            node.make_room_for(&item);
+            node.places.children.insert(items.len().to_string(), item.places);
+            items.push(item.value);
+        }
+    }
+
+    fn mapping(&mut self, at: Position, depth: usize) -> Result<Node, Remark> {
+        let (mut node, mut fields) = (Node::new(Value::Null, at), Map::new());
+        let mut written = HashMap::new();
+        loop {
+            let (event, at) = self.next()?;
+            if !event.is_node() {
+                return Ok(Node { value: fields.into(), ..node });
+            }
+            let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
+            let key = key_text(self.node(event, at, depth + 1)?.value).map_err(|why| Remark::new(at, why))?;
+            let (event, value_at) = self.next()?;
+            let field = self.node(event, value_at, depth + 1)?;
+            node.make_room_for(&field);
+            node.weight += key.len();
+            if merges {
+                merge(field.value, field.places, &mut fields, &mut node.places)?;
+                continue;
+            }
+            if let Some(first) = written.insert(key.clone(), at.line) {
+                self.warnings.push(Remark::new(at, format!("{key:?} is also on line {first}; the last one counts")));
+            }
+            node.places.children.insert(key.clone(), Places { at, ..field.places });
+            fields.insert(key, field.value);
+        }
+    }
+}
+
+/// As in kubectl, `<<` overwrites the keys before it, and the first mapping of a list wins.
+fn merge(from: Value, mut places: Places, fields: &mut Map<String, Value>, into: &mut Places) -> Result<(), Remark> {
+    match from {
+        Value::Object(merged) => {
+            fields.extend(merged);
+            into.children.extend(places.children);
+            Ok(())
+        }
+        Value::Array(items) => items.into_iter().enumerate().rev().try_for_each(|(index, item)| {
+            let item_places = places.children.remove(&index.to_string()).unwrap_or(Places::leaf(places.at));
+            merge(item, item_places, fields, into)
+        }),
+        _ => Err(Remark::new(places.at, "<< needs a mapping, or a list of mappings")),
+    }
+}
+
+fn key_text(key: Value) -> Result<String, &'static str> {
+    match key {
+        Value::String(text) => Ok(text),
+        Value::Bool(_) | Value::Number(_) => Ok(key.to_string()),
+        Value::Null => Err("a key cannot be null: quote it if it is text"),
+        _ => Err("a key cannot be a list or a mapping; if this is a template, render it first"),
+    }
+}
+
+fn scalar_value(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
+    let Some(tag) = tag else {
+        return if matches!(style, ScalarStyle::Plain { .. }) { scalar::resolve(text) } else { Ok(text.into()) };
+    };
+    let fits: fn(&Value) -> bool = match tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref() {
+        Some("int") => |value| value.is_i64() || value.is_u64(),
+        Some("float") => Value::is_number,
+        Some("bool") => Value::is_boolean,
+        Some("null") => Value::is_null,
+        Some("binary") => {
+            let bytes = BASE64_STANDARD.decode(text.replace('\n', "")).map_err(|_| "!!binary needs base64")?;
+            return Ok(String::from_utf8_lossy(&bytes).into());
+        }
+        _ => return Ok(text.into()),
+    };
+    Some(scalar::resolve(text)?).filter(fits).ok_or_else(|| format!("{text:?} is no {}", tag.original()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(text: &str) -> Result<Document, Remark> {
+        documents(text, Position::START).next().unwrap()
+    }
+
+    #[test]
+    fn keys_tags_and_merges_read_as_in_kubectl() {
+        let text = "
+on: !!str 5
+1.50: !!int '5'
+b: &b {x: 1, z: !!binary aGk=}
+c: {x: 2, <<: *b, z: 3}
+d: {<<: [{q: 1}, {q: 2}], '<<': 0}
+";
+        let expected =
+            json!({"true": "5", "1.5": 5, "b": {"x": 1, "z": "hi"}, "c": {"x": 1, "z": 3}, "d": {"q": 1, "<<": 0}});
+        assert_eq!(read(text).unwrap().value, expected);
+    }
+
+    #[test]
+    fn the_last_of_two_keys_counts_with_a_warning() {
+        let document = read("a: 1\na: 2\n").unwrap();
+        assert_eq!(document.value, json!({"a": 2}));
+        assert_eq!(document.warnings[0].message, "\"a\" is also on line 1; the last one counts");
+    }
+
+    #[test]
+    fn documents_past_the_limits_are_refused() {
+        let doubling: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+        assert!(read(&format!("a0: &a0 x\n{doubling}")).unwrap_err().message.contains("32 MiB"));
+        let deepening: String = (1..200).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
+        assert!(read(&format!("a0: &a0 x\n{deepening}")).unwrap_err().message.contains("100 levels"));
+        assert!(read(&format!("{}{}", "[".repeat(200), "]".repeat(200))).unwrap_err().message.contains("100 levels"));
+        assert!(read("&a [*a]").unwrap_err().message.contains("its own anchor"));
+    }
+}

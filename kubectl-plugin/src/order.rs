@@ -1,0 +1,179 @@
+//! What `provision`, `adopt` and `bind` share: finding the plan, and placing an order that may be a repeat.
+
+use anyhow::{Context, Result, bail, ensure};
+use catalog_api::{Class, Plan, Scope};
+use catalog_rules::syntax::is_dns_subdomain;
+use kube::ResourceExt;
+use serde_json::Value;
+
+use crate::{
+    access::Access,
+    catalog::{Catalog, Detail, Naming, classes_named, only_class, plan_in},
+    cluster::{Cluster, status_of},
+    completion,
+    flags::DryRun,
+    output::{Output, manifest},
+    state::Tracked,
+    terminal::{self, Page, prompt},
+    views::{difference, offering::price},
+};
+
+#[derive(clap::Args)]
+pub struct Choice {
+    /// The class, as the marketplace names it
+    #[arg(long, add = completion::classes())]
+    pub class: Option<String>,
+    /// The plan [default: the class's only or default plan]
+    #[arg(long, add = completion::plans())]
+    pub plan: Option<String>,
+    #[command(flatten)]
+    pub naming: Naming,
+}
+
+pub struct Chosen {
+    pub class: Class,
+    pub plan: Plan,
+    /// Whether the name alone would leave open which broker is meant.
+    pub needs_broker: bool,
+}
+
+impl Choice {
+    /// The class and plan that the flags name. On a terminal, what they leave open is asked.
+    pub async fn settle(&self, cluster: &Cluster) -> Result<Chosen> {
+        let mut classes = self.naming.classes(cluster, &cluster.here()).await?;
+        match &self.class {
+            Some(name) => classes = classes_named(classes, name, self.naming.style())?,
+            None if prompt::is_possible() => {}
+            None => bail!("name a class with --class\nSee what there is: {}", terminal::command("marketplace")),
+        }
+        let catalog = Catalog::of_classes(cluster, classes, &cluster.here(), Detail::Brief).await?;
+        let access = Access::load(cluster, &catalog).await?;
+        let class = self.class_in(&catalog, &access)?;
+        let plan = self.plan_of(class, &catalog, &access)?;
+        let is_rival =
+            |other: &&Class| other.spec.external_name == class.spec.external_name && other.scope() == class.scope();
+        Ok(Chosen {
+            needs_broker: self.naming.broker.is_some() || catalog.classes.iter().filter(is_rival).count() > 1,
+            plan: cluster.with_schemas(plan).await?,
+            class: class.clone(),
+        })
+    }
+
+    fn class_in<'a>(&self, catalog: &'a Catalog, access: &Access) -> Result<&'a Class> {
+        let open: Vec<_> =
+            catalog.classes.iter().filter(|class| !access.orderable(catalog, class).is_empty()).collect();
+        match (&self.class, open.as_slice()) {
+            // Admission says best why it cannot be had.
+            (Some(_), []) => only_class(&catalog.classes),
+            (Some(_), [only]) => Ok(only),
+            (None, []) => bail!("there is nothing that this namespace may order"),
+            _ if !prompt::is_possible() => only_class(open),
+            _ => {
+                let several_brokers = open.iter().any(|class| class.broker_name() != open[0].broker_name());
+                let choices = open.iter().map(|class| {
+                    let broker =
+                        if several_brokers { format!(" (from {})", class.broker_name()) } else { String::new() };
+                    (format!("{}{broker}", class.spec.external_name), class.spec.description.clone())
+                });
+                Ok(open[prompt::choose("Class", &Vec::from_iter(choices), 0)?])
+            }
+        }
+    }
+
+    fn plan_of<'a>(&self, class: &Class, catalog: &'a Catalog, access: &Access) -> Result<&'a Plan> {
+        if let Some(name) = &self.plan {
+            return plan_in(catalog, class, name, self.naming.style());
+        }
+        let open = access.orderable(catalog, class);
+        let default = access.default_plan(catalog, class, self.naming.style());
+        let default_at = open.iter().position(|plan| default.as_deref() == Ok(plan.name()));
+        if open.len() > 1 && prompt::is_possible() {
+            let about = |plan: &Plan| format!("{} ({})", plan.spec.description, price(plan));
+            let choices = open.iter().map(|plan| (plan.spec.external_name.clone(), about(plan)));
+            return Ok(open[prompt::choose("Plan", &Vec::from_iter(choices), default_at.unwrap_or(0))?]);
+        }
+        match default {
+            Err(why) if open.len() > 1 => Err(why).context("name a plan with --plan"),
+            Err(why) => Err(why.into()),
+            Ok(_) => Ok(open[default_at.context("the default plan is being deleted: name a plan with --plan")?]),
+        }
+    }
+
+    pub fn assumed_scope(&self) -> Scope {
+        self.naming.scope.only().unwrap_or(Scope::Cluster)
+    }
+}
+
+/// Said before any question is asked, and not after the last.
+pub fn check_name<K: Tracked>(object: &K) -> Result<()> {
+    let (name, noun) = (object.name_any(), K::NOUN);
+    ensure!(is_dns_subdomain(&name), "{name:?} cannot name this {noun}: use lower-case letters, digits, '-' and '.'");
+    Ok(())
+}
+
+/// Prints the manifest of a dry run, free of all that a cluster fills in.
+pub async fn rehearse<K: Tracked>(
+    cluster: Option<&Cluster>,
+    wanted: &K,
+    dry_run: DryRun,
+    output: &Output,
+) -> Result<()> {
+    let mut shown = wanted.clone();
+    if let Some(cluster) = cluster {
+        if dry_run == DryRun::Server {
+            match cluster.create(wanted, true).await {
+                // The name is checked last, so admission has accepted the rest.
+                Err(error) if already_exists(&error) => terminal::warn(format!("{} already exists", wanted.title())),
+                result => drop(result?),
+            }
+        }
+        // Without it, the manifest can be applied anywhere.
+        if cluster.connection.namespace.is_none() && !K::has_cluster_twin() {
+            shown.meta_mut().namespace = None;
+        }
+    }
+    let kind = if dry_run == DryRun::Server { "server dry run" } else { "dry run" };
+    output.one(&shown, || Page::of_lines([format!("{} would be created ({kind})", wanted.title())]))
+}
+
+/// Creates the object. One that is there already counts as well if `essence` finds it the same.
+pub async fn place<K: Tracked>(cluster: &Cluster, wanted: &K, essence: impl Fn(&K) -> Value) -> Result<K> {
+    let (api, name) = (cluster.api_of(wanted), wanted.name_any());
+    // Asked first, since admission would refuse a repeat for claiming the id or the Secret of the first.
+    let existing = match api.get_opt(&name).await {
+        Ok(Some(existing)) => existing,
+        _ => match cluster.create(wanted, false).await {
+            Err(error) if already_exists(&error) => api.get(&name).await?,
+            created => return created,
+        },
+    };
+    if existing.meta().deletion_timestamp.is_some() {
+        bail!("{} is still being deleted: wait until it is gone, or choose another name", existing.title());
+    }
+    let differences = difference::between(&essence(&existing), &essence(wanted));
+    if !differences.is_empty() {
+        let lines = console::strip_ansi_codes(&differences.render())
+            .lines()
+            .map(|line| format!("\n  {line}"))
+            .collect::<String>();
+        let remedy = match K::NOUN {
+            "instance" => format!("To change it: {}", terminal::command(cluster.aimed(format!("update {name}")))),
+            "binding" => "Choose another name with --name, or unbind it first.".into(),
+            _ => "Choose another name, or change it with kubectl edit.".into(),
+        };
+        bail!("{} already exists, and differs from what you ask for:{lines}\n{remedy}", existing.title());
+    }
+    terminal::say(format!("The {} is there already, just as you ask for it.", existing.title()));
+    Ok(existing)
+}
+
+fn already_exists(error: &anyhow::Error) -> bool {
+    status_of(error).is_some_and(|status| status.is_already_exists())
+}
+
+/// The named fields of a spec, for comparing a repeat.
+pub fn spec_fields<K: Tracked>(object: &K, fields: &[&str]) -> Value {
+    let mut manifest = manifest(object);
+    let given = fields.iter().map(|field| (*field, manifest["spec"][*field].take()));
+    given.filter(|(_, value)| !value.is_null() && value.as_object().is_none_or(|fields| !fields.is_empty())).collect()
+}

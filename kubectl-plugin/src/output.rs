@@ -1,0 +1,142 @@
+//! `-o`: objects as JSON, YAML or names.
+
+use anyhow::Result;
+use catalog_api::GROUP;
+use clap::ValueEnum;
+use kube::ResourceExt;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::Noun,
+    terminal::{self, Page, text::steers_terminal},
+};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+    Name,
+}
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// How to print the result
+    #[arg(
+        short = 'o',
+        long = "output",
+        value_enum,
+        value_name = "FORMAT",
+        default_value = "table",
+        ignore_case = true
+    )]
+    pub format: Format,
+}
+
+impl Output {
+    pub fn is_for_people(&self) -> bool {
+        matches!(self.format, Format::Table | Format::Wide)
+    }
+
+    pub fn is_wide(&self) -> bool {
+        self.format == Format::Wide
+    }
+
+    /// Prints the object, or the page that `view` makes of it.
+    pub fn one<K: Noun>(&self, object: &K, view: impl FnOnce() -> Page) -> Result<()> {
+        self.print(|| manifest(object), [qualified_name(object)], view)
+    }
+
+    pub fn list<K: Noun>(&self, objects: &[K], view: impl FnOnce() -> Page) -> Result<()> {
+        let list =
+            || json!({"apiVersion": "v1", "kind": "List", "items": objects.iter().map(manifest).collect::<Value>()});
+        self.print(list, objects.iter().map(qualified_name), view)
+    }
+
+    pub fn print<T: Serialize>(
+        &self,
+        data: impl FnOnce() -> T,
+        names: impl IntoIterator<Item = String>,
+        view: impl FnOnce() -> Page,
+    ) -> Result<()> {
+        match self.format {
+            Format::Table | Format::Wide => terminal::show(&view()),
+            Format::Name => terminal::show(&Page::of_lines(names)),
+            Format::Json => terminal::emit(&to_json(&data())?),
+            Format::Yaml => terminal::emit(&to_yaml(&data())?),
+        }
+    }
+}
+
+/// As `kubectl get -o name` has it.
+pub fn qualified_name<K: Noun>(object: &K) -> String {
+    format!("{}.{GROUP}/{}", K::kind_in(object.own_scope()).to_lowercase(), object.name_any())
+}
+
+/// The object without `managedFields`, which kubectl hides too.
+pub fn manifest(object: &impl Serialize) -> Value {
+    let mut manifest = json!(object);
+    manifest["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+    manifest
+}
+
+pub fn to_json(data: &impl Serialize) -> Result<String> {
+    let mut text = String::new();
+    // serde_json escapes only ASCII's control characters. The others can stand nowhere but in a string.
+    for c in serde_json::to_string_pretty(data)?.chars() {
+        match c {
+            '\u{7f}'.. if steers_terminal(c) => text.push_str(&format!("\\u{:04x}", u32::from(c))),
+            _ => text.push(c),
+        }
+    }
+    Ok(text + "\n")
+}
+
+pub fn to_yaml(data: &impl Serialize) -> Result<String> {
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    Ok(serde_saphyr::to_string_with_options(data, options)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::Source;
+
+    #[test]
+    fn what_is_printed_reads_back_the_same_and_cannot_steer_a_terminal() {
+        let words = [
+            "a\x1b[2J",
+            "\u{9b}2J",
+            "\u{7f}",
+            "a\u{202e}b",
+            "a\u{2028}b",
+            "'\u{202e}\\",
+            "two\nlines\n",
+            "\r",
+            "y",
+            "on",
+            "0755",
+            "1_000",
+            "1e3",
+            "0x1F",
+            "0b1",
+            "1.",
+            "+.5",
+            "~",
+            "",
+            " a",
+            "a: b",
+            "# c",
+            "<<",
+            "---",
+            "é",
+        ];
+        let value: Value = words.iter().map(|word| (*word, json!([word]))).collect();
+        for text in [to_json(&value).unwrap(), to_yaml(&value).unwrap()] {
+            assert!(!text.contains(|c| c != '\n' && char::is_control(c)), "{text:?}");
+            assert_eq!(Source::from_bytes("f".into(), text.as_bytes()).single_value().unwrap().0, value, "{text}");
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Asks for the required parameters that are still missing.
+
+use anyhow::Result;
+use catalog_api::{JsonObject, ParametersFrom, Plan};
+use catalog_rules::{
+    Findings,
+    parameters::{Parameters, Purpose},
+    schema::{Quote, Schemas},
+};
+use serde_json::Value;
+
+use super::{
+    assign::typed,
+    shape::{Shape, as_typed},
+};
+use crate::{
+    flags::DryRun,
+    terminal::{self, Tone, prompt},
+    views,
+};
+
+/// A schema that requires itself would never stop asking.
+const MOST_LEVELS: usize = 8;
+
+/// The parameters of one request, with all else that the broker will get.
+pub struct Form<'a> {
+    pub plan: &'a Plan,
+    pub purpose: Purpose,
+    pub defaults: JsonObject,
+    pub sources: &'a [ParametersFrom],
+}
+
+impl Form<'_> {
+    /// Asks for what is missing, if someone can answer. Where admission will not see the result, warns in its stead.
+    pub fn finish(&self, parameters: &mut Value, dry_run: DryRun) -> Result<()> {
+        if prompt::is_possible() {
+            self.ask_for_missing(parameters)?;
+        }
+        if dry_run == DryRun::Client {
+            let findings = self.check(parameters);
+            findings.faults.iter().map(ToString::to_string).chain(findings.warnings).for_each(terminal::warn);
+        }
+        Ok(())
+    }
+
+    fn check(&self, parameters: &Value) -> Findings {
+        let merged = Parameters::without_sources(&self.defaults, parameters.as_object(), self.sources);
+        merged.check(&Schemas::default(), self.plan, self.purpose, Quote::Values)
+    }
+
+    fn ask_for_missing(&self, parameters: &mut Value) -> Result<()> {
+        // A whole Secret may hold any of them.
+        if self.sources.iter().any(|source| source.path.is_empty()) {
+            return Ok(());
+        }
+        let schema = super::schema(Some(self.plan), self.purpose);
+        self.ask_within(parameters, &[], &Shape::of(&schema))
+    }
+
+    fn ask_within(&self, parameters: &mut Value, parent: &[&str], shape: &Shape) -> Result<()> {
+        let defaults = Value::Object(self.defaults.clone());
+        for key in shape.required() {
+            let (path, field) = ([parent, &[key]].concat(), shape.field(key));
+            let known = within(parameters, &path).or(within(&defaults, &path));
+            if self.sources.iter().any(|source| source.path == path.join("."))
+                || known.is_some_and(|known| !known.is_object())
+            {
+                continue;
+            }
+            let is_known = known.is_some();
+            if !field.required().is_empty() && path.len() < MOST_LEVELS {
+                self.ask_within(parameters, &path, &field)?;
+            } else if !is_known {
+                self.ask(parameters, &path, &field)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks until the schema accepts the answer.
+    fn ask(&self, parameters: &mut Value, path: &[&str], shape: &Shape) -> Result<()> {
+        let name = path.join(".");
+        terminal::say("");
+        terminal::say(views::schema::heading(&name, shape, true, None));
+        views::schema::notes(shape).into_iter().for_each(|note| terminal::say(Tone::Faint.of(format!("  {note}"))));
+        loop {
+            let complaint = match answer(&name, shape)? {
+                Ok(value) => {
+                    *path.iter().fold(&mut *parameters, |object, key| &mut object[*key]) = value;
+                    let own = format!("spec.parameters.{name}");
+                    let is_own = |field: &str| {
+                        field.strip_prefix(&own).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+                    };
+                    self.check(parameters)
+                        .faults
+                        .into_iter()
+                        .find(|fault| is_own(&fault.field))
+                        .map(|fault| fault.message)
+                }
+                Err(complaint) => Some(complaint),
+            };
+            match complaint {
+                Some(complaint) => terminal::say(Tone::Bad.of(format!("  {complaint}"))),
+                None => return Ok(()),
+            }
+        }
+    }
+}
+
+fn within<'a>(root: &'a Value, path: &[&str]) -> Option<&'a Value> {
+    path.iter().try_fold(root, |value, key| value.get(key))
+}
+
+/// The value, or what is wrong with what was typed. An empty line takes the default.
+fn answer(name: &str, shape: &Shape) -> Result<Result<Value, String>> {
+    let default = shape.keyword("default").filter(|default| !default.is_null());
+    let question = default.map_or(name.into(), |default| format!("{name} [{}]", as_typed(default)));
+    let is_secret = name.to_lowercase().contains("password")
+        || shape.keyword("format").is_some_and(|format| format == "password")
+        || shape.keyword("writeOnly").is_some_and(|flag| flag == true);
+    let text = if is_secret {
+        terminal::warn("what you type is stored in the object's spec; --secret keeps a value out of it");
+        prompt::hidden_line(&question)?
+    } else {
+        prompt::line(&question)?
+    };
+    Ok(match (text.as_str(), default) {
+        ("", Some(default)) => Ok(default.clone()),
+        ("", None) => Err("a value is required".into()),
+        _ => typed(&text, shape, &Value::Null).map_err(|error| error.to_string()),
+    })
+}

@@ -1,0 +1,210 @@
+//! `KEY=VALUE`: where the value goes, and which type it takes.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::{Map, Value};
+
+use super::shape::{Shape, as_typed, type_of};
+
+const MAX_STEPS: usize = 32;
+
+/// Applies each `KEY=VALUE` or `KEY:=JSON` in turn. A key that is repeated makes a list.
+pub fn assign_all(parameters: &mut Value, assignments: &[String], schemas: &[Shape]) -> Result<()> {
+    let (mut assigned, unknown) = (HashSet::new(), Shape::of(&Value::Null));
+    for assignment in assignments {
+        // Neither message repeats the value, which may be a password.
+        let (key, text) = assignment.split_once('=').context("a --param has no '=': write it as KEY=VALUE")?;
+        let first = key.trim().split(['.', '[', ':']).next().unwrap_or_default();
+        let knowing = schemas.iter().find(|schema| schema.declares(key.trim()) || schema.declares(first));
+        let schema = knowing.or(schemas.first()).unwrap_or(&unknown);
+        assign(parameters, key.trim(), text, schema, !assigned.insert(key.trim()))
+            .with_context(|| format!("--param {key}"))?;
+    }
+    Ok(())
+}
+
+fn assign(parameters: &mut Value, key: &str, text: &str, schema: &Shape, repeated: bool) -> Result<()> {
+    if let Some(key) = key.strip_suffix(':') {
+        *reach(parameters, &steps(key)?, schema)?.0 = serde_json::from_str(text).context("not JSON after :=")?;
+        return Ok(());
+    }
+    let (place, shape) = reach(parameters, &steps(key)?, schema)?;
+    let value = typed(text, &shape, place)?;
+    if !repeated {
+        *place = value;
+        return Ok(());
+    }
+    let types = shape.types();
+    ensure!(types.is_empty() || types.contains("array"), "given twice, but it takes one {}", shape.type_name());
+    let items = |value| if let Value::Array(items) = value { items } else { vec![value] };
+    *place = [items(place.take()), items(value)].concat().into();
+    Ok(())
+}
+
+/// Removes the value at a dotted path.
+pub fn unset(parameters: &mut Value, key: &str) -> Result<()> {
+    let (steps, mut place) = (steps(key)?, parameters);
+    let missing = || anyhow!("--unset {key}: no such parameter is set");
+    for (index, step) in steps.iter().enumerate() {
+        let rest = steps[index..].join(".");
+        if place.as_object_mut().and_then(|fields| fields.remove(&rest)).is_some() {
+            return Ok(());
+        }
+        place = match (place, step.parse::<usize>()) {
+            (Value::Array(items), Ok(at)) if at < items.len() && index + 1 == steps.len() => {
+                items.remove(at);
+                return Ok(());
+            }
+            (Value::Array(items), Ok(at)) => items.get_mut(at),
+            (other, _) => other.get_mut(step),
+        }
+        .ok_or_else(missing)?;
+    }
+    Err(missing())
+}
+
+/// `a.b[0].c` as `a`, `b`, `0`, `c`. `\.` is a dot within a key.
+fn steps(key: &str) -> Result<Vec<String>> {
+    let dotted = key.replace(r"\.", "\0").replace('[', ".").replace(']', "");
+    let steps: Vec<_> = dotted.split('.').map(|step| step.replace('\0', ".")).collect();
+    ensure!(steps.iter().all(|step| !step.is_empty()), "a part of the key is empty");
+    ensure!(steps.len() <= MAX_STEPS, "the key has more than {MAX_STEPS} parts");
+    Ok(steps)
+}
+
+/// The value at `steps`, made as `null` if it was not there, and what the schema says about it.
+fn reach<'v, 's>(place: &'v mut Value, steps: &[String], shape: &Shape<'s>) -> Result<(&'v mut Value, Shape<'s>)> {
+    let Some(step) = steps.first() else { return Ok((place, shape.clone())) };
+    if place.is_null() {
+        *place = if shape.types().contains("array") { Value::Array(Vec::new()) } else { Map::new().into() };
+    }
+    match place {
+        Value::Array(items) => {
+            let index = step.parse().ok().filter(|index| *index <= items.len());
+            let index: usize = index.with_context(|| format!("{step:?} is no index from 0 to {}", items.len()))?;
+            if index == items.len() {
+                items.push(Value::Null);
+            }
+            reach(&mut items[index], &steps[1..], &shape.item())
+        }
+        Value::Object(fields) => {
+            // Some schemas have dots in their keys, as in `log.level`.
+            let is_known = |key: &str| shape.declares(key) || fields.contains_key(key);
+            let length = (1..=steps.len()).rev().find(|length| is_known(&steps[..*length].join("."))).unwrap_or(1);
+            let key = steps[..length].join(".");
+            let shape = shape.field(&key);
+            reach(fields.entry(key).or_insert(Value::Null), &steps[length..], &shape)
+        }
+        other => bail!("cannot set {step:?} inside a {}", type_of(other)),
+    }
+}
+
+/// Reads `text` as the type that the schema asks for, else as the type of the value it replaces, else as a string.
+pub fn typed(text: &str, shape: &Shape, replaced: &Value) -> Result<Value> {
+    if let Some(choice) = shape.choices().into_iter().find(|choice| as_typed(choice) == text) {
+        return Ok(choice.clone());
+    }
+    let types = shape.types();
+    let json = serde_json::from_str::<Value>(text).ok();
+    if types.is_empty() {
+        let like_before =
+            json.filter(|json| !json.is_null() && !json.is_string() && type_of(json) == type_of(replaced));
+        return Ok(like_before.unwrap_or_else(|| text.into()));
+    }
+    let allowed = |json: &Value| match json {
+        Value::String(_) => false,
+        // Where text is allowed too, `1.10` must not turn into 1.1.
+        Value::Number(number) if types.contains("string") && number.to_string() != text => false,
+        Value::Number(number) if !number.is_f64() && types.contains("integer") => true,
+        _ => types.contains(type_of(json)),
+    };
+    if let Some(json) = json.filter(allowed) {
+        return Ok(json);
+    }
+    match text.to_lowercase().as_str() {
+        // A type that JSON Schema does not have says nothing.
+        _ if types.contains("string") || types.is_disjoint(&NOT_TEXT.into()) => Ok(text.into()),
+        "true" | "yes" | "on" if types.contains("boolean") => Ok(true.into()),
+        "false" | "no" | "off" if types.contains("boolean") => Ok(false.into()),
+        "" if types.contains("array") => Ok(Value::Array(Vec::new())),
+        _ if types.contains("array") && !text.starts_with('[') && !shape.item().types().contains("array") => {
+            Ok(vec![typed(text, &shape.item(), &Value::Null)?].into())
+        }
+        _ if types.contains("object") || types.contains("array") => bail!("expected {}, as JSON", shape.type_name()),
+        _ if types.contains("boolean") => bail!("expected true or false, not {text:?}"),
+        _ => bail!(
+            "expected {}, not {text:?}",
+            shape.type_name().replace("integer", "an integer").replace("number", "a number")
+        ),
+    }
+}
+
+const NOT_TEXT: [&str; 6] = ["integer", "number", "boolean", "array", "object", "null"];
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn assigned(mut parameters: Value, assignments: &str) -> Result<Value> {
+        let schema = json!({"properties": {
+            "size": {"type": "integer"},
+            "ratio": {"type": "number"},
+            "version": {"type": "string"},
+            "either": {"type": ["string", "number"]},
+            "tier": {"enum": [1, "2"]},
+            "log.level": {"type": "integer"},
+            "backup": {"properties": {"enabled": {"type": "boolean"}}},
+            "ports": {"type": "array", "items": {"type": "integer"}},
+            "pools": {"type": "array", "items": {"properties": {"max": {"type": "integer"}}}},
+            "quotas": {"additionalProperties": {"type": "integer"}},
+        }});
+        let assignments: Vec<_> = assignments.split(' ').map(str::to_owned).collect();
+        assign_all(&mut parameters, &assignments, &[Shape::of(&schema)])?;
+        Ok(parameters)
+    }
+
+    #[test]
+    fn values_take_their_type_from_the_schema() {
+        for (assignments, expected) in [
+            ("size=10 version=15 ratio=0.5", json!({"size": 10, "version": "15", "ratio": 0.5})),
+            ("size=9007199254740993", json!({"size": 9007199254740993_u64})),
+            ("either=1.10 tier=2", json!({"either": "1.10", "tier": "2"})),
+            ("either=7 tier=1", json!({"either": 7, "tier": 1})),
+            ("backup.enabled=True log.level=3", json!({"backup": {"enabled": true}, "log.level": 3})),
+            ("ports=80", json!({"ports": [80]})),
+            ("ports=80 ports=[443,8443]", json!({"ports": [80, 443, 8443]})),
+            ("pools[0].max=3 pools.1.max=4", json!({"pools": [{"max": 3}, {"max": 4}]})),
+            (r"quotas.example\.com=2", json!({"quotas": {"example.com": 2}})),
+            ("other=10 url=a=b,c empty=", json!({"other": "10", "url": "a=b,c", "empty": ""})),
+            ("other=a other=b raw:=[1,null]", json!({"other": ["a", "b"], "raw": [1, null]})),
+        ] {
+            assert_eq!(assigned(json!({}), assignments).unwrap(), expected, "{assignments}");
+        }
+        assert_eq!(assigned(json!({"other": 1}), "other=2").unwrap(), json!({"other": 2}));
+    }
+
+    #[test]
+    fn mistakes_name_the_key() {
+        for (assignments, expected) in [
+            ("size=ten", "--param size: expected an integer, not \"ten\""),
+            ("size=1 size=2", "--param size: given twice, but it takes one integer"),
+            ("size=1 size.unit=GB", "--param size.unit: cannot set \"unit\" inside a number"),
+            ("pools.9.max=1", "--param pools.9.max: \"9\" is no index from 0 to 0"),
+            ("a..b=1", "--param a..b: a part of the key is empty"),
+            ("size", "a --param has no '=': write it as KEY=VALUE"),
+        ] {
+            assert_eq!(format!("{:#}", assigned(json!({}), assignments).unwrap_err()), expected);
+        }
+    }
+
+    #[test]
+    fn unset_removes_just_that_value() {
+        let mut parameters = json!({"a": {"b": 1, "c": [1, 2]}, "log.level": 1});
+        ["a.b", "a.c[0]", "log.level"].iter().for_each(|key| unset(&mut parameters, key).unwrap());
+        assert_eq!(parameters, json!({"a": {"c": [2]}}));
+        assert!(unset(&mut parameters, "a.b").is_err());
+    }
+}

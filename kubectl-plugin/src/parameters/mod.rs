@@ -1,0 +1,97 @@
+//! Parameters, from flags, files and questions.
+
+pub mod ask;
+mod assign;
+pub mod shape;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+pub use assign::unset;
+use catalog_api::{JsonObject, KeyRef, ParametersFrom, Plan};
+use catalog_rules::parameters::Purpose;
+use serde_json::Value;
+use shape::{Shape, type_of};
+
+use crate::{input::Source, terminal};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Parameters")]
+pub struct ParameterFlags {
+    /// A parameter, typed by the plan's schema. KEY may be a dotted path; repeat it for a list; KEY:=JSON is taken as is
+    #[arg(short, long, value_name = "KEY=VALUE")]
+    param: Vec<String>,
+    /// Parameters from a YAML or JSON file, or - for standard input; --param goes over them
+    #[arg(long, value_name = "FILE")]
+    params_file: Option<PathBuf>,
+    /// Parameters as a JSON object
+    #[arg(long, value_name = "OBJECT")]
+    params_json: Option<String>,
+    /// A Secret key that holds a JSON object of parameters or, with PATH=, the one value for that path
+    #[arg(short, long, value_name = "[PATH=]NAME[KEY]", value_parser = parse_source)]
+    secret: Vec<(String, KeyRef)>,
+    /// Like --secret, from a ConfigMap
+    #[arg(long, value_name = "[PATH=]NAME[KEY]", value_parser = parse_source)]
+    configmap: Vec<(String, KeyRef)>,
+}
+
+fn parse_source(text: &str) -> Result<(String, KeyRef), &'static str> {
+    let (path, source) = text.split_once('=').unwrap_or(("", text));
+    let parts = source.strip_suffix(']').and_then(|source| source.split_once('['));
+    let (name, key) = parts
+        .filter(|(name, key)| !name.trim().is_empty() && !key.trim().is_empty())
+        .ok_or("expected NAME[KEY] or PATH=NAME[KEY], in quotes if your shell takes [ for a pattern")?;
+    Ok((path.into(), KeyRef { name: name.trim().into(), key: key.trim().into() }))
+}
+
+impl ParameterFlags {
+    /// Lays the file, the JSON and each `--param` over `parameters`. The first schema that knows a key types it.
+    pub fn apply(&self, parameters: &mut Value, schemas: &[Value]) -> Result<()> {
+        if let Some(path) = &self.params_file {
+            let source = Source::read(path)?;
+            let (value, warnings) = source.single_value()?;
+            warnings.iter().for_each(terminal::warn);
+            if !value.is_null() {
+                ensure!(value.is_object(), "{} holds a {}, not keys with values", source.name, type_of(&value));
+                overlay(parameters, value);
+            }
+        }
+        if let Some(json) = &self.params_json {
+            let value: Value = serde_json::from_str(json).context("--params-json is not JSON")?;
+            ensure!(value.is_object(), "--params-json holds a {}, not an object", type_of(&value));
+            overlay(parameters, value);
+        }
+        assign::assign_all(parameters, &self.param, &Vec::from_iter(schemas.iter().map(Shape::of)))
+    }
+
+    pub fn sources(&self) -> Vec<ParametersFrom> {
+        let source = |path: &String| ParametersFrom { path: path.clone(), ..ParametersFrom::default() };
+        let secrets =
+            self.secret.iter().map(|(path, key)| ParametersFrom { secret_key_ref: Some(key.clone()), ..source(path) });
+        let config_maps = self
+            .configmap
+            .iter()
+            .map(|(path, key)| ParametersFrom { config_map_key_ref: Some(key.clone()), ..source(path) });
+        secrets.chain(config_maps).collect()
+    }
+}
+
+/// A plan's schema; `null` if there is no plan or no schema.
+pub fn schema(plan: Option<&Plan>, purpose: Purpose) -> Value {
+    plan.and_then(|plan| purpose.schema(plan)).cloned().into()
+}
+
+/// As a spec holds them: none rather than `{}`.
+pub fn for_spec(parameters: Value) -> Option<JsonObject> {
+    if let Value::Object(fields) = parameters { Some(fields).filter(|fields| !fields.is_empty()) } else { None }
+}
+
+/// Objects merge at every depth; anything else replaces.
+fn overlay(under: &mut Value, over: Value) {
+    match (under, over) {
+        (Value::Object(under), Value::Object(over)) => {
+            over.into_iter().for_each(|(key, value)| overlay(under.entry(key).or_insert(Value::Null), value));
+        }
+        (under, over) => *under = over,
+    }
+}

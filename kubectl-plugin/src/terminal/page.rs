@@ -1,0 +1,85 @@
+//! Lays out lines, labelled fields and tables as kubectl does.
+
+use std::io::Write;
+
+use tabwriter::TabWriter;
+
+use super::{Text, Tone};
+
+#[derive(Default)]
+pub struct Page {
+    /// Cells end in tabs, and are aligned when the page is rendered.
+    lines: Vec<String>,
+}
+
+impl Page {
+    pub fn line(&mut self, text: impl Into<Text>) {
+        self.lines.push(text.into().to_string());
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = Text>) {
+        self.lines.push(cells.into_iter().map(|cell| cell.to_string()).collect::<Vec<_>>().join("\t"));
+    }
+
+    pub fn header<'a>(&mut self, titles: impl IntoIterator<Item = &'a str>) {
+        self.row(titles.into_iter().map(|title| Tone::Strong.of(title)));
+    }
+
+    /// `Label:  value`, unless the value is empty.
+    pub fn field(&mut self, label: &str, value: impl Into<Text>) {
+        let value = value.into();
+        if !value.is_empty() {
+            self.row([format!("{label}:").into(), value]);
+        }
+    }
+
+    pub fn field_if(&mut self, label: &str, value: Option<impl Into<Text>>) {
+        self.field(label, value.map(Into::into).unwrap_or_default());
+    }
+
+    /// A title with an indented body, unless the body is empty.
+    pub fn section(&mut self, title: &str, body: Page) {
+        if !body.is_empty() {
+            self.gap();
+            self.line(Tone::Strong.of(format!("{title}:")));
+            self.lines.extend(body.lines.into_iter().map(|line| format!("  {line}")));
+        }
+    }
+
+    pub fn gap(&mut self) {
+        if !self.is_empty() {
+            self.lines.push(String::new());
+        }
+    }
+
+    pub fn append(&mut self, other: Page) {
+        self.lines.extend(other.lines);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    /// A header and rows, or nothing if there are no rows.
+    pub fn table<R: IntoIterator<Item = Text>>(titles: &[&str], rows: impl IntoIterator<Item = R>) -> Self {
+        let mut page = Self::default();
+        for row in rows {
+            if page.is_empty() {
+                page.header(titles.iter().copied());
+            }
+            page.row(row);
+        }
+        page
+    }
+
+    pub fn of_lines<T: Into<Text>>(lines: impl IntoIterator<Item = T>) -> Self {
+        Self { lines: lines.into_iter().map(|line| line.into().to_string()).collect() }
+    }
+
+    pub fn render(&self) -> String {
+        let mut writer = TabWriter::new(Vec::new()).minwidth(0).padding(3).ansi(true);
+        self.lines.iter().try_for_each(|line| writeln!(writer, "{line}")).expect("memory can be written to");
+        let aligned = writer.into_inner().expect("memory can be written to");
+        String::from_utf8_lossy(&aligned).lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
+    }
+}

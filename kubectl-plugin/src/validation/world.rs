@@ -1,0 +1,224 @@
+//! What manifests are judged against: a cluster, or catalog files.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context as _, Result, anyhow};
+use catalog_api::{Binding, Broker, BrokerSpec, Class, Instance, Plan, Scope, Style, UserInfo};
+use catalog_rules::{
+    Findings,
+    access::Labels,
+    admission::{Access, Admit, Context, InstanceSummary, Policy, Verdict},
+    offerings::{Offerings, class_name},
+    schema::Schemas,
+};
+use k8s_openapi::api::{
+    authorization::v1::{ResourceAttributes, SelfSubjectAccessReview},
+    core::v1::Namespace,
+};
+use kube::{Api, ResourceExt};
+
+use super::{Key, Objects, key};
+use crate::{
+    catalog::{Catalog, Detail},
+    cluster::{Cluster, Noun, Query, unless_forbidden},
+    input::Source,
+    terminal,
+};
+
+pub enum Reference {
+    Cluster(Box<Cluster>),
+    Files { catalogs: Vec<PathBuf>, namespace: String },
+}
+
+impl Reference {
+    /// The namespace of an object that names none.
+    pub fn namespace(&self) -> &str {
+        match self {
+            Self::Cluster(cluster) => &cluster.namespace,
+            Self::Files { namespace, .. } => namespace,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct World<'a> {
+    cluster: Option<&'a Cluster>,
+    offerings: Offerings,
+    schemas: Schemas,
+    namespace_labels: HashMap<String, Labels>,
+    /// What the cluster has, which applying a manifest would update.
+    pub instances: HashMap<Key, Instance>,
+    pub bindings: HashMap<Key, Binding>,
+    /// The manifests' instances as admission left them.
+    admitted: HashMap<Key, InstanceSummary>,
+    ids_given: usize,
+}
+
+impl<'a> World<'a> {
+    pub async fn load(reference: &'a Reference, objects: &Objects) -> Result<Self> {
+        let mut world = Self::default();
+        match reference {
+            Reference::Cluster(cluster) => world.read_cluster(cluster, objects).await?,
+            Reference::Files { catalogs, .. } => {
+                catalogs.iter().try_for_each(|file| world.read_catalog(file, objects))?
+            }
+        }
+        Ok(world)
+    }
+
+    /// A file does not say how its broker is registered, so it serves for the cluster and for each namespace.
+    fn read_catalog(&mut self, file: &Path, objects: &Objects) -> Result<()> {
+        let source = Source::read(file)?;
+        let text = source.single_value()?.0.to_string();
+        let name = file.file_stem().unwrap_or_default().to_string_lossy();
+        let instances = objects.instances.iter().map(|(_, instance)| instance);
+        let namespaced =
+            instances.filter(|each| each.spec.class_choice().is_some_and(|class| class.scope == Scope::Namespaced));
+        for namespace in BTreeSet::from_iter(namespaced.map(Instance::namespace).chain([None])) {
+            let catalog = catalog_osb::Catalog::parse(&text)
+                .with_context(|| format!("{} is not a broker's answer to GET /v2/catalog", source.name))?;
+            let listing =
+                catalog_rules::catalog::convert(catalog, &Broker::new(&name, namespace, BrokerSpec::default()))
+                    .map_err(|findings| anyhow!(findings.refusal().unwrap_or_default()))?;
+            listing.skipped.iter().for_each(|entry| terminal::warn(format!("{}: not listed: {entry}", source.name)));
+            listing.classes.into_iter().for_each(|class| drop(self.offerings.insert_class(class)));
+            listing.plans.into_iter().for_each(|plan| drop(self.offerings.insert_plan(plan)));
+        }
+        Ok(())
+    }
+
+    async fn read_cluster(&mut self, cluster: &'a Cluster, objects: &Objects) -> Result<()> {
+        self.cluster = Some(cluster);
+        let bindings = objects.bindings.iter().map(|(_, binding)| binding);
+        let namespaces = (objects.brokers.iter().filter_map(|(_, broker)| broker.namespace()))
+            .chain(objects.instances.iter().filter_map(|(_, instance)| instance.namespace()))
+            .chain(bindings.flat_map(|binding| binding.namespace().into_iter().chain([binding.instance_namespace()])));
+        let mut queries = vec![Query::default().in_scope(Some(Scope::Cluster))];
+        for namespace in BTreeSet::from_iter(namespaces) {
+            let query = Query { namespace: Some(namespace.into()), scope: Some(Scope::Namespaced), labels: None };
+            self.instances
+                .extend(visible::<Instance>(cluster, &query).await?.into_iter().map(|each| (key(&each), each)));
+            self.bindings.extend(visible::<Binding>(cluster, &query).await?.into_iter().map(|each| (key(&each), each)));
+            let found = Api::<Namespace>::all(cluster.client.clone()).get_opt(namespace).await.map_err(Into::into);
+            self.namespace_labels
+                .extend(unless_forbidden(found)?.flatten().map(|found| (namespace.into(), found.labels().clone())));
+            queries.push(query);
+        }
+
+        // Plans are many and large, so only those of the classes in play are fetched.
+        let instances = objects.instances.iter().map(|(_, instance)| instance).chain(self.instances.values());
+        let named = instances.flat_map(|instance| {
+            let refs = Scope::BOTH.into_iter().filter_map(|scope| instance.spec.class_ref(scope));
+            refs.chain(instance.spec.class_choices().map(|class| class.value))
+        });
+        let named: BTreeSet<_> = named.chain(objects.plans.iter().map(|(_, plan)| plan.class_name())).collect();
+        for query in queries {
+            let classes = if query.namespace.is_none() {
+                cluster.list(&query).await?
+            } else {
+                visible::<Class>(cluster, &query).await?
+            };
+            let is_named =
+                |class: &&Class| Style::ALL.into_iter().any(|style| named.contains(class_name(class, style)));
+            let catalog =
+                Catalog::of_classes(cluster, classes.iter().filter(is_named).cloned().collect(), &query, Detail::Full)
+                    .await?;
+            catalog.plans.into_iter().for_each(|plan| drop(self.offerings.insert_plan(plan)));
+            classes.into_iter().for_each(|class| drop(self.offerings.insert_class(class)));
+            visible::<Broker>(cluster, &query)
+                .await?
+                .into_iter()
+                .for_each(|broker| drop(self.offerings.insert_broker(broker)));
+        }
+        Ok(())
+    }
+
+    fn admit<K: Admit + Noun>(&self, object: &mut K, old: Option<&K>, instance: Option<&InstanceSummary>) -> Verdict {
+        let context = Context {
+            policy: &Policy::default(),
+            offerings: &self.offerings,
+            schemas: &self.schemas,
+            user: &UserInfo::default(),
+            namespace_labels: self.namespace_labels.get(&key(object).0),
+            instance,
+            fresh_id: &format!("{:08x}-generated", self.ids_given),
+        };
+        object.admit(old, &context)
+    }
+
+    pub fn admit_broker(&self, broker: &mut Broker) -> Verdict {
+        let old = self.offerings.broker(broker.namespace(), broker.name()).cloned();
+        self.admit(broker, old.as_deref(), None)
+    }
+
+    pub fn admit_class(&mut self, mut class: Class) -> Findings {
+        let old = self.offerings.class(class.namespace(), class.name()).cloned();
+        let verdict = self.admit(&mut class, old.as_deref(), None);
+        self.offerings.insert_class(old.unwrap_or_else(|| Arc::new(class)));
+        verdict.findings
+    }
+
+    pub fn admit_plan(&mut self, mut plan: Plan) -> Findings {
+        let old = self.offerings.plan(plan.namespace(), plan.name()).cloned();
+        let verdict = self.admit(&mut plan, old.as_deref(), None);
+        self.offerings.insert_plan(old.unwrap_or_else(|| Arc::new(plan)));
+        verdict.findings
+    }
+
+    pub fn admit_instance(&mut self, instance: &mut Instance) -> Verdict {
+        self.ids_given += 1;
+        let is_offline = self.cluster.is_none();
+        if is_offline && self.offerings.classes_of_broker(None, &instance.spec.broker_name).is_empty() {
+            // A catalog file does not know what its broker is called in a cluster.
+            instance.spec.broker_name.clear();
+        }
+        let mut verdict = self.admit(instance, self.instances.get(&key(instance)), None);
+        // In a cluster the class may yet arrive. A catalog file is all that there will be.
+        if let Some(why) = self.offerings.resolve(instance, None).err().filter(|why| is_offline && why.is_pending()) {
+            verdict.findings.warnings.retain(|warning| !warning.contains(&why.to_string()));
+            verdict.findings.invalid(why.field(&instance.spec), why.to_string());
+        }
+        self.admitted.insert(key(instance), InstanceSummary::of(instance));
+        verdict
+    }
+
+    pub fn admit_binding(&mut self, binding: &mut Binding) -> Verdict {
+        self.ids_given += 1;
+        let instance_key = (binding.instance_namespace().to_owned(), binding.spec.instance_ref.name.clone());
+        let stored = self.instances.get(&instance_key).map(InstanceSummary::of);
+        let instance = self.admitted.get(&instance_key).or(stored.as_ref());
+        let mut verdict = self.admit(binding, self.bindings.get(&key(binding)), instance);
+        // What another namespace shares is not ours to see, and so not ours to deny.
+        if instance.is_none() && binding.namespace() != Some(binding.instance_namespace()) {
+            verdict.findings.faults.retain(|fault| fault.field != "spec.instanceRef");
+            verdict
+                .findings
+                .warn("spec.instanceRef", "not checked: that instance is in another namespace, and out of sight");
+        }
+        verdict
+    }
+
+    /// With no cluster there is no user, and so nothing to refuse.
+    pub async fn allows(&self, access: Access) -> Result<bool> {
+        let Some(cluster) = self.cluster else { return Ok(true) };
+        let mut review = SelfSubjectAccessReview::default();
+        review.spec.resource_attributes = Some(ResourceAttributes {
+            verb: Some(access.verb.into()),
+            group: Some(access.group.into()),
+            resource: Some(access.resource.into()),
+            namespace: Some(access.namespace),
+            name: Some(access.name),
+            ..ResourceAttributes::default()
+        });
+        let review = Api::all(cluster.client.clone()).create(&Default::default(), &review).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+}
+
+async fn visible<K: Noun>(cluster: &Cluster, query: &Query) -> Result<Vec<K>> {
+    Ok(unless_forbidden(cluster.list(query).await)?.unwrap_or_default())
+}

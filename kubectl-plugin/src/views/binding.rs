@@ -1,0 +1,119 @@
+use catalog_api::{Binding, SecretTransform};
+use k8s_openapi::api::core::v1::{Event, Secret};
+
+use super::{Layout, age_cell, namespace_cell, relative, sources_page, status, table, yaml_page};
+use crate::{
+    state::Tracked,
+    terminal::{Page, Text, Tone, text::counted},
+};
+
+pub fn list(bindings: &[Binding], layout: Layout) -> Page {
+    let every = |binding: &Binding| binding.spec.rotation.as_ref().and_then(|rotation| Some(rotation.every.clone()?.0));
+    table(
+        bindings,
+        &[
+            ("NAME", true, &|binding| binding.name().into()),
+            ("NAMESPACE", layout.namespaces, &namespace_cell),
+            ("INSTANCE", true, &|binding| instance(binding).into()),
+            ("STATUS", true, &Binding::status_word),
+            ("SECRET", true, &|binding| binding.secret_name().into()),
+            ("AGE", true, &age_cell),
+            ("ROTATION", layout.wide, &|binding| every(binding).unwrap_or_default().into()),
+            ("ID", layout.wide, &|binding| binding.credentials_id().into()),
+            ("MESSAGE", layout.wide, &|binding| binding.story().into()),
+        ],
+    )
+}
+
+fn instance(binding: &Binding) -> String {
+    match binding.instance_namespace() {
+        own if Some(own) == binding.namespace() => binding.spec.instance_ref.name.clone(),
+        other => format!("{other}/{}", binding.spec.instance_ref.name),
+    }
+}
+
+pub fn summary(binding: &Binding) -> Page {
+    let mut page = Page::default();
+    page.field("Name", binding.name());
+    page.field_if("Namespace", binding.namespace());
+    page.field("Status", binding.status_word());
+    page.field("Secret", binding.secret_name());
+    page.field("Instance", instance(binding));
+    page
+}
+
+/// What there is to say about a binding's Secret.
+pub enum Credentials<'a> {
+    Forbidden,
+    Absent,
+    Keys(&'a Secret),
+    Values(&'a Secret),
+}
+
+pub fn details(binding: &Binding, credentials: &Credentials, events: Option<&[Event]>) -> Page {
+    let (spec, issued, mut page) = (&binding.spec, &binding.status.credentials, status::heading(binding));
+    page.field("Instance", instance(binding));
+    page.field("Secret", binding.secret_name());
+    page.field("ID", binding.credentials_id());
+    page.field("Type", &spec.type_);
+    page.field("Provider", &spec.provider);
+    page.field_if("Issued", issued.issued_at.as_ref().map(|time| relative(time.0)));
+    page.field_if("Renew by", issued.renew_before.as_ref().map(|time| relative(time.0)));
+    page.field_if("Expires", issued.expires_at.as_ref().map(|time| relative(time.0)));
+    page.field_if("Rotation", rotation(binding));
+    for old in &issued.retired {
+        let when = old.revoke_at.as_ref().map_or("after the next rotation".into(), |time| relative(time.0));
+        let trouble =
+            if old.last_error.is_empty() { Text::default() } else { Tone::Bad.of(format!("; {}", old.last_error)) };
+        page.field("Old credentials", Text::from(format!("{}, to be revoked {when}", old.external_id)) + trouble);
+    }
+    page.field_if("Created by", spec.user_info.as_ref().map(|user| &user.username));
+
+    page.section("Parameters", yaml_page(spec.parameters.as_ref()));
+    page.section("Parameters from", sources_page(&spec.parameters_from));
+    page.section("Secret transforms", Page::of_lines(spec.secret_transforms.iter().filter_map(transform)));
+    let template = spec.secret_template.as_ref().map(|template| serde_json::json!(template));
+    page.section("Secret template", yaml_page(template.as_ref().and_then(|template| template.as_object())));
+    page.section("Secret data", secret_data(credentials));
+    status::history(&mut page, binding, events);
+    page
+}
+
+fn rotation(binding: &Binding) -> Option<String> {
+    let rotation = binding.spec.rotation.as_ref()?;
+    let issued = binding.status.credentials.issued_at.as_ref();
+    let next = issued.zip(binding.rotation_interval()).and_then(|(issued, every)| issued.0.checked_add(every).ok());
+    let next = next.map(|next| format!(", next {}", relative(next))).unwrap_or_default();
+    let when = rotation.every.as_ref().map_or("on request".into(), |every| format!("every {}{next}", every.0));
+    let overlap = rotation.keep_old.as_ref().map(|overlap| format!("; old credentials work for {}", overlap.0));
+    Some(when + &overlap.unwrap_or_default())
+}
+
+/// Without the values, which may be secret.
+fn transform(transform: &SecretTransform) -> Option<String> {
+    let add = transform.add_key.as_ref().map(|add| format!("add {}", add.key));
+    add.or_else(|| transform.rename_key.as_ref().map(|rename| format!("rename {} to {}", rename.from, rename.to)))
+        .or_else(|| {
+            Some(format!("add the keys of Secret {}", transform.add_keys_from.as_ref()?.secret_ref.as_ref()?.name))
+        })
+        .or_else(|| transform.remove_key.as_ref().map(|remove| format!("remove {}", remove.key)))
+}
+
+fn secret_data(credentials: &Credentials) -> Page {
+    let (secret, shows_values) = match credentials {
+        Credentials::Forbidden => return Page::of_lines(["You may not read the Secret."]),
+        Credentials::Absent => return Page::of_lines(["The binding has not written its Secret."]),
+        Credentials::Keys(secret) => (secret, false),
+        Credentials::Values(secret) => (secret, true),
+    };
+    let mut page = Page::default();
+    for (key, value) in secret.data.iter().flatten() {
+        let shown = match std::str::from_utf8(&value.0) {
+            Ok(text) if shows_values => text.to_owned(),
+            _ => counted(value.0.len(), "byte"),
+        };
+        let labels = [key.as_str()].into_iter().chain(std::iter::repeat(""));
+        labels.zip(shown.split('\n')).for_each(|(label, line)| page.row([label.into(), line.into()]));
+    }
+    page
+}

@@ -1,0 +1,120 @@
+use catalog_api::{Binding, DeletionPolicy, Instance, Origin, UpgradePolicy, keys};
+use k8s_openapi::api::core::v1::Event;
+
+use super::{Layout, age_cell, namespace_cell, namespaces, offering::named, sources_page, status, table, yaml_page};
+use crate::{
+    catalog::Catalog,
+    state::Tracked,
+    terminal::{Page, Text, Tone},
+};
+
+pub fn list(instances: &[Instance], catalog: &Catalog, layout: Layout) -> Page {
+    let some_can_upgrade = instances.iter().any(|instance| instance.status.upgrade_available.is_some());
+    let upgrade = |instance: &Instance| {
+        instance.status.upgrade_available.as_ref().map(|to| Tone::Busy.of(&to.version)).unwrap_or_default()
+    };
+    table(
+        instances,
+        &[
+            ("NAME", true, &|instance| instance.name().into()),
+            ("NAMESPACE", layout.namespaces, &namespace_cell),
+            ("CLASS", true, &|instance| class(instance, catalog)),
+            ("PLAN", true, &|instance| plan(instance, catalog)),
+            ("STATUS", true, &Instance::status_word),
+            ("AGE", true, &age_cell),
+            ("UPGRADE", some_can_upgrade, &upgrade),
+            ("BROKER", layout.wide, &|instance| catalog.broker_name(instance).into()),
+            ("VERSION", layout.wide, &|instance| version(instance).into()),
+            ("ID", layout.wide, &|instance| (&instance.spec.external_id).into()),
+            ("MESSAGE", layout.wide, &|instance| instance.story().into()),
+        ],
+    )
+}
+
+fn class(instance: &Instance, catalog: &Catalog) -> Text {
+    let name = catalog.class_name(instance);
+    catalog.class_of(instance).map_or_else(|| name.into(), |class| named(name, class))
+}
+
+pub fn plan(instance: &Instance, catalog: &Catalog) -> Text {
+    let name = catalog.plan_name(instance);
+    catalog.plan_of(instance).map_or_else(|| name.into(), |plan| named(name, plan))
+}
+
+/// The maintenance version that the broker has accepted.
+pub fn version(instance: &Instance) -> &str {
+    instance.status.progress.external_properties.as_ref().map_or("", |accepted| &accepted.maintenance_version)
+}
+
+pub fn summary(instance: &Instance, catalog: &Catalog) -> Page {
+    let mut page = Page::default();
+    page.field("Name", instance.name());
+    page.field_if("Namespace", instance.namespace());
+    page.field("Status", instance.status_word());
+    page.field("Class", class(instance, catalog));
+    page.field("Plan", plan(instance, catalog));
+    page.field_if("Dashboard", instance.status.dashboard_url.as_ref());
+    page
+}
+
+pub fn details(instance: &Instance, catalog: &Catalog, bindings: &[Binding], events: Option<&[Event]>) -> Page {
+    let (spec, mut page) = (&instance.spec, status::heading(instance));
+    page.field("Class", class(instance, catalog));
+    page.field("Plan", plan(instance, catalog));
+    let accepted = instance.status.progress.external_properties.as_ref();
+    let behind = accepted
+        .filter(|accepted| catalog.plan_of(instance).is_some_and(|plan| plan.spec.external_id != accepted.plan_id()));
+    page.field_if("Plan at broker", behind.map(|accepted| accepted.plan_name()));
+    page.field("Broker", catalog.broker_name(instance));
+    let origin = match instance.origin() {
+        _ if instance.is_annotated(keys::ADOPT) => " (adopted)",
+        Some(Origin::Restored) => " (restored)",
+        _ => "",
+    };
+    page.field("ID", format!("{}{origin}", spec.external_id));
+    page.field_if("Dashboard", instance.status.dashboard_url.as_ref());
+    page.field("Version", version(instance));
+    if let Some(upgrade) = &instance.status.upgrade_available {
+        let about = if upgrade.description.is_empty() { String::new() } else { format!(": {}", upgrade.description) };
+        page.field("Upgrade", Tone::Busy.of(format!("{} is available", upgrade.version)) + about);
+    }
+    page.field_if("Upgrade policy", (spec.upgrade_policy == Some(UpgradePolicy::Automatic)).then_some("Automatic"));
+    let retained = spec.deletion_policy == Some(DeletionPolicy::Retain);
+    page.field_if(
+        "Deletion policy",
+        retained.then_some("Retain; deleting this object leaves the service at the broker"),
+    );
+    page.field_if("Protected", is_protected(instance).then_some("yes; it cannot be deleted"));
+    page.field_if(
+        "Unusable",
+        instance.status.unusable.then_some("yes, by the broker's word; it takes no new bindings"),
+    );
+    page.field_if("Shared with", spec.shared_with.as_ref().map(namespaces));
+    page.field_if("Last changed by", spec.user_info.as_ref().map(|user| &user.username));
+
+    page.section("Parameters", yaml_page(spec.parameters.as_ref()));
+    let watched = if spec.watch_parameters_from_changes { " (watched for changes)" } else { "" };
+    page.section(&format!("Parameters from{watched}"), sources_page(&spec.parameters_from));
+    page.section("Default parameters", yaml_page(instance.status.default_provision_parameters.as_ref()));
+    page.section("Bindings", binding_table(instance, bindings));
+    status::history(&mut page, instance, events);
+    page
+}
+
+pub fn is_protected(instance: &Instance) -> bool {
+    instance.label(keys::PROTECTED) == Some("true")
+}
+
+fn binding_table(instance: &Instance, bindings: &[Binding]) -> Page {
+    let own =
+        bindings.iter().map(|binding| [binding.name().into(), binding.secret_name().into(), binding.status_word()]);
+    let shared =
+        instance.status.shared_bindings.iter().map(|shared| {
+            [format!("{}/{}", shared.namespace, shared.name).into(), "-".into(), consent(shared.consented)]
+        });
+    Page::table(&["NAME", "SECRET", "STATUS"], own.chain(shared))
+}
+
+pub fn consent(consented: bool) -> Text {
+    if consented { "Shared".into() } else { Tone::Busy.of("SharingWithdrawn") }
+}

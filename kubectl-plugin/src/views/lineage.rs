@@ -1,0 +1,108 @@
+//! From brokers down to the workloads that use their credentials.
+
+use std::collections::{BTreeMap, HashMap};
+
+use catalog_api::{Binding, Broker, Instance};
+
+use super::{
+    instance::{consent, plan},
+    tree::{self, Node},
+};
+use crate::{
+    catalog::Catalog,
+    cluster::instance_key,
+    state::Tracked,
+    terminal::{Page, Text, Tone},
+};
+
+/// `Kind/name` of each workload, by the namespace and name of a Secret that it uses.
+pub type Users = HashMap<(String, String), Vec<String>>;
+
+pub struct Lineage<'a> {
+    pub brokers: &'a [Broker],
+    pub catalog: &'a Catalog,
+    pub instances: &'a [Instance],
+    pub bindings: &'a [Binding],
+    pub users: &'a Users,
+    /// Names in any other namespace are shown with it.
+    pub namespace: Option<&'a str>,
+}
+
+impl Lineage<'_> {
+    pub fn page(&self) -> Page {
+        let mut bindings = BTreeMap::<_, Vec<_>>::new();
+        self.bindings.iter().for_each(|binding| bindings.entry(instance_key(binding)).or_default().push(binding));
+        let mut brokers = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+        for instance in self.instances {
+            let own = bindings.remove(&(instance.namespace().unwrap_or_default(), instance.name())).unwrap_or_default();
+            let broker = (
+                self.catalog.class_of(instance).and_then(|class| class.namespace()),
+                self.catalog.broker_name(instance),
+            );
+            brokers
+                .entry(broker)
+                .or_default()
+                .entry(self.catalog.class_name(instance))
+                .or_default()
+                .push(self.instance(instance, &own));
+        }
+        let by_name: HashMap<_, _> =
+            self.brokers.iter().map(|broker| ((broker.namespace(), broker.name()), broker)).collect();
+        let brokers = brokers.into_iter().map(|((namespace, name), classes)| {
+            let state = by_name.get(&(namespace, name)).map(|broker| state(*broker)).unwrap_or_default();
+            let classes = classes.into_iter().map(|(class, instances)| Node::with(label("Class", class), instances));
+            Node::with(
+                label("Broker", &if name.is_empty() { "unknown".into() } else { self.name(namespace, name) }) + state,
+                classes,
+            )
+        });
+        let elsewhere = bindings.into_iter().map(|((namespace, name), bindings)| {
+            let is_foreign = self.namespace.is_some_and(|own| own != namespace);
+            let remark =
+                if is_foreign { Tone::Faint.of("  in another namespace") } else { Tone::Bad.of("  not found") };
+            Node::with(
+                label("Instance", &self.name(Some(namespace), name)) + remark,
+                bindings.into_iter().map(|each| self.binding(each)),
+            )
+        });
+        tree::render(&Vec::from_iter(brokers.chain(elsewhere)))
+    }
+
+    fn instance(&self, instance: &Instance, bindings: &[&Binding]) -> Node {
+        let is_listed = |namespace: &str| bindings.iter().any(|binding| binding.namespace() == Some(namespace));
+        let unlisted = instance.status.shared_bindings.iter().filter(|shared| !is_listed(&shared.namespace));
+        let unlisted = unlisted.map(|shared| {
+            Node::new(
+                label("Binding", &self.name(Some(&shared.namespace), &shared.name)) + "  " + consent(shared.consented),
+            )
+        });
+        let heading = label("Instance", &self.name(instance.namespace(), instance.name()))
+            + " ("
+            + plan(instance, self.catalog)
+            + ")";
+        Node::with(heading + state(instance), bindings.iter().map(|binding| self.binding(binding)).chain(unlisted))
+    }
+
+    fn binding(&self, binding: &Binding) -> Node {
+        let secret = (binding.namespace().unwrap_or_default().to_owned(), binding.secret_name().to_owned());
+        let users = self.users.get(&secret).into_iter().flatten().filter_map(|user| user.split_once('/'));
+        let is_written = binding.status.binding.is_some() || binding.conditions().is_ready();
+        let remark = Tone::Faint.of(if is_written { "" } else { "  not written" });
+        let secret =
+            Node::with(label("Secret", &secret.1) + remark, users.map(|(kind, name)| Node::new(label(kind, name))));
+        Node::with(label("Binding", &self.name(binding.namespace(), binding.name())) + state(binding), [secret])
+    }
+
+    fn name(&self, namespace: Option<&str>, name: &str) -> String {
+        namespace.filter(|_| namespace != self.namespace).map_or(name.into(), |namespace| format!("{namespace}/{name}"))
+    }
+}
+
+fn label(kind: &str, name: &str) -> Text {
+    Tone::Faint.of(format!("{kind} ")) + Tone::Strong.of(name)
+}
+
+fn state(object: &impl Tracked) -> Text {
+    let why = if object.is_ready() { String::new() } else { format!(" - {}", object.story()) };
+    Text::from("  ") + object.status_word() + why
+}

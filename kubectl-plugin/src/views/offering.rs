@@ -1,0 +1,160 @@
+//! Classes and plans.
+
+use catalog_api::{Class, Instance, JsonObject, Object, OfferingStatus, Plan, keys};
+use serde_json::Value;
+
+use super::{Layout, instance, namespace_cell, namespaces, schema, table, yaml_page, yes_or_no};
+use crate::{
+    catalog::Catalog,
+    cost::Cost,
+    terminal::{Page, Text, Tone},
+};
+
+/// A class's or plan's name, which says so if it takes no new instances.
+pub fn named<Spec>(name: &str, offering: &Object<Spec, OfferingStatus>) -> Text {
+    match state(offering) {
+        Some(state) => Text::from(name) + Tone::Busy.of(format!(" ({state})")),
+        None => name.into(),
+    }
+}
+
+fn state<Spec>(offering: &Object<Spec, OfferingStatus>) -> Option<&'static str> {
+    let retired = offering.status.removed_from_broker_catalog.then_some("retired");
+    offering.is_deleting().then_some("deleting").or(retired)
+}
+
+fn status<Spec>(offering: &Object<Spec, OfferingStatus>) -> Text {
+    match state(offering) {
+        Some(state) => Tone::Busy.of(state) + "; it takes no new instances",
+        None => Tone::Good.of("active"),
+    }
+}
+
+fn metadata<'a>(metadata: &'a Option<JsonObject>, key: &str) -> &'a Value {
+    metadata.as_ref().and_then(|metadata| metadata.get(key)).unwrap_or(&Value::Null)
+}
+
+pub fn costs(plan: &Plan) -> Vec<Cost> {
+    Cost::all(metadata(&plan.spec.external_metadata, "costs"))
+}
+
+/// The costs; failing that, `free` or `paid`.
+pub fn price(plan: &Plan) -> String {
+    let costs = costs(plan).iter().map(Cost::to_string).reduce(|all, next| format!("{all} + {next}"));
+    costs.unwrap_or_else(|| if plan.spec.free { "free" } else { "paid" }.into())
+}
+
+fn bullets(plan: &Plan) -> impl Iterator<Item = &str> {
+    metadata(&plan.spec.external_metadata, "bullets").as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+pub fn plan_label(plan: &Plan) -> Text {
+    let default = if plan.is_annotated(keys::DEFAULT_PLAN) { " (default)" } else { "" };
+    named(&plan.spec.external_name, plan) + Tone::Faint.of(default)
+}
+
+pub fn class_list(classes: &[Class], layout: Layout) -> Page {
+    table(
+        classes,
+        &[
+            ("NAME", true, &|class| named(&class.spec.external_name, class)),
+            ("NAMESPACE", classes.iter().any(|class| class.namespace().is_some()), &namespace_cell),
+            ("BROKER", true, &|class| class.broker_name().into()),
+            ("OBJECT", layout.wide, &|class| class.name().into()),
+            ("TAGS", layout.wide, &|class| class.spec.tags.join(",").into()),
+            ("DESCRIPTION", true, &|class| (&class.spec.description).into()),
+        ],
+    )
+}
+
+pub fn plan_list(catalog: &Catalog, layout: Layout) -> Page {
+    let class = |plan: &Plan| catalog.class_of_plan(plan).map(|class| named(&class.spec.external_name, class));
+    table(
+        &catalog.plans,
+        &[
+            ("NAME", true, &|plan| named(&plan.spec.external_name, plan)),
+            ("NAMESPACE", catalog.plans.iter().any(|plan| plan.namespace().is_some()), &namespace_cell),
+            ("CLASS", true, &|plan| class(plan).unwrap_or_default()),
+            ("BROKER", true, &|plan| plan.broker_name().into()),
+            ("COST", layout.wide, &|plan| price(plan).into()),
+            ("OBJECT", layout.wide, &|plan| plan.name().into()),
+            ("DESCRIPTION", true, &|plan| (&plan.spec.description).into()),
+        ],
+    )
+}
+
+/// A class's plans, one to a row, for comparing them.
+pub fn comparison(class: &Class, plans: &[&Plan]) -> Page {
+    let version =
+        |plan: &Plan| plan.spec.maintenance_info.as_ref().map(|info| info.version.clone()).unwrap_or_default();
+    let about =
+        |plan: &Plan| Vec::from_iter([plan.spec.description.as_str()].into_iter().chain(bullets(plan))).join("; ");
+    table(
+        plans.iter().copied(),
+        &[
+            ("PLAN", true, &plan_label),
+            ("COST", true, &|plan| price(plan).into()),
+            ("BINDABLE", true, &|plan| yes_or_no(plan.spec.bindable.unwrap_or(class.spec.bindable)).into()),
+            ("CHANGEABLE", true, &|plan| {
+                yes_or_no(plan.spec.plan_updatable.unwrap_or(class.spec.plan_updatable)).into()
+            }),
+            ("VERSION", plans.iter().any(|plan| plan.spec.maintenance_info.is_some()), &|plan| version(plan).into()),
+            ("DESCRIPTION", true, &|plan| about(plan).into()),
+        ],
+    )
+}
+
+pub fn class_heading(class: &Class) -> Page {
+    let mut page = Page::default();
+    page.field("Class", Tone::Strong.of(&class.spec.external_name) + named("", class));
+    page.field("Description", &class.spec.description);
+    page.field("Broker", class.broker_name());
+    page.field_if("Documentation", metadata(&class.spec.external_metadata, "documentationUrl").as_str());
+    page
+}
+
+pub fn class_details(class: &Class, catalog: &Catalog) -> Page {
+    let (spec, mut page) = (&class.spec, Page::default());
+    page.field("Name", Tone::Strong.of(&spec.external_name));
+    page.field_if("Namespace", class.namespace());
+    page.field("Scope", class.scope().pick("cluster", "namespace"));
+    page.field("Status", status(class));
+    page.field("Description", &spec.description);
+    page.field("Broker", class.broker_name());
+    page.field("Object name", class.name());
+    page.field("Tags", spec.tags.join(", "));
+    for (label, key) in
+        [("Provider", "providerDisplayName"), ("Documentation", "documentationUrl"), ("Support", "supportUrl")]
+    {
+        page.field_if(label, metadata(&spec.external_metadata, key).as_str());
+    }
+    page.field_if("Open to", spec.namespace_selector.as_ref().map(namespaces));
+    page.section("Default parameters", yaml_page(spec.default_provision_parameters.as_ref()));
+    page.section("Plans", comparison(class, &Vec::from_iter(catalog.plans_of(class))));
+    page
+}
+
+pub fn plan_details(plan: &Plan, catalog: &Catalog, instances: &[Instance], with_schemas: bool) -> Page {
+    let (spec, class, mut page) = (&plan.spec, catalog.class_of_plan(plan), Page::default());
+    page.field("Name", Tone::Strong.of(&spec.external_name));
+    page.field_if("Namespace", plan.namespace());
+    page.field("Status", status(plan));
+    page.field("Description", &spec.description);
+    page.field_if("Class", class.map(|class| named(&class.spec.external_name, class)));
+    page.field("Broker", plan.broker_name());
+    page.field("Object name", plan.name());
+    page.field("Cost", price(plan));
+    page.field_if("Bindable", spec.bindable.or(class.map(|class| class.spec.bindable)).map(yes_or_no));
+    page.field_if("Changeable", spec.plan_updatable.or(class.map(|class| class.spec.plan_updatable)).map(yes_or_no));
+    page.field_if("Default plan", plan.is_annotated(keys::DEFAULT_PLAN).then_some("yes"));
+    page.field_if("Version", spec.maintenance_info.as_ref().map(|info| &info.version));
+    page.field_if("Open to", spec.namespace_selector.as_ref().map(namespaces));
+    page.section("Features", Page::of_lines(bullets(plan)));
+    page.section("Default parameters", yaml_page(spec.default_provision_parameters.as_ref()));
+    page.section("Schemas that are broken, and not enforced", Page::of_lines(&plan.status.schema_errors));
+    page.section("Instances", instance::list(instances, catalog, Layout::default()));
+    if with_schemas {
+        schema::sections(&mut page, class, plan, "");
+    }
+    page
+}

@@ -1,0 +1,118 @@
+//! A plan's parameters as a tree.
+
+use catalog_api::{Class, JsonObject, Plan};
+use catalog_rules::parameters::provision_defaults;
+use serde_json::Value;
+
+use super::tree::{self, Node};
+use crate::{
+    parameters::shape::{Shape, as_typed},
+    terminal::{Page, Text, Tone, text::some_of},
+};
+
+/// References let a small schema describe a tree of any size.
+const MOST_FIELDS: usize = 2000;
+const MOST_LEVELS: usize = 12;
+const MOST_CHOICES: usize = 60;
+
+/// A section for each of the plan's schemas. `whose` follows each title.
+pub fn sections(page: &mut Page, class: Option<&Class>, plan: &Plan, whose: &str) {
+    let spec = &plan.spec;
+    let defaults = Value::from(class.map(|class| provision_defaults(class, plan)));
+    let create = fields(&spec.instance_create_parameter_schema, &defaults);
+    let none = || Page::of_lines(["The broker describes none."]);
+    page.section(&format!("Parameters{whose}"), if create.is_empty() { none() } else { create });
+    let update = match &spec.instance_update_parameter_schema {
+        Some(_) if spec.instance_update_parameter_schema == spec.instance_create_parameter_schema => {
+            Page::of_lines(["The same."])
+        }
+        schema => fields(schema, &Value::Null),
+    };
+    page.section(&format!("Update parameters{whose}"), update);
+    page.section(
+        &format!("Binding parameters{whose}"),
+        fields(&spec.service_binding_create_parameter_schema, &Value::Null),
+    );
+}
+
+fn fields(schema: &Option<JsonObject>, defaults: &Value) -> Page {
+    let schema = Value::from(schema.clone());
+    let mut walk = Walk { ancestors: Vec::new(), budget: MOST_FIELDS };
+    let mut page = tree::render(&walk.children(Shape::of(&schema), defaults));
+    if walk.budget == 0 {
+        page.line(format!("Only the first {MOST_FIELDS} fields are shown."));
+    }
+    page
+}
+
+struct Walk<'a> {
+    ancestors: Vec<Shape<'a>>,
+    budget: usize,
+}
+
+impl<'a> Walk<'a> {
+    fn children(&mut self, shape: Shape<'a>, defaults: &Value) -> Vec<Node> {
+        let shape = if shape.types().contains("array") { shape.item() } else { shape };
+        if self.ancestors.len() == MOST_LEVELS || self.ancestors.iter().any(|ancestor| ancestor.is_same(&shape)) {
+            return Vec::from_iter((!shape.keys().is_empty()).then(|| Node::new(Tone::Faint.of("and so on"))));
+        }
+        self.ancestors.push(shape.clone());
+        let (required, mut nodes) = (shape.required(), Vec::new());
+        for key in shape.keys() {
+            let Some(left) = self.budget.checked_sub(1) else { break };
+            self.budget = left;
+            let field = shape.field(key);
+            let mut node = Node::new(heading(key, &field, required.contains(&key), defaults.get(key)));
+            node.notes = notes(&field).into_iter().map(|note| Tone::Faint.of(note)).collect();
+            node.children = self.children(field, &defaults[key]);
+            nodes.push(node);
+        }
+        self.ancestors.pop();
+        nodes
+    }
+}
+
+/// `size  integer, required, 1 to 100`. A default of the class or plan stands in for a required value.
+pub fn heading(key: &str, shape: &Shape, required: bool, preset: Option<&Value>) -> Text {
+    let default = preset.or(shape.keyword("default")).filter(|default| !default.is_null());
+    let default = default.map(|default| if *default == "" { default.to_string() } else { as_typed(default) });
+    let facts = [
+        Some(shape.type_name()).filter(|name| !name.is_empty()).map(Text::from),
+        (required && preset.is_none()).then(|| Tone::Busy.of("required")),
+        default.map(|default| format!("default {default}").into()),
+    ];
+    let facts = facts.into_iter().flatten().chain(shape.limits().into_iter().map(Text::from));
+    Tone::Strong.of(key)
+        + facts.reduce(|all, fact| all + ", " + fact).map(|facts| Text::from("  ") + facts).unwrap_or_default()
+}
+
+pub fn notes(shape: &Shape) -> Vec<String> {
+    let choices = [("One of", shape.choices()), ("Each one of", shape.item().choices())];
+    let choices = choices.into_iter().filter(|(_, choices)| !choices.is_empty());
+    let choices =
+        choices.map(|(lead, choices)| format!("{lead}: {}", some_of(choices.into_iter().map(as_typed), MOST_CHOICES)));
+    shape.description().lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).chain(choices).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_schema_that_refers_to_itself_ends() {
+        let schema = json!({"properties": {"child": {"$ref": "#"}}}).as_object().cloned();
+        let text = fields(&schema, &Value::Null).render();
+        assert_eq!(console::strip_ansi_codes(&text), "child  object\n└─ and so on\n");
+    }
+
+    #[test]
+    fn a_schema_that_multiplies_is_cut() {
+        let level =
+            |n: usize| Value::from_iter((0..9).map(|key| (key.to_string(), json!({"$ref": format!("#/l{}", n + 1)}))));
+        let mut schema: JsonObject = (1..20).map(|n| (format!("l{n}"), json!({"properties": level(n)}))).collect();
+        schema.insert("properties".into(), level(0));
+        assert!(fields(&Some(schema), &Value::Null).render().ends_with("Only the first 2000 fields are shown.\n"));
+    }
+}
