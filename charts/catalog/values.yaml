@@ -112,3 +112,18 @@ webhook:
   service:
     type: ClusterIP
     port: 8443
+
+# See docs/monitoring.md. Each `labels` is for what picks the object up.
+monitoring:
+  # These two need the Prometheus operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's sidecar. With no labels: grafana_dashboard: "1".
+  dashboard:
+    enabled: false
+    labels: {}

@@ -1,0 +1,34 @@
+{{- $own := (.Values.monitoring).serviceMonitor }}
+{{- if ($own).enabled -}}
+# One Service over the pods of both servers, ready or not.
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "catalog.monitoring.metadata" (list . "metrics" dict) | nindent 2 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: service-catalog
+    app.kubernetes.io/instance: {{ .Release.Name | quote }}
+  ports:
+    - {name: metrics, port: 8080, targetPort: health}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "catalog.monitoring.metadata" (list . "metrics" $own.labels) | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: service-catalog
+      app.kubernetes.io/instance: {{ .Release.Name | quote }}
+      app.kubernetes.io/component: monitoring
+  endpoints:
+    - port: metrics
+      # `namespace` on a broker's series is the broker's, not the pod's.
+      honorLabels: true
+      {{- with $own.interval }}
+      interval: {{ . }}
+      {{- end }}
+{{- end }}
