@@ -1,8 +1,12 @@
 //! The end-to-end tests: one program, so that they can share a cluster. A module for each area.
 
 mod chart;
+mod counts;
+mod daemon;
 mod dist;
 mod harness;
 mod main_path;
+mod monitoring;
+mod operator;
 mod osb;
 mod takeover;

@@ -4,6 +4,7 @@
 //! A test starts from [`Sandbox::new`], a namespace of its own in a cluster that all tests share, or from
 //! [`Cluster::builder`].
 
+pub mod bench;
 pub mod broker;
 mod cluster;
 pub mod demo;
@@ -13,6 +14,7 @@ pub mod folder;
 pub mod generate;
 mod kinds;
 mod kubeconfig;
+pub mod measure;
 mod postgres;
 mod run;
 mod sandbox;
@@ -37,6 +39,11 @@ pub use self::{
 /// The folder of `charts/catalog`.
 pub fn chart() -> PathBuf {
     workspace().join("charts/catalog")
+}
+
+/// The folder of `charts/catalog-operator`.
+pub fn operator_chart() -> PathBuf {
+    workspace().join("charts/catalog-operator")
 }
 
 /// The folder that holds the workspace's programs, built with the same profile as this one.

@@ -17,10 +17,12 @@ Usage: cargo xtask COMMAND
   demo [--keep]                             Order a real database with kubectl; --keep leaves it all running
   test [--all [--debug]] [FILTER]...        Run the tests; with --all, the slow ones too
   up DIR [--release] [--set KEY=VALUE]...   Start a cluster with the chart installed; `. DIR/env` to use it
+     [--operator]                           With the operator's chart instead, and a ServiceCatalog
   restart DIR controller|webhook|apiserver  Start that process again, with no rebuild
   down DIR                                  End everything that `up` started
   dist [--debug] [--out DIR]                Package the image, the charts and the plugin
       [--image IMAGE] [--base-url URL]      The charts' default image; where the archives will be served
+  bench [--debug] [CASE[=SIZE]]...          Measure speed and memory against their targets (docs/performance.md)
   generate                                  Write the files that are derived from the source";
 
 fn main() -> ExitCode {
@@ -44,12 +46,9 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         "demo" => build_and_hand_over(&[tools::CLUSTER.as_slice(), &[tools::POSTGRES]].concat(), args),
         "test" => test(&args[1..]),
         "up" => build_and_hand_over(&tools::CLUSTER, args),
+        "bench" => optimise_and_hand_over(&tools::CLUSTER, args),
         "generate" => build_and_hand_over(&[tools::HELM], args),
-        "dist" => {
-            let (debug, args) = take_flag(args, "--debug");
-            tools::require(&[tools::HELM])?;
-            hand_over(&build(!debug)?, &args)
-        }
+        "dist" => optimise_and_hand_over(&[tools::HELM], args),
         "restart" | "down" => {
             let dir = Path::new(args.get(1).with_context(|| format!("{command} needs the cluster's folder"))?);
             let testbed = xtask::testbed_link(dir);
@@ -82,6 +81,13 @@ fn test(args: &[OsString]) -> Result<()> {
         test.env("RUST_TEST_THREADS", "6");
     }
     run(&mut test)
+}
+
+/// For the commands that make a release build unless told otherwise.
+fn optimise_and_hand_over(needed: &[tools::Tool], args: &[OsString]) -> Result<()> {
+    let (debug, args) = take_flag(args, "--debug");
+    tools::require(needed)?;
+    hand_over(&build(!debug)?, &args)
 }
 
 fn build_and_hand_over(needed: &[tools::Tool], args: &[OsString]) -> Result<()> {

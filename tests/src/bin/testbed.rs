@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use catalog_tests::{Cluster, dist, folder::Folder, generate, supervisor};
+use catalog_tests::{Cluster, bench, dist, folder::Folder, generate, supervisor};
 use clap::Parser;
 
 #[derive(Parser)]
@@ -21,6 +21,9 @@ enum Command {
         /// A value for Helm
         #[arg(long, value_name = "KEY=VALUE")]
         set: Vec<String>,
+        /// Install the operator's chart, and let the operator install the catalog
+        #[arg(long)]
+        operator: bool,
     },
     /// Start one of a cluster's processes again
     Restart { dir: PathBuf, process: String },
@@ -28,6 +31,8 @@ enum Command {
     Down { dir: PathBuf },
     /// Package the image, the charts and the plugin
     Dist(dist::Options),
+    /// Measure speed and memory against their targets
+    Bench(bench::Args),
     /// Write the files that are derived from the source
     Generate,
     #[command(hide = true)]
@@ -48,8 +53,9 @@ async fn main() -> ExitCode {
 async fn run(command: Command) -> Result<()> {
     match command {
         Command::Demo { keep } => catalog_tests::demo::run(keep).await,
-        Command::Up { dir, set } => {
+        Command::Up { dir, set, operator } => {
             let builder = set.into_iter().fold(Cluster::builder().dir(&dir), |builder, value| builder.set(value));
+            let builder = if operator { builder.operator() } else { builder };
             builder.try_start().await?.keep()?;
             println!("The cluster is up. To use it: . {}", dir.join("env").display());
             Ok(())
@@ -57,6 +63,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Restart { dir, process } => Cluster::attach(&dir)?.try_restart(&process).await,
         Command::Down { dir } => Cluster::down(&dir),
         Command::Dist(options) => dist::package(&options),
+        Command::Bench(args) => bench::run(args).await,
         Command::Generate => generate::write(),
         Command::Supervise { dir } => supervisor::supervise(Folder::new(&dir)?).await,
     }

@@ -23,6 +23,7 @@ use crate::{
 pub struct Builder {
     dir: Option<PathBuf>,
     chart: Option<PathBuf>,
+    operator: bool,
     values: Vec<String>,
     kubernetes: Tool,
     helm: Tool,
@@ -35,6 +36,7 @@ impl Default for Builder {
         Self {
             dir: None,
             chart: Some(crate::chart()),
+            operator: false,
             values: Vec::new(),
             kubernetes: tools::KUBERNETES,
             helm: tools::HELM,
@@ -58,6 +60,11 @@ impl Builder {
 
     pub fn chart(self, chart: impl Into<PathBuf>) -> Self {
         Self { chart: Some(chart.into()), ..self }
+    }
+
+    /// Install the operator's chart, which then gets the values, and let the operator install the catalog.
+    pub fn operator(self) -> Self {
+        Self { operator: true, ..self }
     }
 
     /// Install nothing.
@@ -91,8 +98,11 @@ impl Builder {
     pub async fn try_start(self) -> Result<Cluster> {
         let builder = self.clone();
         let cluster = tokio::task::spawn_blocking(move || builder.start_supervisor()).await??;
-        if let Some(chart) = &self.chart {
-            let values: Vec<&str> = self.values.iter().map(String::as_str).collect();
+        let values: Vec<&str> = self.values.iter().map(String::as_str).collect();
+        if self.operator {
+            cluster.install_operator(&values).checked().await?;
+            cluster.declare_catalog().await?;
+        } else if let Some(chart) = &self.chart {
             cluster.install(chart, &values).checked().await?;
         }
         cluster.try_restart("kube-controller-manager").await?;

@@ -1,6 +1,7 @@
 //! A handle on a running cluster.
 
 mod builder;
+mod operator;
 mod release;
 
 use std::{

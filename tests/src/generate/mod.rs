@@ -1,18 +1,27 @@
 //! Files that are derived from the source and checked in.
 
 mod crds;
+mod operator;
 
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
 
+pub use operator::template;
+
 /// Each file's path in the checkout, and what it should hold.
 pub fn files() -> Result<Vec<(PathBuf, String)>> {
-    crds::templates()
+    Ok([crds::templates()?, operator::files()?].concat())
 }
 
 pub fn write() -> Result<()> {
-    for (path, text) in files()? {
+    // The operator's files are rendered from a chart that holds the CRDs.
+    write_changed(crds::templates()?)?;
+    write_changed(operator::files()?)
+}
+
+fn write_changed(files: Vec<(PathBuf, String)>) -> Result<()> {
+    for (path, text) in files {
         // Rewriting an unchanged file would make Cargo rebuild whatever embeds it.
         if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
             fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;

@@ -1,0 +1,23 @@
+//! Reads a page of Prometheus metrics.
+
+/// One line of the page.
+pub struct Series<'a> {
+    pub name: &'a str,
+    labels: &'a str,
+    pub value: f64,
+}
+
+impl<'a> Series<'a> {
+    /// Good for values with no comma or quote in them.
+    pub fn label(&self, name: &str) -> Option<&'a str> {
+        self.labels.split(',').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.trim_matches('"')))
+    }
+}
+
+pub fn series(page: &str) -> impl Iterator<Item = Series<'_>> {
+    page.lines().filter(|line| !line.starts_with('#')).filter_map(|line| {
+        let (head, value) = line.rsplit_once(' ')?;
+        let (name, labels) = head.trim_end_matches('}').split_once('{').unwrap_or((head, ""));
+        Some(Series { name, labels, value: value.parse().ok()? })
+    })
+}

@@ -1,0 +1,36 @@
+//! What a process has used, by Linux's account.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+use crate::Cluster;
+
+/// The unit of times in `/proc`, which is part of Linux's interface.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+pub struct Usage {
+    pub cpu_seconds: f64,
+    pub resident_mib: f64,
+    /// Since the process started.
+    pub peak_mib: f64,
+}
+
+impl Usage {
+    pub async fn of(cluster: &Cluster, process: &str) -> Result<Self> {
+        let pid = cluster.pid(process).await.with_context(|| format!("the {process} does not run"))?;
+        let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).context("measuring needs Linux's /proc");
+        let (stat, status) = (read("stat")?, read("status")?);
+        let after_name = stat.rsplit(')').next().unwrap_or_default();
+        let user_and_system = after_name.split_whitespace().skip(11).take(2).map(str::parse::<f64>);
+        let mib = |field: &str| -> Result<f64> {
+            let line = status.lines().find_map(|line| line.strip_prefix(field)).context("no memory figures")?;
+            Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+        };
+        Ok(Self {
+            cpu_seconds: user_and_system.sum::<Result<f64, _>>()? / TICKS_PER_SECOND,
+            resident_mib: mib("VmRSS:")?,
+            peak_mib: mib("VmHWM:")?,
+        })
+    }
+}
