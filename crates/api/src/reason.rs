@@ -126,6 +126,8 @@ reasons! {
         "Remove the cause, then run `kubectl catalog touch instance` or `kubectl catalog rotate`.";
     OrphanMitigationSuccessful: "What a failed attempt may have made is deleted.", "If this repeats, read the broker's error in the message.";
     OrphanMitigationFailed: "What a failed attempt may have made could not be deleted yet. It is retried for ever.", "Check the broker.";
+    ErrorFromAPIServer: "The controller could not read or write an object. This is only an Event.",
+        "See the API server's error in the message. It is retried by itself.";
     Paused: "The object or its broker is paused.", "Remove the annotation `servicecatalog.k8s.io/paused`.";
     Retained: "The object is deleted, and the service stays at the broker, as `deletionPolicy` asks.",
         "Take it back with `kubectl catalog adopt` and the id in the Event.";

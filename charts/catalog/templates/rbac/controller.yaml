@@ -55,7 +55,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cluster-info]
-    verbs: [get]
+    verbs: [get, list, watch]
 ---
 {{ include "catalog.rbac.grant" (dict "root" . "account" $account "name" "leader-locking-controller-manager" "namespace" .Release.Namespace) }}
 rules:

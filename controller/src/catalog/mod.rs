@@ -1,0 +1,220 @@
+//! Brokers of either scope: keeping their classes and plans in step with their catalogs.
+
+mod apply;
+pub mod auth_secret;
+mod diff;
+mod removal;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use catalog_api::ConditionType::{Failed, Paused, Ready, Reconciling, Stalled};
+use catalog_api::{Broker, BrokerStatus, ConditionStatus, Reason, RelistBehavior, keys, whole_seconds};
+use catalog_rules::catalog::convert;
+use catalog_rules::wording::list;
+use jiff::Timestamp;
+use kube::Resource;
+use serde_json::json;
+
+use crate::cache::is_older;
+use crate::context::Context;
+use crate::links::Link;
+use crate::managed::Obstacle;
+use crate::queue::{Next, Run, backoff};
+use crate::topic::Topic;
+use crate::{watches, writes};
+
+const MAX_FETCH_BACKOFF: Duration = Duration::from_secs(300);
+const MAX_SKIPPED_NAMED: usize = 50;
+
+/// A run of failed relists.
+#[derive(Default, PartialEq)]
+pub struct Backoff {
+    failures: usize,
+    until: Option<Instant>,
+    /// The auth Secret's resourceVersion at the last attempt.
+    auth_version: Option<String>,
+}
+
+pub async fn reconcile(context: &Arc<Context>, run: &Run) -> anyhow::Result<Next> {
+    let key = &run.job.key;
+    let broker = context.cache.read().broker(key).cloned();
+    let uid = broker.as_ref().and_then(|broker| broker.metadata.uid.as_ref());
+    let mut failing = context.broker_notes.take(key, uid);
+    let Some(broker) = &broker else {
+        context.links.forget(key);
+        return Ok(Next::Never);
+    };
+    // Writing or deleting a whole catalog takes long, and fetching it may.
+    run.free_worker();
+    let next = match broker.is_deleting() {
+        true => removal::finalize(context, run, broker).await,
+        false => keep_listed(context, run, broker, &mut failing).await,
+    };
+    context.broker_notes.keep(key, uid, failing);
+    next
+}
+
+async fn keep_listed(
+    context: &Arc<Context>,
+    run: &Run,
+    broker: &Broker,
+    failing: &mut Backoff,
+) -> anyhow::Result<Next> {
+    if let Some(secret) = broker.auth_secret() {
+        run.depend_on(Topic::Secret(secret.namespace, secret.name));
+    }
+    // The namespace's deletion takes classes and plans, and admits no new ones.
+    if context.cache.read().is_terminating(broker.namespace()) {
+        return Ok(Next::OnChange);
+    }
+    let mut status = broker.status.clone();
+    let paused = broker.is_annotated(keys::PAUSED);
+    let pause = (Reason::Paused, "No calls are made to this broker while it has the annotation paused");
+    status.conditions.toggle(Paused, paused.then_some(pause), Timestamp::now());
+
+    let wait = if paused { None } else { time_to_relist(context, run, broker, failing) };
+    if wait != Some(Duration::ZERO) {
+        save(context, broker, status).await?;
+        removal::sweep_retired(context, run, broker).await?;
+        return Ok(wait.map_or(Next::OnChange, Next::After));
+    }
+
+    // Until it has worked, whatever asked for this relist is still owed one.
+    failing.failures += 1;
+    failing.auth_version = auth_version(context, broker);
+    let outcome = relist(context, broker).await;
+    let longest = MAX_FETCH_BACKOFF.min(context.settings.operation_polling_maximum_backoff_duration);
+    failing.until = Some(Instant::now() + backoff(failing.failures, longest.min(interval(context, broker))));
+    let worked = outcome.is_ok();
+    report(context, broker, &mut status, outcome);
+    if save(context, broker, status).await? && worked {
+        *failing = Backoff::default();
+    }
+    Ok(Next::After(Duration::from_millis(10)))
+}
+
+/// `None` if only a change will bring the next relist.
+fn time_to_relist(context: &Context, run: &Run, broker: &Broker, failing: &mut Backoff) -> Option<Duration> {
+    let status = &broker.status;
+    // The Go release wrote no observedGeneration, so each of its brokers gets one relist, for the fields that it dropped.
+    if status.observed_generation != Some(broker.generation()) {
+        *failing = Backoff::default();
+        return Some(Duration::ZERO);
+    }
+    let auth_version = auth_version(context, broker);
+    if let Some(until) = failing.until.filter(|_| !run.nudged && auth_version == failing.auth_version) {
+        return Some(until.saturating_duration_since(Instant::now()));
+    }
+    let is_watched = broker.auth_secret().is_some_and(|secret| watches::sees_secrets_in(context, secret.namespace));
+    let auth_changed = is_watched && auth_version.is_none_or(|version| is_older(&status.auth_secret_version, &version));
+    if run.nudged || auth_changed || !status.conditions.is_ready() {
+        return Some(Duration::ZERO);
+    }
+    let last = status.last_catalog_retrieval_time.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0);
+    let age = Timestamp::now().duration_since(last).try_into().unwrap_or_default();
+    (broker.spec.relist_behavior != Some(RelistBehavior::Manual)).then(|| interval(context, broker).saturating_sub(age))
+}
+
+fn auth_version(context: &Context, broker: &Broker) -> Option<String> {
+    let secret = broker.auth_secret()?;
+    context.cache.read().secret_version(secret.namespace, secret.name).map(Into::into)
+}
+
+/// Status keeps the last relist in whole seconds, so a shorter interval would always have passed.
+fn interval(context: &Context, broker: &Broker) -> Duration {
+    let own = broker.spec.relist_duration.as_ref().and_then(|interval| interval.get());
+    own.unwrap_or(context.settings.broker_relist_interval).max(Duration::from_secs(1))
+}
+
+struct Relisted {
+    skipped: Vec<String>,
+    auth_version: String,
+}
+
+async fn relist(context: &Arc<Context>, broker: &Broker) -> Result<Relisted, Obstacle> {
+    let not_synced = |error: anyhow::Error| Obstacle::waiting(Reason::ErrorSyncingCatalog, format!("{error:#}"));
+    if let Some(secret) = broker.auth_secret().filter(|secret| watches::sees_secrets_in(context, secret.namespace)) {
+        auth_secret::hold(context, secret).await.map_err(not_synced)?;
+    }
+    let link = Link::to(context, broker).await?;
+    let client = &link.client;
+    let catalog = link.send(|caller| async move { client.catalog(&caller).await }).await;
+    let catalog = catalog.map_err(|problem| Obstacle::waiting(Reason::ErrorFetchingCatalog, problem.message))?;
+
+    // Comparing thousands of plans and compiling their schemas would hold up the watches.
+    let (shared, owner) = (context.clone(), broker.clone());
+    let planned = tokio::task::spawn_blocking(move || {
+        let listing = convert(catalog, &owner)?;
+        let skipped: Vec<_> = listing.skipped.iter().map(ToString::to_string).collect();
+        let offerings = shared.cache.read().offerings.clone();
+        Ok((diff::changes(listing, &owner, &offerings, &shared.schemas), skipped))
+    });
+    let (changes, mut skipped) =
+        planned.await.map_err(|panic| not_synced(panic.into()))?.map_err(|findings: catalog_rules::Findings| {
+            Obstacle::stalled(Reason::ErrorSyncingCatalog, findings.refusal().unwrap_or_default())
+        })?;
+    skipped.extend(apply::all(context, changes.classes).await.map_err(not_synced)?);
+    skipped.extend(apply::all(context, changes.plans).await.map_err(not_synced)?);
+    Ok(Relisted { skipped, auth_version: link.auth_version })
+}
+
+fn report(context: &Context, broker: &Broker, status: &mut BrokerStatus, outcome: Result<Relisted, Obstacle>) {
+    let (now, events, regarding) = (Timestamp::now(), &context.daemon.events, broker.object_ref(&broker.scope()));
+    let said = broker.status.conditions.get(Ready).map(|ready| &ready.message);
+    status.observed_generation = Some(broker.generation());
+    match outcome {
+        Ok(Relisted { mut skipped, auth_version }) => {
+            let mut message = "Successfully fetched catalog entries from broker.".to_owned();
+            if !skipped.is_empty() {
+                message += &format!(" Skipped {}: {}", skipped.len(), list(&skipped));
+            }
+            match (said == Some(&message), skipped.is_empty()) {
+                (true, _) => {}
+                (false, true) => events.normal(regarding, Reason::FetchedCatalog.as_str(), &message),
+                (false, false) => events.warning(regarding, Reason::CatalogEntriesSkipped.as_str(), &message),
+            }
+            skipped.truncate(MAX_SKIPPED_NAMED);
+            status.conditions.set(Ready, ConditionStatus::True, Reason::FetchedCatalog, &message, now);
+            [Reconciling, Stalled, Failed].into_iter().for_each(|type_| status.conditions.toggle(type_, None, now));
+            (status.skipped_entries, status.auth_secret_version) = (skipped, auth_version);
+            status.reconciled_generation = broker.generation();
+            status.last_catalog_retrieval_time = Some(whole_seconds(now));
+            status.operation_start_time = None;
+        }
+        Err(mut obstacle) => {
+            obstacle.message = format!("Error getting the broker's catalog: {}", obstacle.message);
+            if said != Some(&obstacle.message) {
+                events.warning(regarding, obstacle.reason.as_str(), &obstacle.message);
+            }
+            // As under the Go release, only the Event tells trouble with the credentials apart.
+            if obstacle.reason == Reason::ErrorGettingAuthCredentials {
+                obstacle.reason = Reason::ErrorFetchingCatalog;
+            }
+            show(status, &obstacle);
+            status.operation_start_time.get_or_insert(whole_seconds(now));
+        }
+    }
+    status.conditions.observe(broker.generation());
+}
+
+fn show(status: &mut BrokerStatus, obstacle: &Obstacle) {
+    let (now, cause) = (Timestamp::now(), (obstacle.reason, obstacle.message.as_str()));
+    status.conditions.set(Ready, ConditionStatus::False, cause.0, cause.1, now);
+    status.conditions.toggle(Reconciling, (!obstacle.needs_a_person).then_some(cause), now);
+    status.conditions.toggle(Stalled, obstacle.needs_a_person.then_some(cause), now);
+}
+
+/// False if the broker has changed meanwhile, which brings another pass.
+async fn save(context: &Context, broker: &Broker, mut status: BrokerStatus) -> anyhow::Result<bool> {
+    status.last_condition_state = status.conditions.summary().into();
+    if status == broker.status {
+        return Ok(true);
+    }
+    let api = broker.own_api(context.client());
+    let Some(written) = writes::replace(&api, &broker.metadata, &[("/status", json!(status))]).await? else {
+        return Ok(false);
+    };
+    watches::broker_written(context, written);
+    Ok(true)
+}

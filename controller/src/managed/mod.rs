@@ -1,0 +1,72 @@
+//! What instances and bindings share on their way between the cluster and the decision core.
+
+pub mod answers;
+mod calling;
+pub mod conditions;
+pub mod record;
+pub mod sources;
+mod subject;
+
+use std::time::Duration;
+
+use catalog_api::Reason;
+use catalog_lifecycle::{Outcome, Time};
+use catalog_rules::offerings::Unavailable;
+use jiff::Timestamp;
+
+use crate::queue::Next;
+pub use subject::{Managed, Patience, Subject};
+
+/// What keeps a call from being made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Obstacle {
+    pub reason: Reason,
+    pub message: String,
+    /// It will not go away by itself.
+    pub needs_a_person: bool,
+}
+
+impl Obstacle {
+    pub fn waiting(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), needs_a_person: false }
+    }
+
+    pub fn stalled(reason: Reason, message: impl Into<String>) -> Self {
+        Self { needs_a_person: true, ..Self::waiting(reason, message) }
+    }
+}
+
+impl From<Unavailable> for Obstacle {
+    fn from(why: Unavailable) -> Self {
+        Self { reason: why.reason(), message: why.to_string(), needs_a_person: !why.is_pending() }
+    }
+}
+
+/// Why preparing a call has stopped.
+pub enum Halt {
+    Blocked(Obstacle),
+    /// The object has changed, and has to be read again.
+    Changed,
+    Error(anyhow::Error),
+}
+
+impl<T: Into<Obstacle>> From<T> for Halt {
+    fn from(obstacle: T) -> Self {
+        Self::Blocked(obstacle.into())
+    }
+}
+
+pub fn time(timestamp: Timestamp) -> Time {
+    Time(timestamp.as_millisecond())
+}
+
+pub fn timestamp(time: Time) -> Timestamp {
+    Timestamp::from_millisecond(time.0).unwrap_or(Timestamp::MAX)
+}
+
+/// `recheck` is when to show a state that has been held back.
+pub fn next(outcome: Outcome, recheck: Option<Duration>) -> Next {
+    let Outcome::Resting(until) = outcome else { return Next::Never };
+    let wait = until.map(|until| until.since(time(Timestamp::now())) + Duration::from_millis(1));
+    wait.into_iter().chain(recheck).min().map_or(Next::OnChange, Next::After)
+}

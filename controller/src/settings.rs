@@ -1,0 +1,67 @@
+//! The controller's flags.
+
+use std::time::Duration;
+
+use catalog_daemon::{Flags, parse_duration, parse_positive_duration};
+use catalog_osb::ApiVersion;
+use clap::{ArgAction, Parser};
+
+/// Turns brokers' catalogs into classes and plans, and provisions and binds what people order.
+#[derive(Parser)]
+#[command(name = "catalog-controller", version)]
+pub struct Settings {
+    #[command(flatten)]
+    pub daemon: Flags,
+
+    /// Time between fetches of a catalog, unless the broker sets its own.
+    #[arg(long, default_value = "24h", value_parser = parse_positive_duration)]
+    pub broker_relist_interval: Duration,
+
+    /// How long a failing provision, update or bind is retried, and the longest that an operation is polled.
+    #[arg(long, default_value = "168h", value_parser = parse_positive_duration)]
+    pub reconciliation_retry_duration: Duration,
+
+    /// The longest wait between two attempts.
+    #[arg(long, default_value = "20m", value_parser = parse_positive_duration)]
+    pub operation_polling_maximum_backoff_duration: Duration,
+
+    /// How long one call to a broker may take, unless the broker sets its own.
+    #[arg(long, default_value = "60s", value_parser = parse_positive_duration)]
+    pub osb_api_request_timeout: Duration,
+
+    /// The Open Service Broker API version to speak, unless the broker sets its own.
+    #[arg(long, default_value = "2.17")]
+    pub osb_api_preferred_version: ApiVersion,
+
+    /// How many calls one broker gets at once, besides a fetch of its catalog.
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+    pub broker_concurrency: u16,
+
+    /// Time between two looks at an instance at its broker. 0s turns them off.
+    #[arg(long, default_value = "6h", value_parser = parse_duration)]
+    pub drift_check_interval: Duration,
+
+    /// The ConfigMap that holds the cluster's id.
+    #[arg(long, default_value = "cluster-info")]
+    pub cluster_id_configmap_name: String,
+
+    /// Its namespace [default: the controller's own]
+    #[arg(long)]
+    pub cluster_id_configmap_namespace: Option<String>,
+
+    /// Delete an instance's bindings along with it.
+    #[arg(long, default_value_t = false, action = ArgAction::Set)]
+    pub cascading_deletion: bool,
+
+    /// Tell brokers which user asked for a change.
+    #[arg(long, default_value_t = true, action = ArgAction::Set)]
+    pub originating_identity: bool,
+
+    /// Serve ServiceBrokers as well as ClusterServiceBrokers.
+    #[arg(long, default_value_t = true, action = ArgAction::Set)]
+    pub namespaced_brokers: bool,
+
+    /// Serve only these namespaces [default: all]
+    #[arg(long, value_delimiter = ',')]
+    pub watch_namespaces: Vec<String>,
+}
