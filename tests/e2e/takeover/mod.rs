@@ -10,7 +10,7 @@ use catalog_tests::{
 };
 use serde_json::json;
 
-use self::legacy::{CLUSTER_ID, Legacy};
+use self::legacy::{CLUSTER_ID, Legacy, go_chart};
 use crate::main_path;
 
 const CONTROLLER: &str = "deployment/catalog-catalog-controller-manager";
@@ -76,6 +76,20 @@ async fn from_a_release_that_helm_has_forgotten() {
     home.kubectl("delete validatingwebhookconfiguration catalog-catalog-validating-webhook").await.ok();
     install().await.ok();
     assert_it_is_taken_over(&legacy).await;
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn a_strategy_that_the_api_server_filled_in_does_not_block_the_upgrade() {
+    let cluster = Cluster::builder().bare().start().await;
+    let home = cluster.namespace("catalog").await;
+    let install = "install catalog --namespace catalog --set controllerManager.strategy.rollingUpdate=null";
+    cluster.helm(install).args([go_chart()]).await.ok();
+    let no_surge = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": "100%"}});
+    for strategy in [no_surge, json!({"type": "Recreate"})] {
+        cluster.helm("upgrade catalog").args([chart()]).args(UPGRADE).await.ok();
+        assert_eq!(home.get(CONTROLLER).await["spec"]["strategy"], strategy);
+    }
 }
 
 async fn assert_it_is_taken_over(legacy: &Legacy) {

@@ -12,7 +12,7 @@ spec:
   strategy:
     {{- /* The Go controller takes no Lease, so it has to be gone before this one starts. */}}
     {{- if or (include "catalog.goControllerExists" .) (eq (($own.strategy).type | default "Recreate") "Recreate") }}
-    type: Recreate
+    {{- include "catalog.stopFirst" . | nindent 4 }}
     {{- else }}
     {{- toYaml $own.strategy | nindent 4 }}
     {{- end }}
