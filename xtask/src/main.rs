@@ -22,7 +22,8 @@ Usage: cargo xtask COMMAND
   down DIR                                  End everything that `up` started
   dist [--debug] [--out DIR]                Package the image, the charts and the plugin
       [--image IMAGE] [--base-url URL]      The charts' default image; where the archives will be served
-  bench [--debug] [CASE[=SIZE]]...          Measure speed and memory against their targets (docs/performance.md)
+  bench [--debug] [CASE[=SIZE]]...          Measure speed and memory against their targets. Cases: rest, admission,
+                                            lifecycle, burst, neighbour, polling, catalog, plans, secrets, scale
   generate                                  Write the files that are derived from the source";
 
 fn main() -> ExitCode {
