@@ -1,6 +1,7 @@
 //! Holds an instance against the catalog: its class, plan, version and parameters.
 
 use catalog_api::{Instance, InstanceSpec, Origin, Properties, Scope, keys};
+use serde_json::Value;
 
 use super::{Context, Verdict};
 use crate::Findings;
@@ -8,6 +9,8 @@ use crate::offerings::{Offer, Unavailable};
 use crate::parameters::{Parameters, Purpose, defaults_for};
 use crate::schema::Quote;
 use crate::wording::quoted;
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub(super) fn on_create(instance: &mut Instance, context: &Context, verdict: &mut Verdict) {
     let arrived = instance.spec.clone();
@@ -23,6 +26,9 @@ pub(super) fn on_create(instance: &mut Instance, context: &Context, verdict: &mu
         Ok(offer) => {
             offer.write_into(instance);
             check_first_order(instance, &offer, context, verdict);
+            if !exists_already(instance) {
+                check_dropped_nulls(instance, &offer, context, &mut verdict.findings);
+            }
         }
         Err(why) if restored => wait(instance, &why, verdict),
         Err(why) => wait_or_refuse(instance, &why, verdict),
@@ -106,10 +112,14 @@ fn at_broker(instance: &Instance, context: &Context) -> Option<Properties> {
     Some(properties)
 }
 
+/// Such a service may be on a retired plan, and have parameters that only an update could set.
+fn exists_already(instance: &Instance) -> bool {
+    instance.origin() == Some(Origin::Restored) || instance.is_annotated(keys::ADOPT)
+}
+
 fn check_first_order(instance: &Instance, offer: &Offer, context: &Context, verdict: &mut Verdict) {
     let Context { offerings, namespace_labels, .. } = *context;
-    // A service that exists already may be on a retired plan, with parameters that only an update could set.
-    let exists = instance.origin() == Some(Origin::Restored) || instance.is_annotated(keys::ADOPT);
+    let exists = exists_already(instance);
     let allowed = match exists {
         true => offerings.check_access(instance, offer, namespace_labels),
         false => offerings.check_order(instance, offer, namespace_labels),
@@ -120,6 +130,36 @@ fn check_first_order(instance: &Instance, offer: &Offer, context: &Context, verd
     let mut found = parameters(instance, offer).check(context.schemas, &offer.plan, Purpose::Create, Quote::Values);
     check_version(instance, offer, "", &mut found);
     if exists { verdict.tolerate(found) } else { verdict.findings.extend(found) }
+}
+
+/// When it creates an object, `kubectl apply` drops each key whose value is null, such as a `size:` left blank. Its
+/// record of the manifest still has them, so that one file gets one verdict however it is sent.
+fn check_dropped_nulls(instance: &Instance, offer: &Offer, context: &Context, found: &mut Findings) {
+    let manifest = instance.annotation(LAST_APPLIED).filter(|manifest| manifest.contains("null"));
+    let Some(written) = manifest.and_then(|text| serde_json::from_str::<Instance>(text).ok()?.spec.parameters) else {
+        return;
+    };
+    let sent = instance.spec.parameters.clone().unwrap_or_default();
+    if written != sent && without_nulls(&written.clone().into()) == without_nulls(&sent.into()) {
+        let mut as_written = instance.clone();
+        as_written.spec.parameters = Some(written);
+        let mut faults =
+            parameters(&as_written, offer).check(context.schemas, &offer.plan, Purpose::Create, Quote::Values).faults;
+        faults.retain(|fault| found.faults.iter().all(|known| known.field != fault.field));
+        found.faults.extend(faults);
+    }
+}
+
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(object) => object
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key.clone(), without_nulls(value)))
+            .collect(),
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        plain => plain.clone(),
+    }
 }
 
 fn parameters(instance: &Instance, offer: &Offer) -> Parameters {

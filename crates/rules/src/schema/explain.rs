@@ -1,5 +1,7 @@
 //! Turns the validator's errors into problems that say where, what is allowed, and what was probably meant.
 
+use std::collections::{BTreeSet, HashSet};
+
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use serde_json::Value;
@@ -7,7 +9,7 @@ use serde_json::Value;
 use super::certainty::Certainty;
 use super::outline::Outline;
 use super::place::Place;
-use super::{Problem, Quote};
+use super::{MOST_PROBLEMS, Problem, Quote};
 use crate::FaultKind::{Forbidden, Invalid, Required};
 use crate::wording::{did_you_mean, list, nearest, printable, quoted, quoted_list};
 
@@ -19,8 +21,18 @@ pub(super) struct Explainer<'a> {
 
 impl Explainer<'_> {
     pub fn explain<'e>(&self, errors: impl IntoIterator<Item = &'e ValidationError<'e>>) -> Vec<Problem> {
-        let certain = errors.into_iter().filter(|error| self.certainty.holds(error));
-        certain.take(super::MOST_PROBLEMS).flat_map(|error| self.problems(error)).collect()
+        let certain: Vec<_> =
+            errors.into_iter().filter(|error| self.certainty.holds(error)).take(MOST_PROBLEMS).collect();
+        // A list of the allowed values says all that their type would.
+        let listed: HashSet<_> = certain
+            .iter()
+            .filter(|error| options(error).is_some())
+            .map(|error| error.instance_path().as_str())
+            .collect();
+        let redundant = |error: &ValidationError| {
+            matches!(error.kind(), Kind::Type { .. }) && listed.contains(error.instance_path().as_str())
+        };
+        certain.iter().filter(|error| !redundant(error)).flat_map(|error| self.problems(error)).collect()
     }
 
     fn problems(&self, error: &ValidationError) -> Vec<Problem> {
@@ -77,7 +89,7 @@ impl Explainer<'_> {
             let hint = did_you_mean(nearest(key, known.iter().copied()));
             Problem::new(Forbidden, object.key(key), format!("is not a known parameter{hint}; {allowed}"))
         };
-        keys.iter().take(super::MOST_PROBLEMS).map(problem).collect()
+        keys.iter().take(MOST_PROBLEMS).map(problem).collect()
     }
 
     fn no_form_fits(&self, place: Place, error: &ValidationError, forms: &[Vec<ValidationError>]) -> Vec<Problem> {
@@ -152,9 +164,20 @@ impl Explainer<'_> {
                 None => format!("must not fit {}", literal(schema)),
             },
             (Kind::OneOfMultipleValid { .. }, _) => {
-                format!("must fit exactly one of these forms, but fits several: {}", literal(&holder["oneOf"]))
+                let forms = holder["oneOf"].as_array().into_iter().flatten().map(|form| self.sketch(form));
+                format!("must fit exactly one of these forms, but fits several: {}", list(forms))
             }
             _ => printable(&error.masked().to_string(), 300),
+        }
+    }
+
+    /// One of several forms, by the keys that tell it from the others.
+    fn sketch(&self, form: &Value) -> String {
+        let outline = Outline::expanding(self.schema, vec![form]);
+        let required = outline.values("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+        match required.chain(outline.keys()).collect::<BTreeSet<_>>() {
+            keys if keys.is_empty() => literal(form),
+            keys => format!("{{{}}}", quoted_list(keys)),
         }
     }
 

@@ -43,7 +43,7 @@ impl<'a> Outline<'a> {
         properties.filter(|(_, schema)| **schema != false).map(|(key, _)| key.as_str()).collect()
     }
 
-    fn expanding(root: &'a Value, mut pending: Vec<&'a Value>) -> Self {
+    pub fn expanding(root: &'a Value, mut pending: Vec<&'a Value>) -> Self {
         let (mut nodes, mut seen) = (Vec::new(), HashSet::new());
         while let Some(node) = pending.pop() {
             if !node.is_object() || !seen.insert(std::ptr::from_ref(node)) {

@@ -22,6 +22,12 @@ fn each_keyword_says_what_is_allowed() {
         {"properties": {"kind": {"enum": ["bucket"]}}, "required": ["name"]},
     ]});
     for (schema, value, expected) in [
+        (json!({"type": "string", "enum": ["6"]}), json!(6), r#"x: must be "6", not 6 (put it in quotes)"#),
+        (
+            json!({"oneOf": [{"required": ["a"]}, {"properties": {"b": {}}}]}),
+            json!({"a": 1}),
+            r#"x: must fit exactly one of these forms, but fits several: {"a"}, {"b"}"#,
+        ),
         (json!({"type": "integer"}), json!("3"), r#"x: must be an integer, not "3" (remove the quotes)"#),
         (json!({"type": "boolean"}), json!("True"), r#"x: must be a boolean, not "True" (remove the quotes)"#),
         (json!({"type": "integer"}), json!("3.5"), r#"x: must be an integer, not "3.5""#),
