@@ -1,5 +1,6 @@
 //! The end-to-end tests: one program, so that they can share a cluster. A module for each area.
 
+mod admission;
 mod chart;
 mod counts;
 mod daemon;
@@ -10,3 +11,4 @@ mod monitoring;
 mod operator;
 mod osb;
 mod takeover;
+mod tenants;

@@ -25,7 +25,7 @@ pub struct Access {
     pub name: String,
 }
 
-/// Something that only one object may have. Ids are in lower case, since some brokers ignore the case of a UUID.
+/// Something that only one object may have. Ids are trimmed and in lower case, as a broker's database may compare them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Claim {
     InstanceId(String),
@@ -39,14 +39,14 @@ pub trait Claims {
 
 impl Claims for Instance {
     fn claims(&self) -> Vec<Claim> {
-        vec![Claim::InstanceId(self.spec.external_id.to_lowercase())]
+        vec![Claim::InstanceId(self.spec.external_id.trim().to_lowercase())]
     }
 }
 
 impl Claims for Binding {
     fn claims(&self) -> Vec<Claim> {
-        let rotated = self.annotation(keys::CREDENTIAL_IDS).unwrap_or_default().split(',').map(str::trim);
-        let ids = rotated.chain([self.spec.external_id.as_str()]).filter(|id| !id.is_empty());
+        let rotated = self.annotation(keys::CREDENTIAL_IDS).unwrap_or_default().split(',');
+        let ids = rotated.chain([self.spec.external_id.as_str()]).map(str::trim).filter(|id| !id.is_empty());
         let secret =
             Claim::Secret { namespace: self.namespace().unwrap_or_default().into(), name: self.secret_name().into() };
         // The successor of a binding that is on its way out simply waits for the Secret.
