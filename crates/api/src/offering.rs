@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::values::{FreeForm, is_default, null_as_default};
-use crate::{JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object};
+use crate::{JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParameterSchema};
 
 pub type Class = Object<ClassSpec, OfferingStatus>;
 pub type Plan = Object<PlanSpec, OfferingStatus>;
@@ -109,15 +109,15 @@ pub struct PlanSpec {
     /// JSON Schema of the parameters of a new instance.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<FreeForm>")]
-    pub instance_create_parameter_schema: Option<JsonObject>,
+    pub instance_create_parameter_schema: Option<ParameterSchema>,
     /// JSON Schema of the parameters of an update.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<FreeForm>")]
-    pub instance_update_parameter_schema: Option<JsonObject>,
+    pub instance_update_parameter_schema: Option<ParameterSchema>,
     /// JSON Schema of the parameters of a binding.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<FreeForm>")]
-    pub service_binding_create_parameter_schema: Option<JsonObject>,
+    pub service_binding_create_parameter_schema: Option<ParameterSchema>,
     /// Parameters for new instances, over the class's and under the instance's own. Set by an admin; a relist keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<FreeForm>")]

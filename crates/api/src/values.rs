@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -22,6 +23,33 @@ impl JsonSchema for FreeForm {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
+    }
+}
+
+/// A plan's JSON Schema, held as text. Parsed, it takes ten times the memory, and every cache holds every plan.
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(from = "JsonObject", into = "JsonObject")]
+pub struct ParameterSchema(Arc<str>);
+
+impl ParameterSchema {
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    pub fn parse(&self) -> JsonObject {
+        serde_json::from_str(&self.0).expect("the text was written from an object")
+    }
+}
+
+impl From<JsonObject> for ParameterSchema {
+    fn from(object: JsonObject) -> Self {
+        Self(serde_json::Value::from(object).to_string().into())
+    }
+}
+
+impl From<ParameterSchema> for JsonObject {
+    fn from(schema: ParameterSchema) -> Self {
+        schema.parse()
     }
 }
 

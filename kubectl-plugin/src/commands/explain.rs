@@ -98,12 +98,12 @@ impl Args {
 fn by_parameters<'a>(plans: &[&'a Plan]) -> Vec<Vec<&'a Plan>> {
     let parameters = |plan: &'a Plan| {
         let spec = &plan.spec;
-        [
+        (
             &spec.instance_create_parameter_schema,
             &spec.instance_update_parameter_schema,
             &spec.service_binding_create_parameter_schema,
             &spec.default_provision_parameters,
-        ]
+        )
     };
     let mut sets: Vec<Vec<&Plan>> = Vec::new();
     for plan in plans {

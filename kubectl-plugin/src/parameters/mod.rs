@@ -78,7 +78,7 @@ impl ParameterFlags {
 
 /// A plan's schema; `null` if there is no plan or no schema.
 pub fn schema(plan: Option<&Plan>, purpose: Purpose) -> Value {
-    plan.and_then(|plan| purpose.schema(plan)).cloned().into()
+    plan.and_then(|plan| purpose.schema(plan)).map(|schema| schema.parse()).into()
 }
 
 /// As a spec holds them: none rather than `{}`.

@@ -1,6 +1,6 @@
 //! A plan's parameters as a tree.
 
-use catalog_api::{Class, JsonObject, Plan};
+use catalog_api::{Class, ParameterSchema, Plan};
 use catalog_rules::parameters::provision_defaults;
 use serde_json::Value;
 
@@ -35,8 +35,8 @@ pub fn sections(page: &mut Page, class: Option<&Class>, plan: &Plan, whose: &str
     );
 }
 
-fn fields(schema: &Option<JsonObject>, defaults: &Value) -> Page {
-    let schema = Value::from(schema.clone());
+fn fields(schema: &Option<ParameterSchema>, defaults: &Value) -> Page {
+    let schema = Value::from(schema.as_ref().map(ParameterSchema::parse));
     let mut walk = Walk { ancestors: Vec::new(), budget: MOST_FIELDS };
     let mut page = tree::render(&walk.children(Shape::of(&schema), defaults));
     if walk.budget == 0 {

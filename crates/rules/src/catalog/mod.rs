@@ -176,9 +176,9 @@ fn plan(offered: &osb::Plan, class_name: &str, broker: &Broker) -> Result<Plan, 
         binding_rotatable: offered.binding_rotatable,
         maximum_polling_duration: offered.maximum_polling_duration.map(|limit| limit.as_secs() as i64),
         maintenance_info,
-        instance_create_parameter_schema: object(create)?,
-        instance_update_parameter_schema: object(update)?,
-        service_binding_create_parameter_schema: object(bind)?,
+        instance_create_parameter_schema: object(create)?.map(Into::into),
+        instance_update_parameter_schema: object(update)?.map(Into::into),
+        service_binding_create_parameter_schema: object(bind)?.map(Into::into),
         ..PlanSpec::default()
     };
     let mut plan = Plan::new(&names::object_name(&offered.id), broker.namespace(), spec);

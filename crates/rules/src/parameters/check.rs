@@ -1,6 +1,8 @@
 //! Which schema parameters are held against, and what an update is excused from.
 
-use catalog_api::{JsonObject, Plan, Properties, REDACTED, checksum};
+use std::cell::LazyCell;
+
+use catalog_api::{JsonObject, ParameterSchema, Plan, Properties, REDACTED, checksum};
 use serde_json::Value;
 
 use super::{Parameters, into_object};
@@ -17,7 +19,7 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    pub fn schema(self, plan: &Plan) -> Option<&JsonObject> {
+    pub fn schema(self, plan: &Plan) -> Option<&ParameterSchema> {
         match self {
             Self::Create => plan.spec.instance_create_parameter_schema.as_ref(),
             Self::Update => plan.spec.instance_update_parameter_schema.as_ref(),
@@ -73,11 +75,9 @@ impl Parameters {
                 report.faults.clear();
             }
         }
+        let create_schema = LazyCell::new(|| Value::from(Purpose::Create.schema(plan).map(ParameterSchema::parse)));
         for fault in report.faults.iter_mut().filter(|fault| fault.kind == FaultKind::Forbidden) {
-            let settable = |root: &Value| fault.place.within(root).is_some();
-            if settable(&before.values)
-                || Purpose::Create.schema(plan).is_some_and(|schema| fault.place.is_named_in(schema))
-            {
+            if fault.place.within(&before.values).is_some() || fault.place.is_named_in(&create_schema) {
                 fault.message =
                     "can be set only when the instance is created; the plan does not let an update change it".into();
             }

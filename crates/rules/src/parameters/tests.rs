@@ -67,7 +67,7 @@ fn update(schema: Value, before: &Parameters, now: &Parameters) -> Value {
     let plan = Plan::new(
         "p",
         None,
-        PlanSpec { instance_update_parameter_schema: Some(into_object(schema)), ..Default::default() },
+        PlanSpec { instance_update_parameter_schema: Some(into_object(schema).into()), ..Default::default() },
     );
     let previous = Properties {
         parameters: Some(before.redacted.clone()),

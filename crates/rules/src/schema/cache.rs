@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use catalog_api::JsonObject;
+use catalog_api::ParameterSchema;
 use parking_lot::Mutex;
 
 use super::{BrokenSchema, LARGEST_SCHEMA, Schema};
@@ -20,7 +20,7 @@ pub struct Schemas(Mutex<Entries>);
 
 #[derive(Default)]
 struct Entries {
-    by_text: HashMap<String, Entry>,
+    by_text: HashMap<ParameterSchema, Entry>,
     clock: u64,
 }
 
@@ -30,38 +30,39 @@ struct Entry {
 }
 
 impl Schemas {
-    pub(crate) fn compiled(&self, source: &JsonObject) -> Compiled {
-        let text = serde_json::to_string(source).expect("a JSON object serializes");
-        if text.len() > LARGEST_SCHEMA {
+    pub(crate) fn compiled(&self, source: &ParameterSchema) -> Compiled {
+        if source.text().len() > LARGEST_SCHEMA {
             return Err(BrokenSchema(format!("is larger than {} KiB", LARGEST_SCHEMA >> 10)));
         }
-        if let Some(compiled) = self.0.lock().find(&text) {
+        if let Some(compiled) = self.0.lock().find(source) {
             return compiled;
         }
         // Not under the lock: one slow schema must not hold up the others.
-        let compiled = Schema::compile(source.clone().into()).map(Arc::new);
-        self.0.lock().keep(text, compiled.clone());
+        let compiled = Schema::compile(source.parse().into()).map(Arc::new);
+        self.0.lock().keep(source.clone(), compiled.clone());
         compiled
     }
 
     /// Why `source` cannot be used to check anything, if so.
-    pub fn why_broken(&self, source: &JsonObject) -> Option<BrokenSchema> {
+    pub fn why_broken(&self, source: &ParameterSchema) -> Option<BrokenSchema> {
         self.compiled(source).err()
     }
 }
 
 impl Entries {
-    fn find(&mut self, text: &str) -> Option<Compiled> {
+    fn find(&mut self, source: &ParameterSchema) -> Option<Compiled> {
         self.clock += 1;
-        let entry = self.by_text.get_mut(text)?;
+        let entry = self.by_text.get_mut(source)?;
         entry.last_used = self.clock;
         Some(entry.compiled.clone())
     }
 
-    fn keep(&mut self, text: String, compiled: Compiled) {
+    fn keep(&mut self, source: ParameterSchema, compiled: Compiled) {
         self.clock += 1;
-        self.by_text.insert(text, Entry { compiled, last_used: self.clock });
-        while self.by_text.len() > MOST_SCHEMAS || self.by_text.keys().map(String::len).sum::<usize>() > MOST_BYTES {
+        self.by_text.insert(source, Entry { compiled, last_used: self.clock });
+        while self.by_text.len() > MOST_SCHEMAS
+            || self.by_text.keys().map(|source| source.text().len()).sum::<usize>() > MOST_BYTES
+        {
             let oldest = self.by_text.values().map(|entry| entry.last_used).min();
             self.by_text.retain(|_, entry| Some(entry.last_used) != oldest);
         }
@@ -77,7 +78,9 @@ mod tests {
     #[test]
     fn equal_schemas_are_compiled_once_and_the_unused_make_room() {
         let schemas = Schemas::default();
-        let get = |limit: usize| schemas.compiled(json!({ "maxProperties": limit }).as_object().unwrap()).unwrap();
+        let get = |limit: usize| {
+            schemas.compiled(&serde_json::from_value(json!({ "maxProperties": limit })).unwrap()).unwrap()
+        };
         let (busy, idle) = (get(0), get(1));
         for limit in 2..2 * MOST_SCHEMAS {
             get(limit);

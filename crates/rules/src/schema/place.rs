@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use catalog_api::JsonObject;
 use serde_json::Value;
 
 use super::outline::Outline;
@@ -66,9 +65,9 @@ impl Place {
     }
 
     /// Whether the schema has a property at this place.
-    pub fn is_named_in(&self, schema: &JsonObject) -> bool {
+    pub fn is_named_in(&self, schema: &Value) -> bool {
         let Some(Step::Key(key)) = self.0.last() else { return false };
-        Outline::at(&schema.clone().into(), &self.parent()).keys().contains(key.as_str())
+        Outline::at(schema, &self.parent()).keys().contains(key.as_str())
     }
 
     /// Whether the name says that the value is a credential, which no message should repeat.

@@ -2,8 +2,12 @@ use serde_json::{Value, json};
 
 use super::*;
 
+fn stored(schema: &Value) -> catalog_api::ParameterSchema {
+    schema.as_object().unwrap().clone().into()
+}
+
 fn check_as(schema: &Value, parameters: &Value, unseen: &Unseen, quote: Quote) -> Findings {
-    Schemas::default().compiled(schema.as_object().unwrap()).unwrap().check(parameters, unseen, quote).into()
+    Schemas::default().compiled(&stored(schema)).unwrap().check(parameters, unseen, quote).into()
 }
 
 fn check(schema: &Value, parameters: &Value) -> Findings {
@@ -116,7 +120,7 @@ fn a_broken_schema_says_why_and_nothing_is_fetched() {
         (json!({"$schema": "http://json-schema.org/draft-03/schema#"}), "declares"),
         (json!({"description": "x".repeat(LARGEST_SCHEMA)}), "is larger than 256 KiB"),
     ] {
-        let why = Schemas::default().why_broken(schema.as_object().unwrap()).unwrap().to_string();
+        let why = Schemas::default().why_broken(&stored(&schema)).unwrap().to_string();
         assert!(why.starts_with(expected), "{why}");
     }
 }
