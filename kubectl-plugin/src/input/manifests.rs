@@ -86,7 +86,7 @@ fn first_document(text: &str, origin: Position) -> Result<Option<Document>, Rema
     if let Some(Ok(ignored)) = documents.next() {
         document
             .warnings
-            .push(Remark::new(ignored.places.at, "kubectl ignores what follows \"...\": put --- before it"));
+            .push(Remark::new(ignored.places.at, "kubectl ignores this: put a line --- before it, and end lines in LF or CRLF"));
     }
     Ok(Some(document))
 }

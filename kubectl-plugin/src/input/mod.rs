@@ -119,15 +119,18 @@ impl Source {
         if let Some(remark) = self.encoding_remark() {
             bail!(describe(&remark));
         }
-        let looks_like_json = self.text.trim_start().starts_with('{');
-        if looks_like_json && let Ok(value) = serde_json::from_str(&self.text) {
-            return Ok((scalar::with_whole_numbers(value), Vec::new()));
-        }
-        let documents = yaml::documents(&self.text, Position::START).collect::<Result<Vec<_>, _>>();
-        let documents = documents.map_err(|remark| anyhow::anyhow!(describe(&remark)))?;
+        let json_error = match serde_json::from_str(&self.text) {
+            Ok(value) => return Ok((scalar::with_whole_numbers(value), Vec::new())),
+            Err(error) => error,
+        };
+        let documents = match yaml::documents(&self.text, Position::START).collect::<Result<Vec<_>, _>>() {
+            Ok(documents) => documents,
+            Err(_) if self.name.ends_with(".json") => bail!("{} is not valid JSON: {json_error}", self.name),
+            Err(remark) => bail!(describe(&remark)),
+        };
         let mut documents = documents.into_iter().filter(|document| !document.value.is_null());
         match (documents.next(), documents.next()) {
-            (None, _) => Ok((Value::Null, Vec::new())),
+            (None, _) => Ok((Value::Null, vec![format!("{} is empty", self.name)])),
             (Some(only), None) => Ok((only.value, only.warnings.iter().map(describe).collect())),
             (_, Some(second)) => bail!(describe(&Remark::new(second.places.at, "a second document: keep only one"))),
         }

@@ -26,7 +26,12 @@ pub fn position(origin: Position, mark: &Marker) -> Position {
 /// The documents of a text that begins at `origin`. Stop at the first error.
 pub fn documents(text: &str, origin: Position) -> impl Iterator<Item = Result<Document, Remark>> {
     let mut builder = Builder { parser: parser(text), origin, anchors: HashMap::new(), copied: 0, warnings: vec![] };
-    std::iter::from_fn(move || builder.document().transpose())
+    // Text that was copied from a web page has these, and the parser stumbles only on the next line.
+    let name_cause = move |remark: Remark| match text.find(":\u{a0}").map(|end| origin.after(&text[..=end])) {
+        Some(at) if at <= remark.at => Remark::new(at, "a no-break space follows the colon: type an ordinary one"),
+        _ => remark,
+    };
+    std::iter::from_fn(move || builder.document().map_err(name_cause).transpose())
 }
 
 #[derive(Clone)]
@@ -233,6 +238,12 @@ d: {<<: [{q: 1}, {q: 2}], '<<': 0}
         let document = read("a: 1\na: 2\n").unwrap();
         assert_eq!(document.value, json!({"a": 2}));
         assert_eq!(document.warnings[0].message, "\"a\" is also on line 1; the last one counts");
+    }
+
+    #[test]
+    fn a_no_break_space_is_named() {
+        let remark = read("a:\u{a0}1\nb: 2\n").unwrap_err();
+        assert_eq!(format!("{} {}", remark.at, remark.message), "1:3 a no-break space follows the colon: type an ordinary one");
     }
 
     #[test]
