@@ -1,0 +1,21 @@
+//! The controller as a black box: what the broker ends up holding, and what the user sees.
+
+mod asynchronous;
+mod catalogs;
+mod chaos;
+mod deletion;
+mod failures;
+mod foreign_broker;
+mod parameters;
+mod process;
+mod references;
+mod requests;
+mod secrets;
+mod supplied_ids;
+mod updates;
+mod world;
+
+use catalog_tests::broker::{Gate, Op, Script, ScriptedBroker};
+use catalog_tests::{Cluster, Sandbox, condition, eventually};
+use serde_json::{Value, json};
+use world::*;
