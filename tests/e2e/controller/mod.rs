@@ -10,9 +10,12 @@ mod parameters;
 mod process;
 mod references;
 mod requests;
+mod restore;
+mod rotation;
 mod secrets;
 mod supplied_ids;
 mod updates;
+mod upkeep;
 mod world;
 
 use catalog_tests::broker::{Gate, Op, Script, ScriptedBroker};

@@ -74,3 +74,12 @@ async fn an_order_waits_for_its_plan_and_says_which_there_are() {
     world.relist().await;
     world.ready(INSTANCE).await;
 }
+
+#[tokio::test]
+async fn names_differ_by_letter_case() {
+    let world = World::unregistered(Scope::Namespaced).await;
+    world.broker.set_catalog(json!({"services": [service(&world.name, &["small", "Small"])]}));
+    world.register(json!({})).await;
+    let id = world.provision(json!({"servicePlanExternalName": "Small"})).await;
+    assert_eq!(world.broker.instances()[&id].plan_id, world.plan_id("Small"));
+}
