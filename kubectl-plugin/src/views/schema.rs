@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn a_schema_that_refers_to_itself_ends() {
-        let schema = json!({"properties": {"child": {"$ref": "#"}}}).as_object().cloned();
+        let schema = serde_json::from_value(json!({"properties": {"child": {"$ref": "#"}}})).unwrap();
         let text = fields(&schema, &Value::Null).render();
         assert_eq!(console::strip_ansi_codes(&text), "child  object\n└─ and so on\n");
     }
@@ -111,8 +111,9 @@ mod tests {
     fn a_schema_that_multiplies_is_cut() {
         let level =
             |n: usize| Value::from_iter((0..9).map(|key| (key.to_string(), json!({"$ref": format!("#/l{}", n + 1)}))));
-        let mut schema: JsonObject = (1..20).map(|n| (format!("l{n}"), json!({"properties": level(n)}))).collect();
+        let mut schema: catalog_api::JsonObject = (1..20).map(|n| (format!("l{n}"), json!({"properties": level(n)}))).collect();
         schema.insert("properties".into(), level(0));
-        assert!(fields(&Some(schema), &Value::Null).render().ends_with("Only the first 2000 fields are shown.\n"));
+        let text = fields(&Some(schema.into()), &Value::Null).render();
+        assert!(text.ends_with("Only the first 2000 fields are shown.\n"));
     }
 }
