@@ -90,7 +90,9 @@ impl Choice {
         if open.len() > 1 && prompt::is_possible() {
             let about = |plan: &Plan| format!("{} ({})", plan.spec.description, price(plan));
             let choices = open.iter().map(|plan| (plan.spec.external_name.clone(), about(plan)));
-            return Ok(open[prompt::choose("Plan", &Vec::from_iter(choices), default_at.unwrap_or(0))?]);
+            // A mere Enter should not cost money where it need not.
+            let offered = default_at.or(open.iter().position(|plan| plan.spec.free)).unwrap_or(0);
+            return Ok(open[prompt::choose("Plan", &Vec::from_iter(choices), offered)?]);
         }
         match default {
             Err(why) if open.len() > 1 => Err(why).context("name a plan with --plan"),

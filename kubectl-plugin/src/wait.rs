@@ -99,7 +99,8 @@ impl Waiter<'_> {
     }
 
     fn check<K: Tracked>(&self, object: &K) -> Result<()> {
-        let paused = object.is_current() && object.conditions().holds(ConditionType::Paused);
+        let pause = object.conditions().holding(ConditionType::Paused);
+        let paused = pause.is_some_and(|pause| pause.observed_generation >= object.meta().generation);
         match object.standstill() {
             Some(stop) => Err(self.failure(object, &format!("failed ({})", stop.reason))),
             None if paused => Err(self.failure(object, "is paused")),

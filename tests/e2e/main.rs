@@ -2,9 +2,9 @@
 
 mod admission;
 mod chart;
+mod controller;
 mod counts;
 mod daemon;
-mod controller;
 mod dist;
 mod example;
 mod harness;
@@ -12,5 +12,6 @@ mod main_path;
 mod monitoring;
 mod operator;
 mod osb;
+mod plugin;
 mod takeover;
 mod tenants;

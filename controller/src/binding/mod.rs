@@ -10,10 +10,11 @@ use std::sync::Arc;
 use catalog_api::ConditionType::SharingWithdrawn;
 use catalog_api::{Binding, BindingSpec, BindingStatus, Instance, Progress, Reason, keys};
 use catalog_lifecycle::{
-    Answer, Call, Delivery, Farewell, Intent, Memory, Observed, Outcome, Prepared, Record, Saved, Secret, State, Time,
-    World, drive,
+    Answer, Call, Delivery, Failure, Farewell, Intent, Memory, Observed, Outcome, Prepared, Record, Saved, Secret,
+    Source, State, Time, World, drive,
 };
 use catalog_osb::response::BindingDetails;
+use catalog_rules::Fault;
 use catalog_rules::access::consents;
 use catalog_rules::wording::quoted_list;
 use jiff::Timestamp;
@@ -232,8 +233,11 @@ impl World for Pass<'_> {
         self.subject.conclude_call(call, answer, knows_secrets)
     }
 
-    async fn store(&mut self, id: &str) -> Result<Secret, String> {
-        self.write_secret(id).await.map_err(|error| format!("{error:#}"))
+    async fn store(&mut self, id: &str) -> Result<Secret, Failure> {
+        self.write_secret(id).await.map_err(|error| {
+            let source = if error.is::<Fault>() { Source::Spec } else { Source::Secret };
+            Failure { source, message: format!("{error:#}") }
+        })
     }
 
     async fn eject(&mut self) -> anyhow::Result<()> {

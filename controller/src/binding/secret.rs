@@ -70,8 +70,7 @@ impl Pass<'_> {
             Err(Halt::Error(error)) => return Err(error),
             Err(Halt::Changed) => bail!("the binding was changed meanwhile"),
         };
-        let content =
-            credentials::render(&binding, details.credentials, &added).map_err(|fault| anyhow::anyhow!("{fault}"))?;
+        let content = credentials::render(&binding, details.credentials, &added).map_err(anyhow::Error::msg)?;
         let secret = |earlier: &ObjectMeta| {
             let mut metadata = labelled(earlier, &binding);
             mark(&mut metadata, &binding, id, Some(&content.data));

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use catalog_api::{DeletionPolicy, Instance, InstanceSpec, InstanceStatus, JsonObject, Reason, Target, UpgradePolicy};
 use catalog_lifecycle::{
-    Answer, Call, Changes, Farewell, Intent, Memory, Observed, Prepared, Record, Saved, Secret, State, Time, Verb,
-    World, drive,
+    Answer, Call, Changes, Failure, Farewell, Intent, Memory, Observed, Prepared, Record, Saved, Secret, Source, State,
+    Time, Verb, World, drive,
 };
 use catalog_rules::offerings::Offer;
 use catalog_rules::wording::quoted;
@@ -220,8 +220,8 @@ impl World for Pass<'_> {
         self.subject.conclude_call(call, answer, knows_secrets)
     }
 
-    async fn store(&mut self, _: &str) -> Result<Secret, String> {
-        Err("an instance has no Secret".into())
+    async fn store(&mut self, _: &str) -> Result<Secret, Failure> {
+        Err(Failure { source: Source::Secret, message: "an instance has no Secret".into() })
     }
 
     async fn eject(&mut self) -> anyhow::Result<()> {

@@ -147,6 +147,10 @@ fn failing(seen: &Observed<Sent>, verb: Verb, words: &Words) -> Option<Headline>
     let (reason, what, error) = match (verb, retry.failure.source) {
         (Verb::Revoke, _) if !seen.intent.deleting => return None,
         (Verb::Mitigate, _) => (words.answered, words.call, retry.mitigation_error.as_ref()?),
+        (_, Source::Spec) => {
+            let message = format!("The credentials cannot be put in the Secret: {}", retry.failure.message);
+            return Some(Headline::new(Tone::Stalled, Reason::ErrorInjectingBindResult, message));
+        }
         (_, Source::Secret) => (Reason::ErrorInjectingBindResult, "write of the Secret", &retry.failure.message),
         (_, Source::Connection) => (words.unanswered, words.call, &retry.failure.message),
         (_, Source::Broker) => (words.answered, words.call, &retry.failure.message),

@@ -126,6 +126,7 @@ fn read_retry(progress: &Progress) -> Option<Retry> {
         RetryCause::Broker => Source::Broker,
         RetryCause::Connection => Source::Connection,
         RetryCause::Secret => Source::Secret,
+        RetryCause::Spec => Source::Spec,
     };
     Some(Retry {
         attempts: retry.attempts.try_into().unwrap_or_default(),
@@ -176,6 +177,7 @@ pub fn write(record: &Record<Sent>, progress: &mut Progress, is_binding: bool) -
             Source::Broker => RetryCause::Broker,
             Source::Connection => RetryCause::Connection,
             Source::Secret => RetryCause::Secret,
+            Source::Spec => RetryCause::Spec,
         },
         last_error: retry.failure.message.clone(),
         mitigation_error: retry.mitigation_error.clone(),
@@ -238,7 +240,7 @@ mod tests {
             };
             let verb = verbs[dice.usize(..verbs.len())];
             let subject = matches!(verb, Verb::Rotate | Verb::Revoke).then(|| "other".to_owned());
-            let source = [Source::Broker, Source::Connection, Source::Secret][dice.usize(..3)];
+            let source = [Source::Broker, Source::Connection, Source::Secret, Source::Spec][dice.usize(..4)];
             let cause = [Cause::Refused, Cause::Conflict, Cause::NotRepeatable, Cause::TimedOut][dice.usize(..4)];
             let record = Record {
                 observed_generation: dice.i64(1..4),

@@ -217,6 +217,10 @@ where
         let is_committed = record.debt != Debt::None || record.operation.is_some() || record.unconfirmed.any();
         progress.target = self.route.target.clone().filter(|_| is_committed);
         progress.conditions.observe(record.observed_generation.max(0));
+        // A pause keeps the spec from being observed, and holds up just that spec.
+        for pause in progress.conditions.0.iter_mut().filter(|condition| condition.type_ == Paused.as_str()) {
+            pause.observed_generation = self.object.metadata.generation;
+        }
         progress.last_condition_state = progress.conditions.summary().into();
         (self.patience.held_back_since, self.recheck) = (None, None);
         if record.operation.is_none() {

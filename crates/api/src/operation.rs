@@ -206,6 +206,7 @@ pub enum RetryCause {
     Broker,
     Connection,
     Secret,
+    Spec,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

@@ -7,8 +7,8 @@ use std::time::Duration;
 use crate::absorb::retry_later;
 use crate::decide::write_ahead;
 use crate::{
-    Answer, Call, Failure, Farewell, Intent, Memory, Observed, Prepared, Properties, Record, Secret, Source, State,
-    Step, Time, Verb, absorb, decide,
+    Answer, Call, Failure, Farewell, Intent, Memory, Observed, Prepared, Properties, Record, Secret, State, Step, Time,
+    Verb, absorb, decide,
 };
 
 /// A pass that takes more steps yields to others. It is not reached unless an object changes all the time.
@@ -40,7 +40,7 @@ pub trait World {
     fn take_turn(&mut self) -> bool;
     async fn call(&mut self, call: &Call<Self::Properties>, record: &Record<Self::Properties>) -> Answer;
     /// Writes the credentials at hand to the Secret, or says why not.
-    async fn store(&mut self, id: &str) -> Result<Secret, String>;
+    async fn store(&mut self, id: &str) -> Result<Secret, Failure>;
     async fn eject(&mut self) -> Result<(), Self::Error>;
     /// Removes the finalizer, on the same condition as `save`.
     async fn release(&mut self, seen: &Observed<Self::Properties>, farewell: Farewell) -> Result<Saved, Self::Error>;
@@ -203,7 +203,7 @@ impl<W: World> Pass<'_, W> {
                 (self.seen.memory.held, self.seen.memory.unfetchable) = (None, false);
                 self.seen.record.retry = None;
             }
-            Err(message) => retry_later(&mut self.seen, (Failure { source: Source::Secret, message }, None)),
+            Err(failure) => retry_later(&mut self.seen, (failure, None)),
         }
     }
 

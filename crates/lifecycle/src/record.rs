@@ -151,7 +151,10 @@ pub struct Failure {
 pub enum Source {
     Broker,
     Connection,
+    /// The Secret could not be written.
     Secret,
+    /// The spec's transforms or template do not fit the credentials.
+    Spec,
 }
 
 #[derive(Clone, Debug, PartialEq)]

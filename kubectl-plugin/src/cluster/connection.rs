@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
+use catalog_rules::wording::{did_you_mean, nearest};
 use http::{HeaderMap, Request, Response, header::WARNING};
 use kube::{
     Client, Config,
@@ -86,10 +87,14 @@ impl Connection {
 
     pub async fn config(&self) -> Result<Config> {
         let kubeconfig = self.read_kubeconfig()?;
+        let contexts = || kubeconfig.contexts.iter().map(|context| context.name.as_str());
+        if let Some(name) = self.context.as_deref().filter(|name| contexts().all(|known| known != *name)) {
+            bail!("the kubeconfig has no context {name:?}{}", did_you_mean(nearest(name, contexts())));
+        }
         let options =
             KubeConfigOptions { context: self.context.clone(), cluster: self.cluster.clone(), user: self.user.clone() };
         let mut config = match &self.server {
-            _ if !kubeconfig.contexts.is_empty() || self.context.is_some() => {
+            _ if !kubeconfig.contexts.is_empty() => {
                 Config::from_custom_kubeconfig(kubeconfig, &options).await.context("cannot use the kubeconfig")?
             }
             Some(server) => Config::new(server.clone()),

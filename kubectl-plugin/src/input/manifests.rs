@@ -84,9 +84,10 @@ fn first_document(text: &str, origin: Position) -> Result<Option<Document>, Rema
     let mut documents = yaml::documents(text, origin);
     let Some(mut document) = documents.next().transpose()? else { return Ok(None) };
     if let Some(Ok(ignored)) = documents.next() {
-        document
-            .warnings
-            .push(Remark::new(ignored.places.at, "kubectl ignores this: put a line --- before it, and end lines in LF or CRLF"));
+        document.warnings.push(Remark::new(
+            ignored.places.at,
+            "kubectl ignores this: put a line --- before it, and end lines in LF or CRLF",
+        ));
     }
     Ok(Some(document))
 }

@@ -243,7 +243,10 @@ d: {<<: [{q: 1}, {q: 2}], '<<': 0}
     #[test]
     fn a_no_break_space_is_named() {
         let remark = read("a:\u{a0}1\nb: 2\n").unwrap_err();
-        assert_eq!(format!("{} {}", remark.at, remark.message), "1:3 a no-break space follows the colon: type an ordinary one");
+        assert_eq!(
+            format!("{} {}", remark.at, remark.message),
+            "1:3 a no-break space follows the colon: type an ordinary one"
+        );
     }
 
     #[test]

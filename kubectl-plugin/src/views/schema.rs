@@ -111,7 +111,8 @@ mod tests {
     fn a_schema_that_multiplies_is_cut() {
         let level =
             |n: usize| Value::from_iter((0..9).map(|key| (key.to_string(), json!({"$ref": format!("#/l{}", n + 1)}))));
-        let mut schema: catalog_api::JsonObject = (1..20).map(|n| (format!("l{n}"), json!({"properties": level(n)}))).collect();
+        let mut schema: catalog_api::JsonObject =
+            (1..20).map(|n| (format!("l{n}"), json!({"properties": level(n)}))).collect();
         schema.insert("properties".into(), level(0));
         let text = fields(&Some(schema.into()), &Value::Null).render();
         assert!(text.ends_with("Only the first 2000 fields are shown.\n"));

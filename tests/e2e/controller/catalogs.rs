@@ -220,7 +220,7 @@ async fn a_class_that_a_person_made_is_left_alone() {
     let world = World::new().await;
     let spec = merged(
         world.get(&world.class_object()).await["spec"].take(),
-        json!({"externalName": "mine", "externalID": "mine"}),
+        json!({"externalName": "mine", "externalID": "my-own-id"}),
     );
     let made = world.create(json!({"kind": "ServiceClass", "metadata": {"name": "mine"}, "spec": spec})).await;
     world.relist().await;

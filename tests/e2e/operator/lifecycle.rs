@@ -89,7 +89,7 @@ async fn deletion_waits_for_instances_and_keeps_what_is_the_users(system: &Sandb
     let kinds = "deployments,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,\
                  mutatingwebhookconfigurations,validatingwebhookconfigurations";
     let left = system.kubectl(format!("get {kinds} --selector app.kubernetes.io/name=service-catalog --output name"));
-    assert_eq!(left.await.ok(), "");
+    assert_eq!(left.await.ok(), "serviceaccount/not-ours\n");
     assert_eq!(system.get("configmap/cluster-info").await, cluster_id);
     assert_eq!(system.get("clusterservicebroker/acme").await["metadata"]["deletionTimestamp"], json!(null));
     let removed = [

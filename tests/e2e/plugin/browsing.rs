@@ -5,6 +5,7 @@ use super::*;
 #[tokio::test]
 async fn the_catalog_is_shown_by_name() {
     let desk = Desk::open("browse").await;
+    desk.until_it_has_an_event("broker acme").await;
     let mut session = desk.session();
     session
         .run_all(&[
@@ -51,11 +52,8 @@ async fn instances_and_bindings_are_shown_down_to_their_workloads() {
     desk.ns.kubectl("label serviceinstance idle team=shop").await.ok();
     desk.ns.kubectl("create deployment web --image web --replicas 0").await.ok();
     desk.ns.kubectl("set env deployment/web --from secret/db").await.ok();
-    for object in ["instance", "binding"] {
-        let describe = format!("describe {object} db");
-        let has_events = || async { desk.ns.catalog(&*describe).await.ok().contains("Normal") };
-        catalog_tests::eventually("its Event is published", has_events).await;
-    }
+    desk.until_it_has_an_event("instance db").await;
+    desk.until_it_has_an_event("binding db").await;
     let mut session = desk.session();
     session
         .run_all(&[
@@ -88,7 +86,7 @@ async fn describe_says_why_it_is_not_ready_and_what_comes_next() {
     desk.ns.catalog("provision jobs --class queue").await.ok();
     desk.ns.wait_reason("serviceinstance/jobs", "Ready", "ProvisionCallFailed").await;
     let shown = desk.ns.catalog("describe instance jobs").await.ok();
-    for part in ["come back tomorrow", "Next try", "Provision", "Conditions"] {
+    for part in ["come back tomorrow", "What to do:", "Next retry:", "after 1 failed attempt"] {
         assert!(shown.contains(part), "no {part:?} in:\n{shown}");
     }
 }

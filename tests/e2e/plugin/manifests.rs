@@ -60,7 +60,9 @@ async fn validate_and_kubectl_agree_on_what_a_scalar_is() {
     let desk = Desk::open("scalars").await;
     let order = MANIFESTS.split("---\n").nth(1).unwrap();
     let mut verdicts = Vec::new();
-    for scalar in ["yes", "Off", "n", "010", "0o17", "0x1F", "1_000", "1e3", "2.0", "2.5", "1:30", "2026-01-01", "~", "'7'", "+7"] {
+    for scalar in
+        ["yes", "Off", "n", "010", "0o17", "0x1F", "1_000", "1e3", "2.0", "2.5", "1:30", "2026-01-01", "~", "'7'", "+7"]
+    {
         for key in ["size", "version"] {
             let manifest = order.replace("size: 10", &format!("{key}: {scalar}"));
             let (ours, theirs) = tokio::join!(

@@ -49,7 +49,8 @@ impl Desk {
     /// `prefix` is `service` or `clusterService`.
     async fn until_admission_knows(&self, prefix: &str) {
         for class in ["mysql", "queue"] {
-            let spec = json!({format!("{prefix}ClassExternalName"): class, format!("{prefix}PlanExternalName"): "none"});
+            let spec =
+                json!({format!("{prefix}ClassExternalName"): class, format!("{prefix}PlanExternalName"): "none"});
             let order = crate::admission::object("ServiceInstance", spec);
             crate::admission::until_verdict(&self.ns, order, "has no plan").await;
         }
@@ -60,6 +61,11 @@ impl Desk {
         self.ns.catalog("provision db --class mysql --plan small -p region=eu-west --wait").await.ok();
         self.ns.catalog("bind db --wait").await.ok();
         self
+    }
+
+    async fn until_it_has_an_event(&self, object: &str) {
+        let has_one = || async { self.ns.catalog("describe").args(object).await.ok().contains("Normal") };
+        catalog_tests::eventually("its Event is published", has_one).await;
     }
 
     fn session(&self) -> Session<'_> {
@@ -90,7 +96,8 @@ fn catalog() -> Value {
         });
     }
     mysql["plans"][1]["free"] = false.into();
-    mysql["plans"][1]["metadata"] = json!({"costs": [{"amount": {"usd": 40}, "unit": "MONTHLY"}], "bullets": ["Replicated"]});
+    mysql["plans"][1]["metadata"] =
+        json!({"costs": [{"amount": {"usd": 40}, "unit": "MONTHLY"}], "bullets": ["Replicated"]});
     let mut queue = service("queue", &["standard"]);
     queue["description"] = "A message queue".into();
     json!({"services": [mysql, queue]})

@@ -17,7 +17,9 @@ async fn a_service_is_ordered_used_changed_and_deleted() {
     session.run_all(&[bind, bind, r#"exec db --prefix DB_ --upper -- sh -c 'echo "$DB_LOGIN"; exit 7'"#]).await;
     assert_eq!([Op::Provision, Op::Bind].map(|operation| desk.broker.calls_of(operation).len()), [1, 1]);
 
-    session.run_all(&["update db --plan large -p backup.hour=4 --unset version --wait", "update db --plan large"]).await;
+    session
+        .run_all(&["update db --plan large -p backup.hour=4 --unset version --wait", "update db --plan large"])
+        .await;
     let update = desk.last_body(Op::Update);
     assert_eq!(update["plan_id"], "mysql-large");
     assert_eq!(update["parameters"], json!({"region": "eu-west", "size": 20, "backup": {"hour": 4}}));
@@ -63,7 +65,9 @@ async fn a_dry_run_prints_a_manifest_that_can_be_applied_and_stores_nothing() {
         desk.ns.apply(manifest).await.ok();
     }
     desk.ns.wait_ready("serviceinstance/db").await;
-    session.run_all(&["bind db --rotate-every 720h --dry-run=server -o yaml", "update db -p size=5 --dry-run=server"]).await;
+    session
+        .run_all(&["bind db --rotate-every 720h --dry-run=server -o yaml", "update db -p size=5 --dry-run=server"])
+        .await;
     session.assert_snapshot("dry_run");
     assert_eq!(desk.ns.get("serviceinstance/db").await["metadata"]["generation"], 1);
 }
@@ -73,7 +77,8 @@ async fn a_wait_shows_the_brokers_words_and_lasts_until_this_very_operation_is_d
     let desk = Desk::open("waiting").await.with_database().await;
     let done = Gate::new();
     desk.broker.once(Op::Update, Script::deferred(&done));
-    desk.broker.once(Op::PollInstance, Script::answer(200, json!({"state": "in progress", "description": "copying 40%"})));
+    desk.broker
+        .once(Op::PollInstance, Script::answer(200, json!({"state": "in progress", "description": "copying 40%"})));
     let mut terminal = Terminal::start(desk.ns.catalog("update db --plan large --yes --wait"));
     terminal.see("copying 40%").await;
     done.open();
@@ -90,7 +95,9 @@ async fn a_wait_ends_with_the_reason_when_the_order_fails_or_takes_too_long() {
     session.assert_snapshot("refused");
 
     desk.broker.once(Op::Provision, Script::deferred(&Gate::new()));
-    assert!(desk.ns.catalog("provision slow --class queue --wait --timeout 1s").await.err().contains("timed out after 1s"));
+    assert!(
+        desk.ns.catalog("provision slow --class queue --wait --timeout 1s").await.err().contains("timed out after 1s")
+    );
 
     let fails = Script::deferred(std::time::Duration::from_secs(2)).failing(json!({"description": "no capacity"}));
     desk.broker.always(Op::Provision, fails);
@@ -102,7 +109,9 @@ async fn abandoning_needs_no_broker() {
     let desk = Desk::open("abandon").await.with_database().await;
     desk.broker.set_online(false);
     let mut session = desk.session();
-    session.run_all(&["unbind --name db --abandon --wait", "deprovision db --abandon --wait", "deregister acme --wait"]).await;
+    session
+        .run_all(&["unbind --name db --abandon --wait", "deprovision db --abandon --wait", "deregister acme --wait"])
+        .await;
     session.assert_snapshot("abandon");
     assert_eq!((desk.broker.instances().len(), desk.broker.bindings().len()), (1, 1));
     assert!(desk.ns.list("serviceplans").await.is_empty());

@@ -5,8 +5,10 @@ use super::*;
 #[tokio::test]
 async fn a_broker_is_registered_limited_checked_and_removed() {
     let desk = Desk::on(&Cluster::builder().start().await, "platform").await;
-    desk.broker.require(catalog_osb::Auth::Bearer("open sesame".into()));
-    desk.ns.create(json!({"kind": "Secret", "metadata": {"name": "auth"}, "stringData": {"token": "open sesame"}})).await;
+    desk.broker.require(catalog_osb::Auth::Bearer { token: "open sesame".into() });
+    desk.ns
+        .create(json!({"kind": "Secret", "metadata": {"name": "auth"}, "stringData": {"token": "open sesame"}}))
+        .await;
     let (mut session, url) = (desk.session(), desk.broker.url());
     session
         .run_all(&[

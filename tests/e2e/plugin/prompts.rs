@@ -18,7 +18,10 @@ async fn provision_asks_for_what_is_missing_until_the_answer_will_do() {
     assert_steady("provision_asks", &terminal.end().await.text());
 
     let call = desk.broker.wait_for_call(Op::Provision, 1).await;
-    assert_eq!([&call.body["plan_id"], &call.body["parameters"]], [&json!("mysql-large"), &json!({"region": "eu-west"})]);
+    assert_eq!(
+        [&call.body["plan_id"], &call.body["parameters"]],
+        [&json!("mysql-large"), &json!({"region": "eu-west"})]
+    );
 }
 
 #[tokio::test]
@@ -59,7 +62,9 @@ async fn unshare_offers_to_revoke() {
     let mut session = desk.session();
     session.run("share db guest").await.ok();
     guest.catalog("bind host/db --wait").await.ok();
-    desk.ns.wait_for("serviceinstance/db", "names its guest", |found| found["status"]["sharedBindings"].is_array()).await;
+    desk.ns
+        .wait_for("serviceinstance/db", "names its guest", |found| found["status"]["sharedBindings"].is_array())
+        .await;
     session.run("tree db").await.ok();
     session.assert_snapshot("share");
 

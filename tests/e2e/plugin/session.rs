@@ -54,6 +54,8 @@ pub fn assert_steady(name: &str, text: &str) {
         (r"127\.0\.0\.1:\d+", "[address]"),
         (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z| UTC)?", "[time]"),
         (r"\b(\d+m)?\d+s\b( ago)? *", "[age] "),
+        (r" AGE +", " AGE   "),
+        (r"expires in \d+d", "expires in [days]"),
         (r"(?m) +$", ""),
     ];
     let settings = insta::with_settings!({filters => filters, omit_expression => true, prepend_module_to_snapshot => false}, {

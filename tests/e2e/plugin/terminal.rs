@@ -52,7 +52,8 @@ impl Terminal {
             let text = plain(&self.raw());
             text[self.answered..].find(words).ok_or(text)
         });
-        self.answered += found.await.unwrap_or_else(|text| panic!("{words:?} never appeared in:\n{text}")) + words.len();
+        self.answered +=
+            found.await.unwrap_or_else(|text| panic!("{words:?} never appeared in:\n{text}")) + words.len();
     }
 
     pub async fn answer(&mut self, question: &str, line: &str) {

@@ -7,7 +7,9 @@ async fn credentials_are_rotated_and_a_service_is_guarded_paused_retained_and_ad
     let desk = Desk::open("upkeep").await.with_database().await;
     let mut session = desk.session();
     let before = desk.ns.secret("db").await;
-    session.run_all(&["rotate db --wait", "rotate db --every 720h --keep-old 2h --wait", "rotate db --unschedule --wait"]).await;
+    session
+        .run_all(&["rotate db --wait", "rotate db --every 720h --keep-old 2h --wait", "rotate db --unschedule --wait"])
+        .await;
     assert_ne!(desk.ns.secret("db").await, before);
     assert_eq!(desk.broker.calls_of(Op::Bind).len(), 2);
 

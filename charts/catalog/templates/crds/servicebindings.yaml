@@ -598,6 +598,7 @@ spec:
                     - Broker
                     - Connection
                     - Secret
+                    - Spec
                     type: string
                   lastError:
                     description: What went wrong last, in the broker's words.

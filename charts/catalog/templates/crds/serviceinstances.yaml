@@ -577,6 +577,7 @@ spec:
                     - Broker
                     - Connection
                     - Secret
+                    - Spec
                     type: string
                   lastError:
                     description: What went wrong last, in the broker's words.

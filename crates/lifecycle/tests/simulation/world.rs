@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use catalog_lifecycle::{
-    Answer, Call, Changes, Delivery, Expiry, Farewell, Intent, Limits, Observed, Origin, Prepared, Record, Saved,
-    Secret, State, Time, Verb, World,
+    Answer, Call, Changes, Delivery, Expiry, Failure, Farewell, Intent, Limits, Observed, Origin, Prepared, Record,
+    Saved, Secret, Source, State, Time, Verb, World,
 };
 
 use crate::broker::Request;
@@ -212,9 +212,9 @@ impl World for History {
         answer
     }
 
-    async fn store(&mut self, id: &str) -> Result<Secret, String> {
+    async fn store(&mut self, id: &str) -> Result<Secret, Failure> {
         if self.before_effect().is_err() || self.cluster.secret == Secret::Foreign {
-            return Err(String::new());
+            return Err(Failure { source: Source::Secret, message: String::new() });
         }
         self.log(format_args!("store {id}"));
         self.cluster.secret = Secret::Ours { id: id.into(), intact: true, expiry: Expiry::default() };
