@@ -9,6 +9,7 @@ mod dist;
 mod example;
 mod harness;
 mod main_path;
+mod manual;
 mod monitoring;
 mod operator;
 mod osb;

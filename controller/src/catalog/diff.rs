@@ -72,8 +72,8 @@ pub fn changes(listing: Listing, broker: &Broker, offerings: &Offerings, schemas
         class.metadata.name = Some(name);
         classes.want(class);
     }
-    let frozen =
-        |class: &Class| unreadable.contains(class.spec.id()) && !class_names.values().any(|name| name == class.name());
+    let listed: HashSet<_> = class_names.values().map(String::as_str).collect();
+    let frozen = |class: &Class| unreadable.contains(class.spec.id()) && !listed.contains(class.name());
 
     let mut plans = Shelf::new(offerings.plans_of_broker(namespace, broker.name()));
     for mut plan in listing.plans {

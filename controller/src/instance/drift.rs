@@ -107,10 +107,9 @@ async fn check(context: &Context, broker: &Broker, instance: &Instance) -> anyho
     let api = instance.own_api(context.client());
     if status != instance.status
         && writes::replace(&api, &instance.metadata, &[("/status", json!(status))]).await?.is_some()
+        && let Some((reason, message)) = cause
     {
-        if let Some((reason, message)) = cause {
-            context.daemon.events.warning(instance.object_ref(&()), reason.as_str(), message);
-        }
+        context.daemon.events.warning(instance.object_ref(&()), reason.as_str(), message);
     }
     Ok(())
 }

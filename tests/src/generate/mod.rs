@@ -2,6 +2,7 @@
 
 mod crds;
 mod operator;
+mod reasons;
 
 use std::{fs, path::PathBuf};
 
@@ -11,13 +12,13 @@ pub use operator::template;
 
 /// Each file's path in the checkout, and what it should hold.
 pub fn files() -> Result<Vec<(PathBuf, String)>> {
-    Ok([crds::templates()?, operator::files()?].concat())
+    Ok([crds::templates()?, operator::files()?, vec![reasons::page()]].concat())
 }
 
 pub fn write() -> Result<()> {
     // The operator's files are rendered from a chart that holds the CRDs.
     write_changed(crds::templates()?)?;
-    write_changed(operator::files()?)
+    write_changed(files()?)
 }
 
 fn write_changed(files: Vec<(PathBuf, String)>) -> Result<()> {

@@ -1,0 +1,63 @@
+//! The commands on the manual's pages, run as they are written, against the PostgreSQL example.
+
+use std::path::Path;
+
+use catalog_tests::{Cluster, ExampleBroker, Postgres, Sandbox, tools::POSTGRES, workspace};
+use serde_json::json;
+
+const PAGES: [&str; 7] = ["drift", "follow-a-source", "heal", "protect", "rotate", "shape-the-secret", "upgrade"];
+
+#[tokio::test]
+async fn every_how_to_works_and_a_namespace_moves_to_another_cluster_with_its_rows() {
+    let (old, new) = tokio::join!(Cluster::builder().start(), Cluster::builder().start());
+    let broker = ExampleBroker::start(&old).await.unwrap();
+    tokio::join!(register(&old, &broker), register(&new, &broker));
+    assert_eq!(std::fs::read_dir(workspace().join("docs/how-to")).unwrap().count(), PAGES.len() + 1, "a page is not run");
+
+    let folder = tempfile::tempdir().unwrap();
+    let pages = PAGES.map(|page| (page, format!("how-to/{page}.md")));
+    let followed = pages.into_iter().chain([("shop", "platform.md".into())]).map(async |(namespace, page)| {
+        follow(&with_database(&old, namespace).await, &page, folder.path()).await;
+    });
+    futures::future::join_all(followed).await;
+
+    let (before, after) = (with_database(&old, "moving").await, new.namespace("moving").await);
+    login(&before).await.batch_execute("CREATE TABLE orders AS SELECT 'teapot' AS item").await.unwrap();
+    let databases = broker.databases().await.unwrap().len();
+    std::fs::copy(&after.kubeconfig, folder.path().join("new-cluster.yaml")).unwrap();
+    follow(&before, "how-to/restore.md", folder.path()).await;
+    assert!(before.list("serviceinstances").await.is_empty());
+    let row = login(&after).await.query_one("SELECT item FROM orders", &[]).await.unwrap();
+    assert_eq!(row.get::<_, &str>(0), "teapot");
+
+    assert_eq!(broker.databases().await.unwrap().len(), databases);
+    after.catalog("deprovision orders-db --unbind --wait").await.ok();
+    assert_eq!(broker.databases().await.unwrap().len(), databases - 1);
+}
+
+async fn register(cluster: &Cluster, broker: &ExampleBroker) {
+    let home = cluster.namespace("catalog").await;
+    let credentials = json!({"username": ExampleBroker::USERNAME, "password": broker.password});
+    home.create(json!({"kind": "Secret", "metadata": {"name": "postgres"}, "stringData": credentials})).await;
+    home.catalog(format!("register postgres --url {} --basic-secret postgres --scope cluster --wait", broker.url())).await.ok();
+}
+
+async fn with_database(cluster: &Cluster, namespace: &str) -> Sandbox {
+    let ns = cluster.namespace(namespace).await;
+    ns.catalog("provision orders-db --class postgresql --plan instant --wait").await.ok();
+    ns.catalog("bind orders-db --wait").await.ok();
+    ns
+}
+
+async fn login(ns: &Sandbox) -> tokio_postgres::Client {
+    Postgres::connect(&ns.secret("orders-db").await["uri"]).await.unwrap()
+}
+
+async fn follow(ns: &Sandbox, page: &str, folder: &Path) {
+    let text = std::fs::read_to_string(workspace().join("docs").join(page)).unwrap();
+    let script: String = text.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    assert!(script.contains("kubectl catalog"), "{page} has no commands");
+    let psql = POSTGRES.program("psql").unwrap();
+    let script = format!("PATH=\"$PATH:{}\"\n{script}", psql.parent().unwrap().display());
+    ns.command("sh").args(["-exc", &script]).current_dir(folder).await.ok();
+}
