@@ -47,6 +47,15 @@ pub fn api_version(context: &Context, broker: &Broker) -> ApiVersion {
 
 impl<'a> Link<'a> {
     pub async fn to(context: &'a Context, broker: &Broker) -> Result<Self, Obstacle> {
+        Self::open(context, broker, false).await
+    }
+
+    /// Reads the auth Secret even if the cache knows of no change, since it may trail one of our own.
+    pub async fn afresh(context: &'a Context, broker: &Broker) -> Result<Self, Obstacle> {
+        Self::open(context, broker, true).await
+    }
+
+    async fn open(context: &'a Context, broker: &Broker, rereads: bool) -> Result<Self, Obstacle> {
         let key = Key::of(&broker.metadata);
         let endpoint = endpoint(context, broker);
         let kept = context.links.0.lock().get(&key).filter(|kept| kept.endpoint == endpoint).cloned();
@@ -61,7 +70,7 @@ impl<'a> Link<'a> {
         kept.auth.take_if(|(_, generation, version)| {
             let cache = context.cache.read();
             let current = secret.and_then(|secret| cache.secret_version(secret.namespace, secret.name));
-            *generation != broker.generation() || current != Some(version)
+            rereads || *generation != broker.generation() || current != Some(version)
         });
         if let Some(secret) = secret.filter(|_| kept.auth.is_none()) {
             let (auth, version) = read_auth(context, secret).await.map_err(|why| {

@@ -12,7 +12,11 @@ async fn every_how_to_works_and_a_namespace_moves_to_another_cluster_with_its_ro
     let (old, new) = tokio::join!(Cluster::builder().start(), Cluster::builder().start());
     let broker = ExampleBroker::start(&old).await.unwrap();
     tokio::join!(register(&old, &broker), register(&new, &broker));
-    assert_eq!(std::fs::read_dir(workspace().join("docs/how-to")).unwrap().count(), PAGES.len() + 1, "a page is not run");
+    assert_eq!(
+        std::fs::read_dir(workspace().join("docs/how-to")).unwrap().count(),
+        PAGES.len() + 1,
+        "a page is not run"
+    );
 
     let folder = tempfile::tempdir().unwrap();
     let pages = PAGES.map(|page| (page, format!("how-to/{page}.md")));
@@ -39,7 +43,9 @@ async fn register(cluster: &Cluster, broker: &ExampleBroker) {
     let home = cluster.namespace("catalog").await;
     let credentials = json!({"username": ExampleBroker::USERNAME, "password": broker.password});
     home.create(json!({"kind": "Secret", "metadata": {"name": "postgres"}, "stringData": credentials})).await;
-    home.catalog(format!("register postgres --url {} --basic-secret postgres --scope cluster --wait", broker.url())).await.ok();
+    home.catalog(format!("register postgres --url {} --basic-secret postgres --scope cluster --wait", broker.url()))
+        .await
+        .ok();
 }
 
 async fn with_database(cluster: &Cluster, namespace: &str) -> Sandbox {

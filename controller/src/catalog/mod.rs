@@ -137,7 +137,7 @@ async fn relist(context: &Arc<Context>, broker: &Broker) -> Result<Relisted, Obs
     if let Some(secret) = broker.auth_secret().filter(|secret| watches::sees_secrets_in(context, secret.namespace)) {
         auth_secret::hold(context, secret).await.map_err(not_synced)?;
     }
-    let link = Link::to(context, broker).await?;
+    let link = Link::afresh(context, broker).await?;
     let client = &link.client;
     let catalog = link.send(|caller| async move { client.catalog(&caller).await }).await;
     let catalog = catalog.map_err(|problem| Obstacle::waiting(Reason::ErrorFetchingCatalog, problem.message))?;
@@ -185,6 +185,7 @@ fn report(context: &Context, broker: &Broker, status: &mut BrokerStatus, outcome
         Err(mut obstacle) => {
             obstacle.message = format!("Error getting the broker's catalog: {}", obstacle.message);
             if said != Some(&obstacle.message) {
+                tracing::warn!(reason = obstacle.reason.as_str(), "{}", obstacle.message);
                 events.warning(regarding, obstacle.reason.as_str(), &obstacle.message);
             }
             // As under the Go release, only the Event tells trouble with the credentials apart.

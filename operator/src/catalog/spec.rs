@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{
     Affinity, LocalObjectReference, PodSecurityContext, ResourceRequirements, Toleration,
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSON, JSONSchemaProps,
+};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -96,11 +98,23 @@ impl ServiceCatalog {
     pub fn definition() -> CustomResourceDefinition {
         let mut definition = Self::crd();
         let schema = definition.spec.versions[0].schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
-        if let Some(spec) = schema.and_then(|schema| schema.properties.as_mut()?.get_mut("spec")) {
-            spec.default = Some(JSON(serde_json::json!({})));
+        if let Some(schema) = schema {
+            drop_null_choices(schema);
+            if let Some(spec) = schema.properties.as_mut().and_then(|properties| properties.get_mut("spec")) {
+                spec.default = Some(JSON(serde_json::json!({})));
+            }
         }
         definition
     }
+}
+
+/// Helm 3 refuses a null in an `enum` on old clusters. Where null is not allowed, the API server drops it.
+fn drop_null_choices(schema: &mut JSONSchemaProps) {
+    if let Some(choices) = &mut schema.enum_ {
+        choices.retain(|choice| !choice.0.is_null());
+        schema.nullable = None;
+    }
+    schema.properties.iter_mut().flat_map(|properties| properties.values_mut()).for_each(drop_null_choices);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -28,8 +28,11 @@ async fn from_the_archived_chart_on_the_oldest_kubernetes_with_helm_3_and_back()
     assert_it_is_taken_over(&legacy).await;
 
     let home = cluster.namespace("catalog").await;
-    home.kubectl(format!("scale {CONTROLLER} --replicas 0")).await.ok();
-    home.wait_for(CONTROLLER, "has no pod", |found| found["status"]["replicas"].is_null()).await;
+    for server in [CONTROLLER, "deployment/catalog-catalog-webhook"] {
+        home.kubectl(format!("scale {server} --replicas 0")).await.ok();
+        home.wait_for(server, "has no pod", |found| found["status"]["replicas"].is_null()).await;
+    }
+    home.kubectl("delete secret catalog-catalog-webhook-cert").await.ok();
     let before = legacy.shop.get("serviceinstance/ready").await;
     cluster.helm("rollback catalog 1 --namespace catalog").await.ok();
     assert_eq!(legacy.shop.get("serviceinstance/ready").await, before);

@@ -21,5 +21,8 @@ pub fn page() -> (PathBuf, String) {
     let row = |reason: Reason| {
         format!("| `{}` | {} | {} |\n", reason.as_str(), reason.meaning(), reason.advice().unwrap_or_default())
     };
-    (crate::workspace().join("docs/reasons.md"), INTRODUCTION.to_owned() + &String::from_iter(reasons.into_iter().map(row)))
+    (
+        crate::workspace().join("docs/reasons.md"),
+        INTRODUCTION.to_owned() + &String::from_iter(reasons.into_iter().map(row)),
+    )
 }

@@ -1,5 +1,6 @@
 //! One history: a storm, a calm, a deletion, and an audit after each.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use catalog_lifecycle::{Credentials, Expiry, Farewell, Memory, Origin, Outcome, Record, Secret, State, Time, drive};
@@ -43,6 +44,8 @@ pub struct History {
     pub accepted_foreign: bool,
     pub just_accepted: Option<String>,
     pub farewell: Option<Farewell>,
+    /// The kinds of call that it has made, and how it has ended.
+    pub met: BTreeSet<&'static str>,
     broken: Option<Invariant>,
     printing: bool,
 }
@@ -112,6 +115,7 @@ impl History {
             accepted_foreign: false,
             just_accepted: None,
             farewell: None,
+            met: BTreeSet::new(),
             broken: None,
             printing: false,
             dice,
@@ -144,7 +148,7 @@ impl History {
         ));
     }
 
-    pub fn run(mut self) -> Result<(), Invariant> {
+    pub fn run(&mut self) -> Result<(), Invariant> {
         self.storm();
         self.calm();
         self.audit_rest();

@@ -53,6 +53,19 @@ fn every_history_keeps_the_invariants() {
     }
 }
 
+/// The invariants would also hold in histories where nothing happens.
+#[test]
+fn every_kind_of_call_and_ending_is_met_often() {
+    let mut histories = std::collections::BTreeMap::<_, u32>::new();
+    for seed in 0..20_000 {
+        let mut history = History::new(seed, None);
+        history.run().unwrap();
+        history.met.into_iter().for_each(|met| *histories.entry(met).or_default() += 1);
+    }
+    println!("{histories:#?}");
+    assert!(histories.len() == 16 && histories.values().all(|count| *count >= 100));
+}
+
 #[test]
 fn planted_bugs_are_caught() {
     for (bug, invariant) in [

@@ -189,6 +189,20 @@ impl World for History {
             return Answer::InProgress { description: String::new(), retry_after: None };
         }
         let own = record.credentials.id.as_str();
+        let is_lost = self.view.record.credentials.issued.is_some() && !self.cluster.secret.delivers(own);
+        self.met.insert(match call {
+            Call::Create { .. } if self.foreign && self.view.origin == Origin::Claimed => "adoption",
+            Call::Create { .. } => "create",
+            Call::Update { .. } => "update",
+            Call::Fetch if is_lost => "healing by a fetch",
+            Call::Fetch => "fetch",
+            Call::Rotate { .. } if is_lost => "healing by a rotation",
+            Call::Rotate { .. } => "rotation",
+            Call::Revoke(_) => "revocation",
+            Call::Mitigate => "mitigation",
+            Call::Delete => "delete",
+            Call::Poll(_) => "poll",
+        });
         let answer = match call {
             Call::Create { properties, .. } => self.send(own, Request::Put(*properties), call),
             Call::Update { properties, changes, .. } => self.send(own, Request::Patch(*properties, *changes), call),
@@ -243,6 +257,13 @@ impl World for History {
         self.log(format_args!("release {farewell:?}"));
         self.cluster.gone = true;
         self.farewell = Some(farewell);
+        self.met.insert(match farewell {
+            Farewell::Clean => "never sent",
+            Farewell::Deleted => "deleted",
+            Farewell::Retained => "retained",
+            Farewell::Abandoned => "abandoned",
+            Farewell::Unclaimed => "never claimed",
+        });
         Ok(Saved::Written)
     }
 }
