@@ -34,6 +34,11 @@ async fn from_the_archived_chart_on_the_oldest_kubernetes_with_helm_3_and_back()
     }
     home.kubectl("delete secret catalog-catalog-webhook-cert").await.ok();
     let before = legacy.shop.get("serviceinstance/ready").await;
+    let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let no_schema = json!([{"op": "replace", "path": "/spec/versions/0/schema/openAPIV3Schema", "value": anything}]);
+    for crd in home.kubectl("get crd --selector svcat=true -o name").await.ok().lines() {
+        home.kubectl(["patch", crd, "--type", "json", "--patch", &no_schema.to_string()]).await.ok();
+    }
     cluster.helm("rollback catalog 1 --namespace catalog").await.ok();
     assert_eq!(legacy.shop.get("serviceinstance/ready").await, before);
     let pod = home.get(CONTROLLER).await["spec"]["template"]["spec"].take();
