@@ -106,7 +106,13 @@ impl Pass<'_> {
             return answers::of_poll(poll);
         }
         // A failed fetch counts as a failed poll, so it is tried again and the binding is not lost over it.
-        self.fetch(at).await
+        match self.fetch(at).await {
+            // A binding may have no credentials at all. Those that work are never given up for none.
+            Answer::Done { credentials: false, .. } if self.secret.is_none() => {
+                self.hold(BindingDetails::default(), true)
+            }
+            answer => answer,
+        }
     }
 
     async fn fetch(&mut self, at: Address<'_>) -> Answer {

@@ -172,7 +172,12 @@ impl World for Pass<'_> {
             rotate_every: binding.rotation_interval(),
             keep_old: binding.rotation_overlap(),
         };
-        Ok(Some(Intent { delivery: Some(delivery), ..self.subject.intent(&binding.spec.parameters_from) }))
+        let mut intent = Intent { delivery: Some(delivery), ..self.subject.intent(&binding.spec.parameters_from) };
+        // A guest cannot put off the revocation that the instance's owner has asked for.
+        if intent.deleting && binding.instance_namespace() != self.subject.namespace() {
+            intent.paused = self.subject.is_broker_paused();
+        }
+        Ok(Some(intent))
     }
 
     async fn prepare(&mut self, record: &Record<Sent>) -> anyhow::Result<Option<Prepared<Sent>>> {
@@ -211,7 +216,7 @@ impl World for Pass<'_> {
         if saved == Saved::Written && is_newly_withdrawn {
             self.subject.publish(true, Reason::SharingWithdrawn, withdrawn);
         }
-        if saved == Saved::Written && stored.credentials.id != seen.record.credentials.id {
+        if saved == Saved::Written && stored.credentials.id != seen.record.credentials.id && !seen.intent.deleting {
             self.subject.publish(false, Reason::Rotated, "The Secret has new credentials");
         }
         Ok(saved)

@@ -101,7 +101,7 @@ impl Pass<'_> {
             }
             Some(existing) => api.replace(name, &options, &secret(&existing.metadata)).await,
         };
-        let written = written.map_err(plain)?;
+        let written = self.accept_mutation(written.map_err(plain)?).await?;
         if binding.status.binding.is_some() && id == binding.credentials_id() {
             self.subject.publish(
                 false,
@@ -110,6 +110,17 @@ impl Pass<'_> {
             );
         }
         Ok(self.note_own(written))
+    }
+
+    /// What an admission policy has made of the data is no edit: to undo it would never end.
+    async fn accept_mutation(&self, written: Secret) -> anyhow::Result<Secret> {
+        if is_intact(&written) {
+            return Ok(written);
+        }
+        let changes =
+            json!({ "metadata": { "annotations": { keys::SECRET_CHECKSUM: checksum(written.data.as_ref()) } } });
+        let marked = writes::merge(&self.secrets(), &written.metadata, changes).await?;
+        marked.filter(is_intact).context("something else changes the Secret at each write")
     }
 
     pub(super) async fn delete_secret(&mut self) -> anyhow::Result<()> {
@@ -142,7 +153,7 @@ impl Pass<'_> {
         let limit = |key| marked(key).and_then(|text| text.parse::<Timestamp>().ok()).map(time);
         let found = Found::Ours {
             id: marked(keys::SECRET_CREDENTIALS).map_or(self.binding().credentials_id(), |id| id).into(),
-            intact: marked(keys::SECRET_CHECKSUM) == Some(&checksum(secret.data.as_ref())),
+            intact: is_intact(&secret),
             expiry: Expiry {
                 renew_before: limit(keys::SECRET_RENEW_BEFORE),
                 expires_at: limit(keys::SECRET_EXPIRES_AT),
@@ -160,7 +171,8 @@ impl Pass<'_> {
 /// By its owner; or, where a restore or an edit has taken that, by the binding's id.
 fn is_own(secret: &Secret, binding: &Binding) -> bool {
     let owner = secret.owner_references().iter().find(|owner| owner.controller == Some(true));
-    let may_reclaim = binding.origin() == Some(Origin::Restored) || binding.status.binding.is_some();
+    // What the Go release stored has no mark, so its restore looks like a supplied id.
+    let may_reclaim = binding.origin() != Some(Origin::Generated) || binding.status.binding.is_some();
     let has_our_id = secret.annotations().get(keys::SECRET_BINDING) == Some(&binding.spec.external_id);
     let is_ownerless = owner.is_none_or(|owner| owner.kind == binding.kind_name() && owner.name == binding.name());
     owner.is_some_and(|owner| Some(&owner.uid) == binding.metadata.uid.as_ref())
@@ -195,6 +207,10 @@ fn mark(metadata: &mut ObjectMeta, binding: &Binding, id: &str, data: Option<&Da
         (keys::SECRET_CREDENTIALS.into(), id.into()),
         (keys::SECRET_CHECKSUM.into(), checksum(data)),
     ]);
+}
+
+fn is_intact(secret: &Secret) -> bool {
+    secret.annotations().get(keys::SECRET_CHECKSUM) == Some(&checksum(secret.data.as_ref()))
 }
 
 fn checksum(data: Option<&Data>) -> String {

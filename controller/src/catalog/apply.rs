@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use anyhow::Context as _;
 use catalog_api::Kind;
 use catalog_rules::wording::{printable, quoted};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use kube::Resource;
 use kube::api::PostParams;
 use serde::de::DeserializeOwned;
@@ -17,13 +17,13 @@ use crate::writes;
 
 pub const WRITES_AT_ONCE: usize = 8;
 
-/// Gives the entries that the API server will not take, each with why.
+/// Gives the entries that the API server will never take, each with why. One failure does not stop the rest.
 pub async fn all<Spec: EntrySpec>(context: &Context, changes: Vec<Change<Spec>>) -> anyhow::Result<Vec<String>>
 where
     Entry<Spec>: Kind + Resource + DeserializeOwned + Debug,
 {
     let writes = stream::iter(changes).map(|change| one(context, change)).buffered(WRITES_AT_ONCE);
-    writes.try_filter_map(|refusal| std::future::ready(Ok(refusal))).try_collect().await
+    writes.collect::<Vec<_>>().await.into_iter().filter_map(Result::transpose).collect()
 }
 
 async fn one<Spec: EntrySpec>(context: &Context, change: Change<Spec>) -> anyhow::Result<Option<String>>

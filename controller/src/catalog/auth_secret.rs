@@ -48,25 +48,16 @@ pub async fn reconcile(context: &Context, run: &Run) -> anyhow::Result<Next> {
 
 fn still_needed(context: &Context, run: &Run, secret: &ObjectMeta) -> Option<Next> {
     let (namespace, name) = (secret.namespace.as_deref()?, secret.name.as_deref()?);
-    run.depend_on(Topic::AnyBroker);
     run.depend_on(Topic::Namespace(namespace));
     let cache = context.cache.read();
     let mut brokers: Vec<_> = cache.offerings.brokers().collect();
     brokers.retain(|broker| broker.auth_secret().is_some_and(|used| (used.namespace, used.name) == (namespace, name)));
+    brokers.iter().for_each(|broker| run.depend_on(Topic::Broker(broker.namespace(), broker.name())));
     let Some(deleted) = &secret.deletion_timestamp else { return brokers.first().map(|_| Next::OnChange) };
 
-    brokers.retain(|broker| {
-        run.depend_on(Topic::UsersOfBroker(broker.namespace(), broker.name()));
-        !users(&cache, broker).is_empty()
-    });
+    brokers.retain(|broker| !users(&cache, run, broker).is_empty());
     brokers.first()?;
-    let winding_down = brokers.iter().any(|broker| {
-        let topic = Topic::UsersOfBroker(broker.namespace(), broker.name());
-        broker.is_deleting()
-            || cache.instances.find(topic).any(|instance| instance.is_deleting())
-            || cache.bindings.find(topic).any(|binding| binding.is_deleting())
-    });
-    if winding_down || cache.is_terminating(Some(namespace)) {
+    if brokers.iter().any(|broker| broker.is_deleting()) || cache.is_terminating(Some(namespace)) {
         return Some(Next::OnChange);
     }
     let age = Timestamp::now().duration_since(deleted.0).try_into().unwrap_or_default();

@@ -147,15 +147,15 @@ async fn relist(context: &Arc<Context>, broker: &Broker) -> Result<Relisted, Obs
     let planned = tokio::task::spawn_blocking(move || {
         let listing = convert(catalog, &owner)?;
         let skipped: Vec<_> = listing.skipped.iter().map(ToString::to_string).collect();
-        let offerings = shared.cache.read().offerings.clone();
+        let offerings = shared.cache.read().offerings.only(owner.namespace());
         Ok((diff::changes(listing, &owner, &offerings, &shared.schemas), skipped))
     });
     let (changes, mut skipped) =
         planned.await.map_err(|panic| not_synced(panic.into()))?.map_err(|findings: catalog_rules::Findings| {
             Obstacle::stalled(Reason::ErrorSyncingCatalog, findings.refusal().unwrap_or_default())
         })?;
-    skipped.extend(apply::all(context, changes.classes).await.map_err(not_synced)?);
-    skipped.extend(apply::all(context, changes.plans).await.map_err(not_synced)?);
+    let (classes, plans) = (apply::all(context, changes.classes).await, apply::all(context, changes.plans).await);
+    skipped.extend(classes.map_err(not_synced)?.into_iter().chain(plans.map_err(not_synced)?));
     Ok(Relisted { skipped, auth_version: link.auth_version })
 }
 

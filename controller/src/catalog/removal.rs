@@ -19,6 +19,7 @@ use crate::queue::{Next, Run};
 use crate::topic::Topic;
 use crate::writes;
 
+/// An entry that an admin has limited stays, or it would be open to all if the broker offered it again.
 pub async fn sweep_retired(context: &Context, run: &Run, broker: &Broker) -> anyhow::Result<()> {
     let (namespace, name) = (broker.namespace(), broker.name());
     let (classes, plans) = {
@@ -30,12 +31,15 @@ pub async fn sweep_retired(context: &Context, run: &Run, broker: &Broker) -> any
         let mut plans = cache.offerings.plans_of_broker(namespace, name);
         plans.retain(|plan| {
             plan.status.removed_from_broker_catalog
+                && plan.spec.namespace_selector.is_none()
                 && is_unused(Topic::UsersOfName(namespace, plan.name()))
                 && is_unused(Topic::UsersOfPlan(namespace, name, &plan.spec.external_id))
         });
         let mut classes = cache.offerings.classes_of_broker(namespace, name);
         classes.retain(|class| {
-            class.status.removed_from_broker_catalog && is_unused(Topic::UsersOfName(namespace, class.name()))
+            class.status.removed_from_broker_catalog
+                && class.spec.namespace_selector.is_none()
+                && is_unused(Topic::UsersOfName(namespace, class.name()))
         });
         (managed(classes), managed(plans))
     };
@@ -48,8 +52,7 @@ pub async fn finalize(context: &Context, run: &Run, broker: &Broker) -> anyhow::
         return Ok(Next::OnChange);
     }
     let (namespace, name) = (broker.namespace(), broker.name());
-    run.depend_on(Topic::UsersOfBroker(namespace, name));
-    let users = users(&context.cache.read(), broker);
+    let users = users(&context.cache.read(), run, broker);
     if !users.is_empty() {
         let message = format!("The broker is deleted once these are gone: {}", list(&users));
         let mut status = broker.status.clone();
@@ -76,9 +79,11 @@ pub async fn finalize(context: &Context, run: &Run, broker: &Broker) -> anyhow::
 }
 
 /// The instances that need the broker; with none left, the bindings that outlived theirs.
-pub fn users(cache: &Cache, broker: &Broker) -> BTreeSet<String> {
+pub fn users(cache: &Cache, run: &Run, broker: &Broker) -> BTreeSet<String> {
     let (namespace, name) = (broker.namespace(), broker.name());
-    // What the Go release stored names only its class, until its first pass here.
+    run.depend_on(Topic::UsersOfBroker(namespace, name));
+    // What the Go release stored names only its class, until it is sent to the broker from here.
+    run.depend_on(Topic::UsersOfBroker(namespace, ""));
     let by_class = cache.offerings.classes_of_broker(namespace, name).into_iter();
     let by_class = by_class.flat_map(|class| cache.instances.find(Topic::UsersOfName(namespace, class.name())));
     let by_class =

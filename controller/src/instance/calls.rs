@@ -36,8 +36,8 @@ impl Pass<'_> {
         };
         let client = &link.client;
         Ok(match call {
-            Call::Create { properties, owed_before, .. } => {
-                self.provision(&link, at, &properties.0, parameters, *owed_before).await?
+            Call::Create { properties, repeat, .. } => {
+                self.provision(&link, at, &properties.0, parameters, *repeat).await?
             }
             Call::Update { properties, changes, .. } => {
                 let previous = accepted.cloned().unwrap_or_default().0;
@@ -68,24 +68,26 @@ impl Pass<'_> {
         at: request::Target<'_>,
         properties: &Properties,
         parameters: Parameters,
-        sent_before: bool,
+        repeat: bool,
     ) -> Result<Answer, Obstacle> {
         let (client, origin) = (&link.client, self.subject.origin());
         if let Some(answer) = self.look_before_adopting(link, at).await {
             return Ok(answer);
         }
+        let cluster_id = self.subject.context.cluster_id.read().clone();
         let request = Provision {
             service_id: at.service_id.into(),
             plan_id: properties.plan_id().into(),
-            organization_guid: self.subject.context.cluster_id.read().clone(),
+            organization_guid: cluster_id,
             space_guid: self.subject.own_namespace()?.uid.clone(),
             context: Some(self.subject.osb_context(self.instance().name())),
             parameters: Some(parameters.values).filter(|values| !values.is_empty()),
             maintenance_info: maintenance(properties),
         };
         let outcome = link.send(|caller| async move { client.provision(&caller, at.instance_id, request).await }).await;
-        // Only our own earlier request can be under a generated id, and the broker may be able to say how that went.
-        if matches!(outcome, Outcome::Conflict(_)) && sent_before && origin == Origin::Generated {
+        // Only this very request can be under a generated id, and the broker may be able to say how it went. After a
+        // mitigation it would speak of that.
+        if matches!(outcome, Outcome::Conflict(_)) && repeat && origin == Origin::Generated {
             match link.send(|caller| async move { client.poll_instance(&caller, at, None).await }).await {
                 Poll::InProgress { retry_after, .. } => return Ok(Answer::Accepted { token: None, retry_after }),
                 succeeded @ Poll::Succeeded { .. } => return Ok(answers::of_poll(succeeded)),

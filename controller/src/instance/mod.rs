@@ -89,7 +89,12 @@ impl Pass<'_> {
         let recorded = instance.status.progress.target.clone();
         let offer = recorded.is_none().then(|| {
             subject.run.hope_for(Topic::Offerings(shelf_of(&instance)));
-            subject.context.cache.read().offerings.resolve(&instance, None).ok()
+            let offer = subject.context.cache.read().offerings.resolve(&instance, None).ok();
+            if offer.is_none() {
+                // A broker's selector may settle which of several it is.
+                subject.run.hope_for(Topic::AnyBroker);
+            }
+            offer
         });
         let offer = offer.flatten();
         self.completed = status::complete(&instance, offer.as_ref());

@@ -123,13 +123,18 @@ where
 
     async fn recall_secrets(&mut self, record: &Record<Sent>, from: &[ParametersFrom]) -> bool {
         let sending = record.operation.as_ref().and_then(|operation| operation.properties.as_ref());
-        let Some(sent) = sending.or(record.accepted.as_ref()).filter(|_| self.patience.secrets.is_none()) else {
+        let sent = sending.or(record.accepted.as_ref());
+        if self.patience.secrets.is_some() {
             return true;
-        };
-        let mut rebuilt = sources::rebuild(&sent.0, None);
+        }
+        let mut rebuilt = sent.and_then(|sent| sources::rebuild(&sent.0, None));
         if rebuilt.is_none() {
             let current = sources::merge(self.context.client(), self.namespace(), &JsonObject::new(), None, from).await;
-            rebuilt = sources::rebuild(&sent.0, current.ok().as_ref());
+            // After a mitigation nothing records what was sent, and the sources are the best guess.
+            rebuilt = match sent {
+                Some(sent) => sources::rebuild(&sent.0, current.ok().as_ref()),
+                None => current.ok(),
+            };
         }
         self.patience.secrets = rebuilt.map(|parameters| parameters.secrets);
         self.patience.secrets.is_some()

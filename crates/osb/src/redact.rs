@@ -59,7 +59,7 @@ impl Redactor {
                 return quoted + "...";
             }
             // Secrets may overlap, so one is looked for even inside another.
-            let secret_end = self.secret_end(words, at);
+            let secret_end = self.secret_end(words, at).max(login_end(words, at));
             if at >= hidden_until {
                 match secret_end {
                     Some(_) => quoted.push_str("<redacted>"),
@@ -79,6 +79,13 @@ impl Redactor {
         let found = self.secrets.iter().filter(|secret| words[at..].starts_with(secret.as_str()));
         found.map(|secret| at + secret.len()).filter(|&end| end - at >= SHORT || is_word(end)).max()
     }
+}
+
+/// Where the `USER:PASSWORD` of a URL that starts `at` ends. A binding's credentials are not at hand when it is unbound.
+fn login_end(words: &str, at: usize) -> Option<usize> {
+    let rest = words[..at].ends_with("://").then(|| &words[at..])?;
+    let authority = rest.split(|c: char| c.is_whitespace() || c == '/').next()?;
+    authority.rfind('@').map(|end| at + end).filter(|end| *end > at)
 }
 
 /// Python's and Go's JSON encoders write some characters as `\uXXXX`.
@@ -118,6 +125,10 @@ mod tests {
             ("p%C3%A4%22ss%20%26w", "<redacted>"),
             ("pin=4711, connection on", "pin=<redacted>, connection <redacted>"),
             ("(abcdefghijkl)", "(<redacted>)"),
+            (
+                "cannot reach db://bob:p@ss@host/x or db://host/a@b",
+                "cannot reach db://<redacted>@host/x or db://host/a@b",
+            ),
             ("two\nlines\x1b[0m", "two lines [0m"),
         ] {
             assert_eq!(redactor.quote(words), quoted);

@@ -12,16 +12,28 @@ const MAX_STEPS: usize = 32;
 /// Applies each `KEY=VALUE` or `KEY:=JSON` in turn. A key that is repeated makes a list.
 pub fn assign_all(parameters: &mut Value, assignments: &[String], schemas: &[Shape]) -> Result<()> {
     let (mut assigned, unknown) = (HashSet::new(), Shape::of(&Value::Null));
-    for assignment in assignments {
+    for assignment in assignments.iter().flat_map(|text| split(text, schemas)) {
         // Neither message repeats the value, which may be a password.
         let (key, text) = assignment.split_once('=').context("a --param has no '=': write it as KEY=VALUE")?;
-        let first = key.trim().split(['.', '[', ':']).next().unwrap_or_default();
-        let knowing = schemas.iter().find(|schema| schema.declares(key.trim()) || schema.declares(first));
-        let schema = knowing.or(schemas.first()).unwrap_or(&unknown);
+        let schema = knowing(key, schemas).or(schemas.first()).unwrap_or(&unknown);
         assign(parameters, key.trim(), text, schema, !assigned.insert(key.trim()))
             .with_context(|| format!("--param {key}"))?;
     }
     Ok(())
+}
+
+fn knowing<'a, 's>(key: &str, schemas: &'a [Shape<'s>]) -> Option<&'a Shape<'s>> {
+    let first = key.trim().split(['.', '[', ':']).next().unwrap_or_default();
+    schemas.iter().find(|schema| schema.declares(key.trim()) || schema.declares(first))
+}
+
+/// `a=1,b=2` is two assignments, as for svcat, unless the schema or the syntax shows that the comma is in the value.
+fn split<'t>(text: &'t str, schemas: &[Shape]) -> Vec<&'t str> {
+    let is_key = |key: &str| key.trim().chars().all(|c| c.is_alphanumeric() || "_-./[]\\".contains(c));
+    let key_of = |part: &'t str| part.split_once('=').map(|(key, _)| key).filter(|key| is_key(key));
+    let Some(keys) = text.split(',').map(key_of).collect::<Option<Vec<_>>>() else { return vec![text] };
+    let is_known = |key: &&str| knowing(key, schemas).is_some();
+    if is_known(&keys[0]) && !keys.iter().all(is_known) { vec![text] } else { text.split(',').collect() }
 }
 
 fn assign(parameters: &mut Value, key: &str, text: &str, schema: &Shape, repeated: bool) -> Result<()> {
@@ -179,6 +191,8 @@ mod tests {
             ("pools[0].max=3 pools.1.max=4", json!({"pools": [{"max": 3}, {"max": 4}]})),
             (r"quotas.example\.com=2", json!({"quotas": {"example.com": 2}})),
             ("other=10 url=a=b,c empty=", json!({"other": "10", "url": "a=b,c", "empty": ""})),
+            ("size=1,version=2 a=1,b=2", json!({"size": 1, "version": "2", "a": "1", "b": "2"})),
+            (r#"version=cn=a,dc=b other:="1,b=2""#, json!({"version": "cn=a,dc=b", "other": "1,b=2"})),
             ("other=a other=b raw:=[1,null]", json!({"other": ["a", "b"], "raw": [1, null]})),
         ] {
             assert_eq!(assigned(json!({}), assignments).unwrap(), expected, "{assignments}");

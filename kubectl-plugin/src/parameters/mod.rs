@@ -28,10 +28,10 @@ pub struct ParameterFlags {
     #[arg(long, value_name = "OBJECT")]
     params_json: Option<String>,
     /// A Secret key that holds a JSON object of parameters or, with PATH=, the one value for that path
-    #[arg(short, long, value_name = "[PATH=]NAME[KEY]", value_parser = parse_source)]
+    #[arg(short, long, value_name = "[PATH=]NAME[KEY]", value_parser = parse_source, value_delimiter = ',')]
     secret: Vec<(String, KeyRef)>,
     /// Like --secret, from a ConfigMap
-    #[arg(long, value_name = "[PATH=]NAME[KEY]", value_parser = parse_source)]
+    #[arg(long, value_name = "[PATH=]NAME[KEY]", value_parser = parse_source, value_delimiter = ',')]
     configmap: Vec<(String, KeyRef)>,
 }
 

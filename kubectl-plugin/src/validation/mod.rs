@@ -135,9 +135,12 @@ impl Report {
     }
 
     fn typed<K: Noun>(&mut self, origin: Origin, value: Value, objects: &mut Vec<(Origin, K)>) {
-        match serde_json::from_value(value) {
+        match serde_path_to_error::deserialize(value) {
             Ok(object) => objects.push((origin, object)),
-            Err(error) => self.push(&origin.file, origin.places.at, Severity::Error, origin.object, error.to_string()),
+            Err(error) => {
+                let at = origin.places.of(&error.path().to_string());
+                self.push(&origin.file, at, Severity::Error, origin.object, error.to_string());
+            }
         }
     }
 

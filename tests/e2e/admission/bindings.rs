@@ -30,6 +30,10 @@ async fn a_new_binding_needs_a_bindable_instance_and_a_secret_of_its_own() {
         ("another binding's id", binding("cache", json!({ "externalID": ns.name }))),
         ("keys from a Secret that the user may read", binding("cache", copy(""))),
         ("keys from one that the user may not", binding("cache", copy("kube-system"))),
+        (
+            "too many Secrets to copy",
+            binding("cache", json!({"secretTransforms": vec![&copy("")["secretTransforms"][0]; 65]})),
+        ),
         ("bad durations", binding("cache", json!({"rotation": {"every": "30d", "keepOld": "10ms"}}))),
         (
             "a bad transform",

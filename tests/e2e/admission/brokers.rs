@@ -22,6 +22,8 @@ async fn a_broker_is_well_formed_and_its_secret_readable_by_whoever_routes_it() 
         ("a CA that is not PEM", broker(json!({"caBundle": "YQ=="}))),
         ("an unknown relist behaviour", broker(json!({"relistBehavior": "Never"}))),
         ("bad settings", broker(json!({"relistDuration": "30d", "relistRequests": -1, "apiVersion": "3"}))),
+        ("a timeout without end", broker(json!({"requestTimeout": "900000h"}))),
+        ("both kinds of credentials", broker(json!({"authInfo": with(basic.clone(), json!({"bearer": {}}))}))),
         ("no kind of credentials", broker(json!({"authInfo": {}}))),
         ("no Secret", broker(json!({"authInfo": {"bearer": {}}}))),
         (

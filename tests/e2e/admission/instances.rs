@@ -34,6 +34,13 @@ async fn a_new_instance_names_one_class_and_a_live_plan() {
             "a bad selector",
             cache(json!({"sharedWith": {"matchExpressions": [{"key": "team", "operator": "in", "values": ["a"]}]}})),
         ),
+        (
+            "a selector's values",
+            cache(
+                json!({"sharedWith": {"matchExpressions": [{"key": "a", "operator": "In"}, {"key": "b", "operator": "Exists", "values": ["c"]}]}}),
+            ),
+        ),
+        ("a selector's syntax", cache(json!({"sharedWith": {"matchLabels": {"a b": "c", "d": "e f"}}}))),
         ("an empty selector", cache(json!({"sharedWith": {}}))),
         ("protection in the wrong place", with(cache(json!({})), annotated(keys::PROTECTED, "true"))),
     ] {

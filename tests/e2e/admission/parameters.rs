@@ -37,6 +37,7 @@ async fn a_new_instance_is_held_against_the_create_schema() {
             with(from(json!([{"secretKeyRef": secret}])), json!({"spec": {"parameters": {"replicas": true}}})),
         ),
         ("a path supplies one value", from(json!([{"configMapKeyRef": secret, "path": "region"}]))),
+        ("too many sources", from((0..65).map(|n| json!({"secretKeyRef": secret, "path": format!("p{n}")})).collect())),
         ("a path supplies no other", from(json!([{"secretKeyRef": secret, "path": "user"}]))),
         (
             "bad sources",

@@ -158,3 +158,14 @@ async fn a_failed_fetch_after_a_deferred_bind_is_retried_and_destroys_nothing() 
     world.assert_delivered("app", &id).await;
     assert_eq!(world.changes(), [Op::Provision, Op::Bind]);
 }
+
+#[tokio::test]
+async fn a_deferred_binding_may_have_no_credentials() {
+    let world = World::new().await;
+    world.provision(json!({})).await;
+    world.broker.always(Op::Bind, Script::deferred(Duration::ZERO));
+    world.broker.always(Op::FetchBinding, Script::answer(200, json!({})));
+    world.bind(json!({})).await;
+    assert!(world.secret("app").await.is_empty());
+    assert_eq!(world.changes(), [Op::Provision, Op::Bind]);
+}

@@ -226,3 +226,20 @@ async fn a_class_that_a_person_made_is_left_alone() {
     world.relist().await;
     assert_eq!(world.get("serviceclass/mine").await, made);
 }
+
+#[tokio::test]
+async fn a_limit_outlasts_a_plans_absence_from_the_catalog() {
+    let world = World::unregistered(Scope::Cluster).await;
+    world.register(json!({})).await;
+    let (large, limit) = (world.plan_object("large"), json!({"matchLabels": {"tier": "gold"}}));
+    world.edit(&large, json!({"namespaceSelector": limit})).await;
+    world.broker.set_catalog(json!({"services": []}));
+    world.relist().await;
+    world.wait_gone(&world.plan_object("small")).await;
+
+    world.broker.set_catalog(json!({"services": [service(&world.name, &["small", "large"])]}));
+    world.relist().await;
+    let plan =
+        world.wait_for(&large, "is offered again", |plan| plan["status"]["removedFromBrokerCatalog"] != true).await;
+    assert_eq!(plan["spec"]["namespaceSelector"], limit);
+}

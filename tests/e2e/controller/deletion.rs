@@ -131,6 +131,21 @@ async fn an_auth_secret_is_let_go_when_no_broker_uses_it() {
 }
 
 #[tokio::test]
+async fn an_auth_secret_can_be_replaced_while_a_deletion_fails_for_want_of_it() {
+    let world = World::unregistered(Scope::Namespaced).await;
+    world.put_secret("login", json!({"token": "old-sesame"})).await;
+    world.register(json!({"authInfo": {"bearer": {"secretRef": {"name": "login"}}}})).await;
+    world.provision(json!({})).await;
+    world.broker.require(Auth::bearer("new-sesame"));
+    world.delete(INSTANCE).await;
+    world.saying(INSTANCE, "401").await;
+    world.remove("secret/login").await;
+    world.put_secret("login", json!({"token": "new-sesame"})).await;
+    world.wait_gone(INSTANCE).await;
+    world.assert_broker_is_empty();
+}
+
+#[tokio::test]
 async fn a_broker_that_is_gone_for_good_traps_nothing() {
     for_each([true, false], async |object_too| {
         let world = World::new().await;

@@ -172,3 +172,13 @@ async fn a_maintenance_conflict_has_the_catalog_fetched_again() {
     let id = world.provision(json!({})).await;
     assert_eq!(world.broker.instances()[&id].maintenance_info["version"], "2.0.0");
 }
+
+#[tokio::test]
+async fn a_conflict_after_a_mitigation_is_not_taken_for_success() {
+    let world = World::new().await;
+    world.broker.once(Op::Provision, Script::error(500, "oops").after_work());
+    world.broker.once(Op::Provision, Script::error(409, "that id has been used"));
+    world.broker.always(Op::PollInstance, Script::answer(200, json!({"state": "succeeded"})));
+    let id = world.provision(json!({})).await;
+    assert!(world.broker.instances().contains_key(&id));
+}

@@ -116,3 +116,27 @@ async fn a_secret_that_cannot_be_fetched_again_is_restored_by_a_rotation() {
     wait_for_only(&world, &new).await;
     assert_eq!(world.broker.calls_of(Op::FetchBinding).len(), 0);
 }
+
+#[tokio::test]
+async fn a_slow_revocation_does_not_hold_up_healing() {
+    let (world, old) = bound(|_| {}, json!({"rotation": {"keepOld": "1s"}})).await;
+    world.broker.once(Op::Unbind, Script::deferred(&Gate::new()));
+    world.edit(BINDING, json!({"rotateRequests": 1})).await;
+    world.broker.wait_for_call(Op::PollBinding, 1).await;
+    world.delete("secret/app").await;
+    world.assert_delivered("app", &replacement_of(&world, &old).await).await;
+}
+
+#[tokio::test]
+async fn old_credentials_that_cannot_be_revoked_do_not_keep_the_current_ones_alive() {
+    let (world, old) = bound(|_| {}, json!({})).await;
+    world.edit(BINDING, json!({"rotateRequests": 1})).await;
+    replacement_of(&world, &old).await;
+    let stuck = old.clone();
+    world.broker.decide(move |call| if call.id() == stuck { Script::error(500, "stuck") } else { Script::normal() });
+    world.delete(BINDING).await;
+    wait_for_only(&world, &old).await;
+    world.broker.behave();
+    world.wait_gone(BINDING).await;
+    assert_eq!(world.broker.bindings().len(), 0);
+}

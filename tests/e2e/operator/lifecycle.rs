@@ -36,6 +36,10 @@ async fn the_install_is_stamped_and_owned(system: &Sandbox) {
     let catalog = wait_settled(system, VERSION).await;
     assert_eq!([&catalog["status"]["operatorVersion"], &catalog["status"]["targetVersion"]], [VERSION; 2]);
     assert!(system.cluster.dir().join("operator.pid").exists());
+    for command in ["doctor", "version"] {
+        let shown = system.catalog(command).await.stdout;
+        assert!(shown.contains(&format!("ServiceCatalog catalog is Deployed, version {VERSION}")), "{shown}");
+    }
 
     let (controller, crd) = (system.get(CONTROLLER).await, system.get(INSTANCES_CRD).await);
     assert_eq!([versions(&controller), versions(&crd)], [[VERSION; 2]; 2]);

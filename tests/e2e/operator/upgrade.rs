@@ -85,6 +85,8 @@ pub async fn an_older_operator_refuses(system: &Sandbox) {
     assert_eq!([&status["phase"], &status["operatorVersion"], &status["observedVersion"]], ["Error", "98.1.0", NEWER]);
     assert!(message(&refused).contains("refuses to downgrade from 99.0.0"), "{refused}");
     assert_eq!(system.get(CONTROLLER).await, before);
+    let checkup = system.catalog("doctor").await;
+    assert!(!checkup.success() && checkup.stdout.contains("refuses to downgrade"), "{checkup}");
 
     system.cluster.install_operator(&[&format!("version={NEWER}")]).await.ok();
     wait_settled(system, NEWER).await;

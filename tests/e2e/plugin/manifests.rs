@@ -40,6 +40,8 @@ async fn validate_points_at_each_fault_with_a_cluster_or_without() {
     session.write("windows.yaml", format!("\u{feff}{}", wrong.replace('\n', "\r\n")));
     session.write("wrong.yaml", wrong);
     session.write("broken.yaml", "kind: [ServiceInstance\n");
+    let broker = "apiVersion: servicecatalog.k8s.io/v1beta1\nkind: ServiceBroker\nmetadata: {name: b}\nspec:\n";
+    session.write("broker.yaml", format!("{broker}  url: https://broker.invalid\n  caBundle: not base64\n"));
     session.write("catalog.json", catalog().to_string());
     session
         .run_all(&[
@@ -47,6 +49,7 @@ async fn validate_points_at_each_fault_with_a_cluster_or_without() {
             "validate -f wrong.yaml",
             "validate -f windows.yaml --catalog catalog.json --kubeconfig /dev/null",
             "validate -f - --catalog catalog.json -o json < wrong.yaml",
+            "validate -f broker.yaml",
             "validate -f broken.yaml",
             "validate -f absent.yaml",
         ])

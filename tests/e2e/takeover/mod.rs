@@ -52,6 +52,8 @@ async fn from_the_fork_on_the_newest_kubernetes_with_reused_values() {
     let legacy = Legacy::start(Cluster::builder(), "default").await;
     let cluster = &legacy.cluster;
 
+    let checkup = cluster.kubectl("catalog doctor").await;
+    assert!(!checkup.success() && checkup.stdout.contains("a Go controller still runs"), "{checkup}");
     let beside = cluster.helm("install second --namespace shop").args([chart()]).await.err();
     assert!(beside.contains("helm upgrade catalog") && beside.contains("Do NOT uninstall"), "{beside}");
 

@@ -37,8 +37,12 @@ async fn consent_is_given_withdrawn_and_revoked() {
     until_verdict(reports, binding_to(shop, "orders"), "denied").await;
     log.create("a new binding after consent is withdrawn", reports, binding_to(shop, "orders")).await;
     log.patch("a rotation after it", reports, "ServiceBinding/app", json!({"spec": {"rotateRequests": 1}})).await;
+    log.patch("a guest abandons its binding", reports, "ServiceBinding/app", annotated(keys::ABANDON, "true")).await;
+    let no_finalizer = json!({"metadata": {"finalizers": null}});
+    log.patch("or removes its finalizer", reports, "ServiceBinding/app", no_finalizer).await;
     insta::assert_snapshot!(log);
 
+    reports.catalog("pause binding app").await.ok();
     shop.catalog("unshare orders --revoke --yes --wait").await.ok();
     reports.wait_gone("servicebinding/app").await;
     reports.wait_gone("secret/app").await;

@@ -23,6 +23,24 @@ pub(super) fn maintain<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -
     Break(Step::Rest(state, earliest(until, upcoming.flatten().filter(|time| *time > seen.now).min())))
 }
 
+/// A broker may take days over an unbind. A fetch changes nothing there, so it need not wait as a rotation must.
+pub(super) fn heal_during_revocation<P: Properties>(seen: &Observed<P>) -> Flow<P> {
+    let Observed { record, memory, .. } = seen;
+    let Some(delivery) = seen.intent.delivery.as_ref().filter(|_| record.verb() == Some(Verb::Revoke)) else {
+        return Continue(());
+    };
+    let id = &record.credentials.id;
+    if delivery.secret.delivers(id) || delivery.secret == Secret::Foreign || back_off(seen, Verb::Fetch).is_break() {
+        Continue(())
+    } else if memory.held.as_ref() == Some(id) {
+        Break(Step::Store)
+    } else if delivery.retrievable && !memory.unfetchable {
+        call(Call::Fetch)
+    } else {
+        Continue(())
+    }
+}
+
 fn deliver<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Decision<P> {
     let Observed { record, memory, .. } = seen;
     finish_rotation(seen, delivery)?;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::{Decision, Flow, back_off, call, note, poll};
 use crate::timing::earliest;
-use crate::{Call, Debt, Farewell, Observed, Origin, Properties, Secret, State, Step, Verb};
+use crate::{Call, Credentials, Debt, Farewell, Observed, Origin, Properties, Retired, Secret, State, Step, Verb};
 
 /// Lets a deleted object go, if that takes no call.
 pub(super) fn release_if_free<P: Properties>(seen: &Observed<P>) -> Flow<P> {
@@ -40,8 +40,14 @@ pub(super) fn wind_down<P: Properties>(seen: &Observed<P>) -> Decision<P> {
         return Break(Step::Rest(State::WaitingForBindings, None));
     }
     back_off(seen, Verb::Delete)?;
-    // The debt stands for all of a binding's ids, so the one that settles it goes last.
+    // The debt stands for all of a binding's ids, so one of them goes last, to settle it. One that the broker will not
+    // unbind takes that place, or it would keep the credentials in use alive.
     match record.credentials.retired.iter().min_by_key(|retired| retired.attempts) {
+        Some(retired) if retired.attempts > 0 => note(seen, |record| {
+            let Credentials { id, retired, .. } = &mut record.credentials;
+            let last = retired.remove(0).id;
+            retired.push(Retired::new(std::mem::replace(id, last), Some(seen.now)));
+        }),
         Some(retired) => call(Call::Revoke(retired.id.clone())),
         None => call(Call::Delete),
     }

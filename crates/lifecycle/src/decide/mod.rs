@@ -29,6 +29,7 @@ fn next<P: Properties>(seen: &Observed<P>) -> Decision<P> {
     if seen.intent.deleting {
         return deletion::wind_down(seen);
     }
+    credentials::heal_during_revocation(seen)?;
     poll(seen)?;
     match (&seen.record.accepted, &seen.intent.delivery) {
         (None, _) if seen.record.verb() == Some(Verb::Mitigate) => deletion::mitigate(seen),

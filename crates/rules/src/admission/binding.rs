@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use catalog_api::{Binding, BindingSpec, ConditionType, Instance, JsonObject, LabelSelector, Origin, Scope};
+use catalog_api::{
+    Binding, BindingSpec, ConditionType, DeletionStatus, GROUP, Instance, JsonObject, LabelSelector, Origin, Scope,
+    keys,
+};
 
 use super::identity::{self, HasId};
-use super::{Admit, Context, Verdict, enrol, fields, keep};
+use super::{Access, Admit, Context, Verdict, enrol, fields, keep};
 use crate::parameters::{Parameters, Purpose, SourceKind};
 use crate::schema::Quote;
 use crate::wording::quoted;
@@ -49,13 +52,18 @@ impl Admit for Binding {
                 self.spec.secret_name = self.secret_name().into();
                 self.spec.user_info = Some(context.user.clone());
                 check_new(self, context, &mut verdict);
+                need_owner_to_skip_unbind(self, None, context, &mut verdict);
             }
             Some(old) => {
                 identity::on_update(self, old, context, &mut verdict);
                 keep(&mut self.spec.secret_name, &old.spec.secret_name);
                 keep(&mut self.spec.rotate_requests, &old.spec.rotate_requests);
                 self.spec.user_info.clone_from(&old.spec.user_info);
-                if context.is_controller() || self.spec == old.spec {
+                if context.is_controller() {
+                    return verdict;
+                }
+                need_owner_to_skip_unbind(self, Some(old), context, &mut verdict);
+                if self.spec == old.spec {
                     return verdict;
                 }
                 check_edit(self, old, context, &mut verdict);
@@ -122,6 +130,19 @@ fn usable_instance<'a>(binding: &Binding, context: &Context<'a>) -> Option<&'a I
         None => instance.shared_with.is_some(),
     };
     context.instance.filter(|instance| !is_shared(binding) || consents(instance))
+}
+
+/// Otherwise a guest could keep credentials that the instance's owner believes to be revoked.
+fn need_owner_to_skip_unbind(binding: &Binding, old: Option<&Binding>, context: &Context, verdict: &mut Verdict) {
+    let skips = |binding: &Binding| binding.is_annotated(keys::ABANDON) || !binding.has_finalizer();
+    let has_credentials = old.is_some_and(|old| old.status.unbind_status == DeletionStatus::Required);
+    let instance = if has_credentials { context.instance } else { usable_instance(binding, context) };
+    if is_shared(binding) && instance.is_some() && skips(binding) && !old.is_some_and(skips) {
+        let (namespace, name) = (binding.instance_namespace().into(), binding.spec.instance_ref.name.clone());
+        let access = Access { verb: "update", group: GROUP, resource: "serviceinstances", namespace, name };
+        let message = "only who may update the shared instance can let this binding go without an unbind; delete it in the ordinary way";
+        verdict.need_access(access, "metadata", message.into());
+    }
 }
 
 fn not_shared(binding: &Binding) -> String {

@@ -60,6 +60,11 @@ impl Offerings {
         self.change(namespace, |shelf| shelf.plans.remove(name))
     }
 
+    /// A copy of one scope alone.
+    pub fn only(&self, namespace: Option<&str>) -> Self {
+        Self { shelves: [(namespace.unwrap_or_default().into(), self.shelf(namespace).clone())].into() }
+    }
+
     fn change<T>(&mut self, namespace: Option<&str>, change: impl FnOnce(&mut Shelf) -> T) -> T {
         let namespace = namespace.unwrap_or_default();
         let shelf = self.shelves.entry(namespace.into()).or_default();
