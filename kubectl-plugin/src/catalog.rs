@@ -36,7 +36,7 @@ pub struct Catalog {
     plans_by_class: HashMap<Key, Vec<usize>>,
 }
 
-/// Whether plans come with their parameter schemas.
+/// Whether plans come with their parameter schemas, which are nearly all of a large catalog.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
     Brief,
@@ -75,10 +75,7 @@ impl Catalog {
             };
             let labels = [query.labels.clone(), of_classes].into_iter().flatten().reduce(|a, b| format!("{a},{b}"));
             let query = query.clone().in_scope(Some(scope)).labelled(labels);
-            match detail {
-                Detail::Brief => cluster.list_plans_briefly(&query).await,
-                Detail::Full => cluster.list(&query).await,
-            }
+            cluster.list_plans(&query, detail).await
         };
         let (mut plans, namespaced) = futures::try_join!(plans_in(Scope::Cluster), plans_in(Scope::Namespaced))?;
         plans.extend(namespaced);

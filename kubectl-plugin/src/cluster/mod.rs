@@ -19,6 +19,7 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
+use crate::catalog::Detail;
 use crate::terminal::{
     self,
     text::{plural, shell_word},
@@ -26,6 +27,7 @@ use crate::terminal::{
 
 const FIELD_MANAGER: &str = "kubectl-catalog";
 const ATTEMPTS_ON_CONFLICT: usize = 8;
+const MANY_PLANS: i64 = 1000;
 
 /// One of the five things that commands are about.
 pub trait Noun: Kind + Resource + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -134,9 +136,18 @@ impl Cluster {
         self.in_each_scope(query, async |api: Api<K>| Ok(api.list(&query.params()).await?.items)).await
     }
 
-    /// Plans without their schemas, which are nearly all of a large catalog.
-    pub async fn list_plans_briefly(&self, query: &Query) -> Result<Vec<Plan>> {
-        self.in_each_scope(query, async |api| slim::list(&self.client, &api, &query.params()).await).await
+    pub async fn list_plans(&self, query: &Query, detail: Detail) -> Result<Vec<Plan>> {
+        let list = async |api: Api<Plan>| {
+            // For an exact list the API server may decode every plan, whatever the selector. Its cache is five times
+            // as fast, but may trail by a moment, which is worth it only for a large catalog.
+            let others = api.list_metadata(&ListParams::default().limit(1)).await?.metadata.remaining_item_count;
+            let params = if others >= Some(MANY_PLANS) { query.params().match_any() } else { query.params() };
+            match detail {
+                Detail::Brief => slim::list(&self.client, &api, &params).await,
+                Detail::Full => Ok(api.list(&params).await?.items),
+            }
+        };
+        self.in_each_scope(query, list).await
     }
 
     pub async fn with_schemas(&self, brief: &Plan) -> Result<Plan> {
