@@ -54,7 +54,9 @@ impl Context {
 }
 
 /// What one object's passes hand on to each other, and a restart may lose. An object at rest has none.
-pub struct Notes<T>(Mutex<HashMap<Key, (Option<String>, Box<T>)>>);
+pub struct Notes<T>(Mutex<HashMap<Key, (Uid, Box<T>)>>);
+
+type Uid = Option<String>;
 
 impl<T> Default for Notes<T> {
     fn default() -> Self {

@@ -74,7 +74,8 @@ impl Cli {
     pub fn read(arguments: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
         let definition = Self::definition();
         let arguments = with_plain_switches(&definition, arguments);
-        Self::from_arg_matches(&definition.try_get_matches_from(arguments)?)
+        let matches = definition.try_get_matches_from(&arguments);
+        Self::from_arg_matches(&matches.map_err(|error| help::point_the_way(error, &arguments))?)
     }
 
     pub async fn run(self) -> Result<ExitCode> {

@@ -91,7 +91,7 @@ pub struct DryRunFlag {
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     match text.parse::<kube::core::Duration>() {
         Ok(duration) if !duration.is_negative() => Ok(duration.into()),
-        _ => Err("expected a duration with a unit, such as 90s, 15m or 1h30m".into()),
+        _ => Err("expected a duration with a unit, such as 90s, 15m or 720h (there is no unit for days)".into()),
     }
 }
 

@@ -1,10 +1,11 @@
 //! The look of `--help`.
 
-use std::fmt::Write;
+use std::{ffi::OsString, fmt::Write};
 
 use clap::{
     Arg, ArgAction, Command,
     builder::{StyledStr, styling::Style},
+    error::{ContextKind, ContextValue},
 };
 
 use crate::terminal::{self, PROGRAM};
@@ -22,6 +23,25 @@ pub const GROUPS: &[(&str, &[&str])] = &[
 
 const HEADING: Style = Style::new().bold().underline();
 const LITERAL: Style = Style::new().bold();
+
+/// Replaces a suggestion by spelling, which for `delete` would be `deregister`, with one by meaning.
+pub fn point_the_way(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
+    let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand) else { return error };
+    let before = arguments.iter().take_while(|argument| *argument != word.as_str());
+    let verb = before.filter_map(|argument| argument.to_str()).find(|word| ["get", "describe"].contains(word));
+    let tip = match (verb, word.as_str()) {
+        (Some(_), _) if error.get(ContextKind::SuggestedSubcommand).is_some() => return error,
+        (Some(verb), _) => format!("'{verb}' is followed by instance, binding, broker, class or plan"),
+        (_, "delete" | "remove" | "rm") => "'deprovision' deletes an instance, and 'unbind' a binding".into(),
+        (_, "list" | "ls") => "'get instances' lists what you have, and 'marketplace' what you can order".into(),
+        (_, "status" | "show" | "logs") => "'describe instance NAME' shows how one stands".into(),
+        (_, "order" | "new") => "'provision' orders a service".into(),
+        _ => return error,
+    };
+    error.remove(ContextKind::SuggestedSubcommand);
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    error
+}
 
 /// Each example is what it does, and our arguments or a whole line for kubectl.
 pub fn examples(examples: &[(&str, &str)]) -> StyledStr {

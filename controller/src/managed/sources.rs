@@ -1,6 +1,6 @@
 //! Reads the Secrets and ConfigMaps that parameters come from.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
 use catalog_api::{JsonObject, ParametersFrom, Properties, REDACTED, Reason, checksum};
 use catalog_rules::parameters::{Parameters, ParametersError, Source, SourceKind};
@@ -34,9 +34,9 @@ pub async fn merge(
     let mut read = HashMap::new();
     for source in from.iter().filter_map(Source::of) {
         let key = (source.kind == SourceKind::Secret, source.name.to_owned());
-        if !read.contains_key(&key) {
+        if let Entry::Vacant(unread) = read.entry(key) {
             let data = data_of(client, namespace, source.kind, source.name).await;
-            read.insert(key, data.map_err(|error| Halt::Error(plain(error)))?);
+            unread.insert(data.map_err(|error| Halt::Error(plain(error)))?);
         }
     }
     let content = |source: Source| {

@@ -15,11 +15,14 @@ pub struct State {
     ready: VecDeque<Arc<Job>>,
     timers: BTreeSet<(Instant, Arc<Job>)>,
     /// `None` is never stored: it is the lower bound of a topic's range.
-    subscribers: BTreeSet<(TopicId, Option<(Arc<Job>, bool)>)>,
+    subscribers: BTreeSet<(TopicId, Option<Subscriber>)>,
     lines: HashMap<Key, Line>,
     calls_per_broker: usize,
     closed: bool,
 }
+
+/// A job, and whether a change also nudges it.
+type Subscriber = (Arc<Job>, bool);
 
 #[derive(Default)]
 struct Slot {

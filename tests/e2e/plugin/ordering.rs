@@ -37,6 +37,8 @@ async fn a_mistake_is_named_and_orders_nothing() {
     session
         .run_all(&[
             "provison db",
+            "delete instance db",
+            "describe db",
             "provision db",
             "provision My_DB --class queue",
             "provision db --class mysq",
