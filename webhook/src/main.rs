@@ -7,8 +7,9 @@ mod review;
 mod server;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use catalog_daemon::Daemon;
+use catalog_daemon::{Daemon, parse_duration};
 use catalog_rules::admission::{Policy, UrlPrefix};
 use clap::{ArgAction, Parser};
 
@@ -24,6 +25,10 @@ struct Args {
     /// Port for AdmissionReviews, over TLS
     #[arg(long, value_name = "PORT", default_value_t = 8443)]
     secure_port: u16,
+
+    /// How long to go on answering after SIGTERM, while the Service still routes to this pod
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
+    shutdown_delay: Duration,
 
     /// The controller's user name, system:serviceaccount:NAMESPACE:NAME. Its writes are never refused
     #[arg(long, value_name = "USER")]
@@ -57,7 +62,8 @@ fn main() -> ExitCode {
     catalog_daemon::run("service-catalog-webhook", &args.daemon, async |daemon| {
         let starting = start(&args, &daemon);
         let Some((reviewer, tls)) = daemon.shutdown.run_until_cancelled(starting).await else { return Ok(()) };
-        server::serve((args.daemon.bind_address, args.secure_port).into(), tls, reviewer, &daemon).await
+        server::serve((args.daemon.bind_address, args.secure_port).into(), tls, reviewer, &daemon, args.shutdown_delay)
+            .await
     })
 }
 

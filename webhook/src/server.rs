@@ -39,7 +39,13 @@ struct Server {
     large_bodies: Semaphore,
 }
 
-pub async fn serve(address: SocketAddr, tls: RustlsConfig, reviewer: Reviewer, daemon: &Daemon) -> anyhow::Result<()> {
+pub async fn serve(
+    address: SocketAddr,
+    tls: RustlsConfig,
+    reviewer: Reviewer,
+    daemon: &Daemon,
+    shutdown_delay: Duration,
+) -> anyhow::Result<()> {
     let state = Arc::new(Server { reviewer: Arc::new(reviewer), large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE) });
     let routes = Router::new().route("/mutate", post(answer)).route("/validate", post(answer)).with_state(state);
 
@@ -57,6 +63,7 @@ pub async fn serve(address: SocketAddr, tls: RustlsConfig, reviewer: Reviewer, d
     let shutdown = daemon.shutdown.clone();
     tokio::spawn(async move {
         shutdown.cancelled().await;
+        tokio::time::sleep(shutdown_delay).await;
         handle.graceful_shutdown(Some(DRAIN));
     });
     daemon.set_ready(true);

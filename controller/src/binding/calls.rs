@@ -108,7 +108,7 @@ impl Pass<'_> {
         // A failed fetch counts as a failed poll, so it is tried again and the binding is not lost over it.
         match self.fetch(at).await {
             // A binding may have no credentials at all. Those that work are never given up for none.
-            Answer::Done { credentials: false, .. } if self.secret.is_none() => {
+            Answer::Done { credentials: false, .. } if verb == Verb::Create => {
                 self.hold(BindingDetails::default(), true)
             }
             answer => answer,

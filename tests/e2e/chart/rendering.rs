@@ -37,7 +37,7 @@ async fn its_default_image_has_the_workspaces_version() {
 async fn newer_fields_appear_only_where_the_cluster_has_them() {
     let old = template(&chart(), "--kube-version 1.21.2").await.ok();
     let new = template(&chart(), "--kube-version 1.31.0-eks-1").await.ok();
-    for field in ["selectableFields:", "unhealthyPodEvictionPolicy:", "preStop:"] {
+    for field in ["selectableFields:", "unhealthyPodEvictionPolicy:"] {
         assert!(new.contains(field) && !old.contains(field), "{field}");
     }
 }

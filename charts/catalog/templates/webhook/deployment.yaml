@@ -38,6 +38,7 @@ spec:
             {{- include "catalog.pod.args" $pod | nindent 12 }}
             {{- include "catalog.flags" (dict
               "secure-port" 8443
+              "shutdown-delay" "5s"
               "service-name" $name
               "cert-secret" (include "catalog.certificate.secret" .)
               "cert-source" (include "catalog.certificate.source" .)
@@ -55,9 +56,3 @@ spec:
           ports:
             - {name: secure, containerPort: 8443}
             - {name: health, containerPort: 8080}
-          {{- if include "catalog.since" (list . "1.30") }}
-          # Keep answering until every API server has dropped this pod from the Service.
-          lifecycle:
-            preStop:
-              sleep: {seconds: 5}
-          {{- end }}

@@ -136,8 +136,8 @@ fn usable_instance<'a>(binding: &Binding, context: &Context<'a>) -> Option<&'a I
 fn need_owner_to_skip_unbind(binding: &Binding, old: Option<&Binding>, context: &Context, verdict: &mut Verdict) {
     let skips = |binding: &Binding| binding.is_annotated(keys::ABANDON) || !binding.has_finalizer();
     let has_credentials = old.is_some_and(|old| old.status.unbind_status == DeletionStatus::Required);
-    let instance = if has_credentials { context.instance } else { usable_instance(binding, context) };
-    if is_shared(binding) && instance.is_some() && skips(binding) && !old.is_some_and(skips) {
+    let is_orphan = has_credentials && context.instance.is_none();
+    if is_shared(binding) && !is_orphan && skips(binding) && !old.is_some_and(skips) {
         let (namespace, name) = (binding.instance_namespace().into(), binding.spec.instance_ref.name.clone());
         let access = Access { verb: "update", group: GROUP, resource: "serviceinstances", namespace, name };
         let message = "only who may update the shared instance can let this binding go without an unbind; delete it in the ordinary way";

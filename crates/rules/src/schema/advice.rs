@@ -6,15 +6,14 @@ use std::sync::LazyLock;
 use jsonschema::{Draft, Validator};
 use serde_json::{Map, Value, json};
 
+use super::hints::Hints;
 use super::outline::Outline;
 use super::place::{Place, Step};
 use super::{MOST_FINDINGS, Problem};
 use crate::FaultKind;
-use crate::wording::{did_you_mean, misspelling_of, quoted};
+use crate::wording::{did_you_mean, quoted};
 
 const LONGEST_FORMATTED_TEXT: usize = 4 << 10;
-/// Comparing keys is quadratic, and a map with more keys than this holds data, not settings.
-const MOST_KEYS_COMPARED: usize = 200;
 
 static FORMATS: LazyLock<HashMap<String, Validator>> = LazyLock::new(|| {
     let options = jsonschema::options().with_draft(Draft::Draft202012).should_validate_formats(true);
@@ -24,25 +23,25 @@ static FORMATS: LazyLock<HashMap<String, Validator>> = LazyLock::new(|| {
 
 pub(super) fn advise(schema: &Value, parameters: &Value) -> Vec<Problem> {
     let mut advice = Vec::new();
-    walk(&Outline::of(schema), parameters, &Place::default(), &mut advice);
+    walk(&Outline::of(schema), parameters, &Place::default(), &Hints::default(), &mut advice);
     advice
 }
 
-fn walk(outline: &Outline, value: &Value, place: &Place, advice: &mut Vec<Problem>) {
+fn walk(outline: &Outline, value: &Value, place: &Place, hints: &Hints, advice: &mut Vec<Problem>) {
     if outline.is_empty() || advice.len() >= MOST_FINDINGS {
         return;
     }
     match value {
         Value::Object(object) => {
-            advice.extend(misspelt_keys(outline, object, place));
+            advice.extend(misspelt_keys(outline, object, place, hints));
             for (key, value) in object {
                 let step = Step::Key(key.clone());
-                walk(&outline.child(&step), value, &place.join(step), advice);
+                walk(&outline.child(&step), value, &place.join(step), hints, advice);
             }
         }
         Value::Array(items) => {
             for (index, item) in items.iter().enumerate() {
-                walk(&outline.child(&Step::Index(index)), item, &place.join(Step::Index(index)), advice);
+                walk(&outline.child(&Step::Index(index)), item, &place.join(Step::Index(index)), hints, advice);
             }
         }
         Value::String(text) if text.len() <= LONGEST_FORMATTED_TEXT => {
@@ -57,11 +56,11 @@ fn walk(outline: &Outline, value: &Value, place: &Place, advice: &mut Vec<Proble
     }
 }
 
-fn misspelt_keys(outline: &Outline, object: &Map<String, Value>, place: &Place) -> Vec<Problem> {
+fn misspelt_keys(outline: &Outline, object: &Map<String, Value>, place: &Place, hints: &Hints) -> Vec<Problem> {
     let known = outline.keys();
-    let unknown = object.keys().filter(|key| !known.contains(key.as_str())).take(MOST_KEYS_COMPARED);
+    let unknown = object.keys().filter(|key| !known.contains(key.as_str()));
     let advise = |key: &String| {
-        let meant = misspelling_of(key, known.iter().copied())?;
+        let meant = hints.misspelling_of(key, known.iter().copied())?;
         let message = format!("is not a parameter that the plan knows{}", did_you_mean(Some(meant)));
         Some(Problem::new(FaultKind::Invalid, place.key(key), message))
     };

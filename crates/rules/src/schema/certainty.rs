@@ -32,6 +32,7 @@ impl Unseen {
 }
 
 pub(super) struct Certainty<'a> {
+    pub schema: &'a Value,
     pub parameters: &'a Value,
     pub unseen: &'a Unseen,
     pub match_undecided: bool,
@@ -40,7 +41,7 @@ pub(super) struct Certainty<'a> {
 impl Certainty<'_> {
     /// Whether `error` stands, whatever the unknowns turn out to be.
     pub fn holds(&self, error: &ValidationError) -> bool {
-        if is_undecided(error) || is_annotation(error) {
+        if is_undecided(error) || is_annotation(error) || self.rests_on_a_format(error) {
             return false;
         }
         if self.unseen.is_nothing() && !self.match_undecided {
@@ -71,6 +72,19 @@ impl Certainty<'_> {
                 false
             }
             _ => !self.unseen.may_fill(&place),
+        }
+    }
+
+    /// Formats are not asserted, so forms that differ in nothing else all fit.
+    fn rests_on_a_format(&self, error: &ValidationError) -> bool {
+        let has_format = |form: &Value| form["format"].is_string() && error.instance().is_string();
+        match error.kind() {
+            Kind::Not { schema } => has_format(schema),
+            Kind::OneOfMultipleValid { .. } => {
+                let forms = self.schema.pointer(error.schema_path().as_str()).and_then(Value::as_array);
+                forms.is_some_and(|forms| forms.iter().any(has_format))
+            }
+            _ => false,
         }
     }
 

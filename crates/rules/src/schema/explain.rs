@@ -7,16 +7,18 @@ use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use serde_json::Value;
 
 use super::certainty::Certainty;
+use super::hints::Hints;
 use super::outline::Outline;
 use super::place::Place;
 use super::{MOST_PROBLEMS, Problem, Quote};
 use crate::FaultKind::{Forbidden, Invalid, Required};
-use crate::wording::{did_you_mean, list, nearest, printable, quoted, quoted_list};
+use crate::wording::{did_you_mean, list, printable, quoted, quoted_list};
 
 pub(super) struct Explainer<'a> {
     pub schema: &'a Value,
     pub certainty: Certainty<'a>,
     pub quote: Quote,
+    pub hints: Hints,
 }
 
 impl Explainer<'_> {
@@ -86,7 +88,7 @@ impl Explainer<'_> {
             some => format!("allowed: {some}"),
         };
         let problem = |key: &String| {
-            let hint = did_you_mean(nearest(key, known.iter().copied()));
+            let hint = did_you_mean(self.hints.nearest(key, known.iter().copied()));
             Problem::new(Forbidden, object.key(key), format!("is not a known parameter{hint}; {allowed}"))
         };
         keys.iter().take(MOST_PROBLEMS).map(problem).collect()
@@ -205,14 +207,25 @@ impl Explainer<'_> {
         if !self.may_quote(place, value) {
             return String::new();
         }
-        let spelling =
-            || did_you_mean(value.as_str().and_then(|text| nearest(text, choices.iter().filter_map(Value::as_str))));
+        let spelling = || {
+            did_you_mean(
+                value.as_str().and_then(|text| self.hints.nearest(text, choices.iter().filter_map(Value::as_str))),
+            )
+        };
         let hint = quoting_hint(value, |other| choices.contains(other)).map_or_else(spelling, str::to_owned);
         format!(", not {}{hint}", literal(value))
     }
 
     fn may_quote(&self, place: &Place, value: &Value) -> bool {
-        self.quote == Quote::Values && !value.is_object() && !value.is_array() && !place.looks_secret()
+        let is_marked_secret = || {
+            let outline = Outline::at(self.schema, place);
+            outline.values("writeOnly").any(|flag| flag == true)
+                || outline.values("format").any(|name| name == "password")
+        };
+        let has_login =
+            value.as_str().and_then(|text| text.split_once("://")).is_some_and(|(_, rest)| rest.contains('@'));
+        let is_scalar = !value.is_object() && !value.is_array();
+        self.quote == Quote::Values && is_scalar && !place.looks_secret() && !has_login && !is_marked_secret()
     }
 
     /// The part of the schema that holds the failed keyword.

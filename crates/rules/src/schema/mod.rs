@@ -5,6 +5,7 @@ mod cache;
 mod certainty;
 mod effort;
 mod explain;
+mod hints;
 mod outline;
 mod pattern;
 mod place;
@@ -68,7 +69,8 @@ pub(crate) struct Report {
 }
 
 impl Schema {
-    fn compile(source: Value) -> Result<Self, BrokenSchema> {
+    fn compile(mut source: Value) -> Result<Self, BrokenSchema> {
+        pattern::respell_all(&mut source);
         let draft = Draft::Draft4.detect(&source);
         if draft == Draft::Unknown {
             let declared = quoted(source["$schema"].as_str().unwrap_or_default());
@@ -97,8 +99,9 @@ impl Schema {
         let undecided = errors.iter().find(|error| certainty::is_undecided(error));
         let match_undecided = gave_up || undecided.is_some();
 
-        let certainty = Certainty { parameters, unseen, match_undecided };
-        let mut faults = Explainer { schema: &self.source, certainty, quote }.explain(&errors);
+        let certainty = Certainty { schema: &self.source, parameters, unseen, match_undecided };
+        let mut faults =
+            Explainer { schema: &self.source, certainty, quote, hints: Default::default() }.explain(&errors);
         faults.sort_by(|a, b| a.place.cmp(&b.place));
         faults.dedup();
 

@@ -54,6 +54,43 @@ pub(super) fn compile<'a>(
     Ok(Box::new(Pattern { source: printable(source.as_str().unwrap_or_default(), 300), matcher, longest_text }))
 }
 
+/// Respells what Go and JavaScript read leniently, and the validator would refuse or read as something else.
+pub(super) fn respell_all(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(respell_all),
+        Value::Object(members) => members.iter_mut().for_each(|(key, value)| match (key.as_str(), value) {
+            ("pattern", Value::String(pattern)) => *pattern = strict_form(pattern),
+            ("enum" | "const", _) => {}
+            (_, value) => respell_all(value),
+        }),
+        _ => {}
+    }
+}
+
+fn strict_form(pattern: &str) -> String {
+    let (mut strict, mut rest) = (String::new(), pattern.chars().peekable());
+    let (mut in_class, mut in_braces) = (false, false);
+    while let Some(character) = rest.next() {
+        match (character, rest.next_if(|_| character == '\\')) {
+            (_, Some(escaped @ ('<' | '>'))) => strict.push(escaped),
+            (_, Some(escaped)) => {
+                strict.extend(['\\', escaped]);
+                // In `[\w-.]` the dash makes no range.
+                if in_class && "wWdDsS".contains(escaped) && rest.peek() == Some(&'-') {
+                    strict.push('\\');
+                }
+            }
+            ('}', _) if !in_class && !in_braces => strict.push_str(r"\}"),
+            _ => {
+                in_class = character == '[' || (in_class && character != ']');
+                in_braces = character == '{' || (in_braces && character != '}');
+                strict.push(character);
+            }
+        }
+    }
+    strict
+}
+
 impl Pattern {
     fn matches(&self, value: &Value) -> Option<bool> {
         let Some(text) = value.as_str() else { return Some(true) };

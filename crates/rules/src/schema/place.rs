@@ -75,7 +75,7 @@ impl Place {
         self.0.iter().any(|step| {
             let Step::Key(key) = step else { return false };
             let key = key.to_lowercase().replace(['-', '_'], "");
-            ["password", "passphrase", "secret", "token", "apikey", "privatekey", "credential"]
+            ["pass", "pwd", "secret", "token", "apikey", "accesskey", "privatekey", "credential", "connectionstring"]
                 .iter()
                 .any(|word| key.contains(word))
         })

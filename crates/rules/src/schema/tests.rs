@@ -144,6 +144,50 @@ fn formats_and_near_misses_only_warn() {
 }
 
 #[test]
+fn forms_that_differ_only_in_format_deny_nothing() {
+    for rule in [json!({"oneOf": [{"format": "ipv4"}, {"format": "ipv6"}]}), json!({"not": {"format": "ipv6"}})] {
+        assert_eq!(check(&json!({"properties": {"x": rule}}), &json!({"x": "10.0.0.1"})).faults, []);
+    }
+}
+
+#[test]
+fn patterns_are_read_as_go_and_javascript_read_them() {
+    for (pattern, good, bad) in [
+        (r"^.+ \<.+@.+\>$", "Ops <o@x.io>", "Ops o@x.io"),
+        (r"^[^\<\>]+$", "a", "<a"),
+        (r"^[\w-.]+$", "a-b.c", "a,b"),
+        (r"^\{\{.*}}$", "{{a}}", "{{a}"),
+        (r"^\d-[a-c]{2}\\<$", r"1-ab\<", "1-a"),
+    ] {
+        let faults =
+            |text| check(&json!({"properties": {"x": {"pattern": pattern}}}), &json!({ "x": text })).faults.len();
+        assert_eq!([faults(good), faults(bad)], [0, 1], "{pattern}");
+    }
+}
+
+#[test]
+fn what_may_be_a_credential_is_never_quoted() {
+    for (key, marks, text) in [
+        ("db_pass", json!({}), "hunter2"),
+        ("x", json!({"writeOnly": true}), "hunter2"),
+        ("x", json!({"format": "password"}), "hunter2"),
+        ("x", json!({}), "db://bob:hunter2@host"),
+    ] {
+        let schema = json!({"properties": {key: {"allOf": [marks], "maxLength": 1}}});
+        assert!(!check(&schema, &json!({ key: text })).refusal().unwrap().contains("hunter2"), "{schema}");
+    }
+}
+
+#[test]
+fn guessing_at_what_was_meant_has_an_end() {
+    let keys = |end: &str| Value::from_iter((0..400).map(|n| (format!("{n:0120}{end}"), json!({}))));
+    let findings = check(&json!({"properties": keys("a"), "additionalProperties": false}), &keys("b"));
+    assert!(
+        findings.faults[0].message.contains("did you mean") && !findings.faults[40].message.contains("did you mean")
+    );
+}
+
+#[test]
 fn quoting_nothing_repeats_no_value() {
     let rules =
         [json!({"enum": ["s3cret-a"]}), json!({"type": "integer"}), json!({"pattern": "^x"}), json!({"maxLength": 1})];
