@@ -41,6 +41,7 @@ spec:
         - name: {{ $name }}
           image: {{ $.Values.image }}
           command: [/service-catalog-in-go]
+          args: [{{ $name }}]
           readinessProbe: {httpGet: {path: /healthz/ready, port: 8443, scheme: HTTPS}}
       volumes:
         - {name: certificate, secret: {secretName: {{ $.Release.Name }}-catalog-webhook-cert}}
