@@ -7,6 +7,7 @@ mod deletion;
 mod failures;
 mod foreign_broker;
 mod parameters;
+mod policies;
 mod process;
 mod references;
 mod requests;

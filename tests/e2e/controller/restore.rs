@@ -80,3 +80,20 @@ async fn restored_objects_return_to_the_same_services_and_delete_nothing_whateve
     })
     .await;
 }
+
+#[tokio::test]
+async fn what_the_go_release_stored_is_restored_without_a_mark() {
+    let world = World::new().await;
+    world.provision(json!({})).await;
+    let id = world.bind(json!({})).await;
+    let objects = tokio::join!(backup(&world, "secret/app"), backup(&world, BINDING), backup(&world, INSTANCE));
+    lose(&world, BINDING).await;
+    lose(&world, INSTANCE).await;
+    world.wait_gone("secret/app").await;
+    for object in <[Value; 3]>::from(objects) {
+        world.create(merged(object, json!({"metadata": {"annotations": {catalog_api::keys::ORIGIN: null}}}))).await;
+    }
+    world.ready(BINDING).await;
+    world.assert_delivered("app", &id).await;
+    assert!(!world.changes().iter().any(|operation| operation.deletes()));
+}

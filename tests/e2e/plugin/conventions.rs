@@ -29,7 +29,10 @@ async fn a_script_for_svcat_works_under_that_name() {
     }
     assert_eq!(desk.broker.calls_of(Op::Deprovision).len(), 1);
     assert!(svcat("provision --help").await.ok().contains("svcat provision orders-db"));
-    assert!(svcat("completion bash").await.ok().contains("complete "));
+    for script in [svcat("completion bash"), desk.ns.catalog("completion bash")] {
+        let loaded = desk.ns.command("bash").stdin(script.await.ok() + "\ncomplete -p").await.ok();
+        assert!(loaded.contains("svcat") || loaded.contains("kubectl-catalog"), "{loaded}");
+    }
 }
 
 #[tokio::test]

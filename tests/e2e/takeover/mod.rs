@@ -86,6 +86,15 @@ async fn from_a_release_that_helm_has_forgotten() {
     home.kubectl("delete validatingwebhookconfiguration catalog-catalog-validating-webhook").await.ok();
     install().await.ok();
     assert_it_is_taken_over(&legacy).await;
+
+    // What the Go release stored as refused names no broker, yet holds one up until it goes.
+    let (shop, broker) = (&legacy.shop, "clusterservicebroker/books");
+    shop.kubectl("delete servicebindings --all").await.ok();
+    shop.kubectl("delete serviceinstances --field-selector metadata.name!=refused").await.ok();
+    shop.delete(broker).await;
+    shop.wait_reason(broker, "Ready", "DeletionBlockedByInstances").await;
+    shop.delete("serviceinstance/refused").await;
+    shop.wait_gone(broker).await;
 }
 
 #[tokio::test]
