@@ -16,7 +16,6 @@ use crate::topic::Topic;
 
 /// The metadata of a Secret or ConfigMap can hold all of its data, in kubectl's annotation.
 const SMALL_PAGE: u32 = 20;
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Returns when the cache is full.
 pub async fn start(context: &Arc<Context>) {
@@ -98,7 +97,9 @@ where
 
 pub fn slim(metadata: &mut ObjectMeta) {
     metadata.managed_fields = None;
-    metadata.annotations.take_if(|annotations| annotations.remove(LAST_APPLIED).is_some() && annotations.is_empty());
+    metadata
+        .annotations
+        .take_if(|annotations| annotations.remove(keys::LAST_APPLIED).is_some() && annotations.is_empty());
 }
 
 fn object_changed<K: Stored>(context: &Context, key: Key, object: Option<K>) {

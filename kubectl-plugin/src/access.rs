@@ -27,8 +27,7 @@ pub struct Access {
 impl Access {
     pub async fn load(cluster: &Cluster, catalog: &Catalog) -> Result<Self> {
         let mut access = Self::default();
-        let brokers = cluster.list::<Broker>(&Query::default().in_scope(Some(Scope::Cluster))).await;
-        for broker in unless_forbidden(brokers)?.unwrap_or_default() {
+        for broker in cluster.list_visible::<Broker>(&Query::default().in_scope(Some(Scope::Cluster))).await? {
             access.brokers.insert_broker(broker);
         }
         let is_limited = |class| catalog.plans_of(class).any(|plan| access.limits(class, plan).next().is_some());
@@ -68,6 +67,10 @@ impl Access {
 
     pub fn orderable<'a>(&self, catalog: &'a Catalog, class: &Class) -> Vec<&'a Plan> {
         catalog.plans_of(class).filter(|plan| is_live(class) && is_live(plan) && self.is_open(class, plan)).collect()
+    }
+
+    pub fn open_classes<'a>(&self, catalog: &'a Catalog) -> Vec<&'a Class> {
+        catalog.classes.iter().filter(|class| !self.orderable(catalog, class).is_empty()).collect()
     }
 
     /// The object name of the plan that admission would fill in.

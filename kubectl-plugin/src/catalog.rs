@@ -61,7 +61,7 @@ impl Catalog {
         Self { classes, plans, class_at, plan_at, plans_by_class }
     }
 
-    /// These classes with their plans, in at most one request for each scope.
+    /// These classes with their plans, from at most one list for each scope.
     pub async fn of_classes(cluster: &Cluster, classes: Vec<Class>, query: &Query, detail: Detail) -> Result<Self> {
         let plans_in = async |scope: Scope| {
             let in_scope = classes.iter().filter(|class| class.scope() == scope);

@@ -60,8 +60,7 @@ impl Choice {
     }
 
     fn class_in<'a>(&self, catalog: &'a Catalog, access: &Access) -> Result<&'a Class> {
-        let open: Vec<_> =
-            catalog.classes.iter().filter(|class| !access.orderable(catalog, class).is_empty()).collect();
+        let open = access.open_classes(catalog);
         match (&self.class, open.as_slice()) {
             // Admission says best why it cannot be had.
             (Some(_), []) => only_class(&catalog.classes),

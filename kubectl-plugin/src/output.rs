@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
+    catalog::Detail,
     cluster::Noun,
     terminal::{self, Page, text::steers_terminal},
 };
@@ -42,6 +43,11 @@ impl Output {
 
     pub fn is_wide(&self) -> bool {
         self.format == Format::Wide
+    }
+
+    /// Only JSON and YAML show a plan's schemas.
+    pub fn detail(&self) -> Detail {
+        if matches!(self.format, Format::Json | Format::Yaml) { Detail::Full } else { Detail::Brief }
     }
 
     /// Prints the object, or the page that `view` makes of it.

@@ -266,6 +266,11 @@ pub struct SharedBinding {
 }
 
 impl Instance {
+    /// Whether admission refuses to delete it.
+    pub fn is_protected(&self) -> bool {
+        self.label(crate::keys::PROTECTED) == Some("true")
+    }
+
     /// Whether the service exists at the broker. The oldest stored form shows that only by a reconciled generation.
     pub fn is_provisioned(&self) -> bool {
         let progress = &self.status.progress;

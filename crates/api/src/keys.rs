@@ -34,5 +34,8 @@ pub const SECRET_RENEW_BEFORE: &str = "servicecatalog.k8s.io/renew-before";
 /// On a binding's Secret: when the credentials stop working.
 pub const SECRET_EXPIRES_AT: &str = "servicecatalog.k8s.io/expires-at";
 
+/// Where `kubectl apply` keeps a copy of the manifest.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// The RBAC verb that adopting or restoring needs.
 pub const ADOPT_VERB: &str = "adopt";

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use serde_json::Value;
+
 const LONGEST_QUOTE: usize = 80;
 const LONGEST_LIST: usize = 25;
 
@@ -25,8 +27,13 @@ pub fn quoted(text: &str) -> String {
 
 /// The items with commas between them; a long list ends in "and N more".
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    some_of(items, LONGEST_LIST)
+}
+
+/// The first few items, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>, limit: usize) -> String {
     let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(LONGEST_LIST).map(|item| item.to_string()).collect();
+    let shown: Vec<String> = items.by_ref().take(limit).map(|item| item.to_string()).collect();
     match items.count() {
         0 => shown.join(", "),
         rest => format!("{} and {rest} more", shown.join(", ")),
@@ -36,6 +43,18 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 /// [`list`] of [`quoted`] names.
 pub fn quoted_list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     list(names.into_iter().map(|name| quoted(name.as_ref())))
+}
+
+/// As JSON Schema names it; an integer is a `number`.
+pub fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
 }
 
 /// The candidate that `given` is most likely a slip for.
@@ -109,5 +128,11 @@ mod tests {
         assert_eq!(quoted("a\u{1b}[2J\nb é"), r#""a\u{1b}[2J\nb é""#);
         assert_eq!(quoted(&"x".repeat(500)).len(), LONGEST_QUOTE + 5);
         assert!(list(0..100).ends_with("24 and 75 more"));
+    }
+
+    #[test]
+    fn long_lists_are_cut() {
+        assert_eq!(some_of(["a", "b", "c"], 2), "a, b and 1 more");
+        assert_eq!(some_of(["a", "b"], 2), "a, b");
     }
 }

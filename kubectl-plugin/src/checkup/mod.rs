@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use catalog_api::{Binding, Broker, Instance};
 use serde::Serialize;
+use tokio::sync::OnceCell;
 
 use crate::{
     cluster::{Cluster, describe_error, is_forbidden},
@@ -79,13 +80,14 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>) -> Vec<Check> {
     if !is_installed {
         return checks;
     }
-    let ours = async || installation::deployments(cluster).await;
+    let deployments = OnceCell::new();
+    let ours = || deployments.get_or_try_init(|| installation::deployments(cluster));
     let rest = tokio::join!(
-        check("Controller", async { servers::controller(cluster, &ours().await?).await }),
+        check("Controller", async { servers::controller(cluster, ours().await?).await }),
         check("Go release", servers::go_release(cluster)),
-        check("Webhook", async { Ok(Some(servers::replicas(&ours().await?, "webhook"))) }),
+        check("Webhook", async { Ok(Some(servers::replicas(ours().await?, "webhook"))) }),
         check("Admission", admission::answers(cluster)),
-        check("Certificate", async { admission::certificate(cluster, &ours().await?).await }),
+        check("Certificate", async { admission::certificate(cluster, ours().await?).await }),
         check("Brokers", objects::health::<Broker>(cluster, namespace)),
         check("Instances", objects::health::<Instance>(cluster, namespace)),
         check("Bindings", objects::health::<Binding>(cluster, namespace)),

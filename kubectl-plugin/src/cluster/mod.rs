@@ -136,6 +136,11 @@ impl Cluster {
         self.in_each_scope(query, async |api: Api<K>| Ok(api.list(&query.params()).await?.items)).await
     }
 
+    /// Empty for a user who may not list them.
+    pub async fn list_visible<K: Noun>(&self, query: &Query) -> Result<Vec<K>> {
+        Ok(unless_forbidden(self.list(query).await)?.unwrap_or_default())
+    }
+
     pub async fn list_plans(&self, query: &Query, detail: Detail) -> Result<Vec<Plan>> {
         let list = async |api: Api<Plan>| {
             // For an exact list the API server may decode every plan, whatever the selector. Its cache is five times
@@ -207,8 +212,8 @@ impl Cluster {
     }
 
     async fn not_found<K: Noun>(&self, scope: Option<Scope>, name: &str) -> anyhow::Error {
-        let others = match unless_forbidden(self.list::<K>(&self.here()).await) {
-            Ok(others) => others.unwrap_or_default(),
+        let others = match self.list_visible::<K>(&self.here()).await {
+            Ok(others) => others,
             Err(error) => return error,
         };
         let hint = match others.iter().find(|other| other.name_any() == name) {

@@ -8,10 +8,9 @@ use crate::{
     help::examples,
     terminal::{
         self,
-        prompt::{self, Consent},
+        prompt::Consent,
         text::{shell_word, some_of},
     },
-    views::instance::is_protected,
     wait::{WaitFlags, report_deletion},
 };
 
@@ -45,7 +44,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let instance: Instance = cluster.get(&self.name).await?;
-        if is_protected(&instance) {
+        if instance.is_protected() {
             let unprotect = terminal::command(cluster.aimed(format!("unprotect {}", self.name)));
             bail!("instance {} is protected from deletion\nIf you mean it, first run: {unprotect}", self.name);
         }
@@ -88,9 +87,7 @@ impl Args {
         }
         let names = some_of(bindings.iter().map(Binding::name), 20);
         // Left to wait, the deletion would strike whenever someone happens to remove the last binding.
-        if !prompt::confirm(&format!("It still has bindings: {names}. Unbind them?"))? {
-            bail!("cancelled; nothing was changed");
-        }
+        self.consent.require(&format!("It still has bindings: {names}. Unbind them?"))?;
         Ok(true)
     }
 

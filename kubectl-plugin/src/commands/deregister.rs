@@ -2,7 +2,7 @@ use anyhow::Result;
 use catalog_api::{Broker, Instance};
 
 use crate::{
-    cluster::{Cluster, Query, unless_forbidden},
+    cluster::{Cluster, Query},
     completion,
     flags::OneScope,
     help::examples,
@@ -32,7 +32,7 @@ impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let broker: Broker = cluster.get_in(Some(self.scope.into()), &self.name).await?;
         let query = Query { namespace: broker.metadata.namespace.clone(), ..Query::default() };
-        let mut instances = unless_forbidden(cluster.list::<Instance>(&query).await)?.unwrap_or_default();
+        let mut instances = cluster.list_visible::<Instance>(&query).await?;
         instances.retain(|instance| {
             let target = instance.status.progress.target.as_ref();
             target.is_some_and(|target| target.broker_name == self.name && target.scope() == broker.scope())

@@ -100,8 +100,7 @@ async fn events(cluster: &Cluster, object: &impl Noun) -> Result<Option<Vec<Even
 
 async fn broker(cluster: &Cluster, name: &str, scope: Option<Scope>) -> Result<Page> {
     let broker: Broker = cluster.get_in(scope, name).await?;
-    let classes = cluster.list::<Class>(&cluster.here().in_scope(Some(broker.scope()))).await;
-    let mut classes = unless_forbidden(classes)?.unwrap_or_default();
+    let mut classes = cluster.list_visible::<Class>(&cluster.here().in_scope(Some(broker.scope()))).await?;
     classes.retain(|class| class.broker_name() == name);
     let classes = Catalog::new(classes, Vec::new()).classes;
     Ok(views::broker::details(&broker, &classes, events(cluster, &broker).await?.as_deref()))
@@ -127,7 +126,7 @@ async fn plan(cluster: &Cluster, name: &str, naming: &Naming, show_schemas: bool
         [own] => own,
         _ => only_plan(&catalog)?,
     };
-    let mut instances = unless_forbidden(cluster.list::<Instance>(&cluster.here()).await)?.unwrap_or_default();
+    let mut instances = cluster.list_visible::<Instance>(&cluster.here()).await?;
     instances.retain(|instance| instance.spec.plan_ref(plan.scope()) == Some(plan.name()));
     Ok(views::offering::plan_details(&cluster.with_schemas(plan).await?, &catalog, &instances, show_schemas))
 }

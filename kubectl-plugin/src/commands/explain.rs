@@ -50,8 +50,7 @@ impl Args {
         let detail = if is_small && plan_name.is_none() { Detail::Full } else { Detail::Brief };
         let catalog = Catalog::of_classes(cluster, classes, &cluster.here(), detail).await?;
         let access = Access::load(cluster, &catalog).await?;
-        let open: Vec<_> =
-            catalog.classes.iter().filter(|class| !access.orderable(&catalog, class).is_empty()).collect();
+        let open = access.open_classes(&catalog);
         let class = if open.is_empty() { only_class(&catalog.classes) } else { only_class(open) }?;
 
         let named = match plan_name {

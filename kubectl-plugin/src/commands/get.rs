@@ -3,12 +3,12 @@ use catalog_api::{Binding, Broker, Instance};
 use kube::ResourceExt;
 
 use crate::{
-    catalog::{Catalog, Detail, Naming, classes_named},
+    catalog::{Catalog, Naming, classes_named},
     cluster::{Cluster, Noun, Query},
     completion,
     flags::{Reach, ScopeFlag},
     help::examples,
-    output::{Format, Output},
+    output::Output,
     terminal::{self, Page, text::plural},
     views::{self, Layout},
 };
@@ -182,8 +182,7 @@ impl Listing {
         if let Some(class) = class {
             classes = classes_named(classes, class, naming.style())?;
         }
-        let detail =
-            if matches!(self.output.format, Format::Json | Format::Yaml) { Detail::Full } else { Detail::Brief };
+        let detail = self.output.detail();
         let catalog = match name {
             Some(name) => Catalog::of_plans_named(cluster, classes, &query, detail, name, naming.style()).await?,
             None => Catalog::of_classes(cluster, classes, &query, detail).await?,

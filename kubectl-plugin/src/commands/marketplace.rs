@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use crate::{
     access::Access,
-    catalog::{Catalog, Detail, Naming, is_live},
+    catalog::{Catalog, Naming, is_live},
     cluster::Cluster,
     flags::Reach,
     help::examples,
-    output::{Format, Output, manifest, qualified_name},
+    output::{Output, manifest, qualified_name},
     terminal::{self, Tone, text::counted},
     views::{self, Layout, marketplace::Offer},
 };
@@ -38,8 +38,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let classes = self.naming.classes(cluster, &self.reach.query(cluster)).await?;
-        let detail =
-            if matches!(self.output.format, Format::Json | Format::Yaml) { Detail::Full } else { Detail::Brief };
+        let detail = self.output.detail();
         let catalog = Catalog::of_classes(cluster, classes, &self.reach.everything(cluster), detail).await?;
         let unlimited = self.all || self.reach.all_namespaces;
         let access = if unlimited { Access::default() } else { Access::load(cluster, &catalog).await? };

@@ -214,7 +214,7 @@ fn essence(instance: &Instance, wanted: &Instance, chosen: Option<&Chosen>) -> V
         essence["plan"] = json!(if plan.is_some() { &wanted.spec } else { spec }.plan_choice().map(|plan| plan.value));
     }
     if wanted.label(keys::PROTECTED).is_some() {
-        essence["protected"] = views::instance::is_protected(instance).into();
+        essence["protected"] = instance.is_protected().into();
     }
     essence
 }

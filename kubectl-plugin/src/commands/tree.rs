@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::{
     catalog::Catalog,
-    cluster::{Cluster, Query, instance_key, is_forbidden, unless_forbidden},
+    cluster::{Cluster, Query, instance_key, is_forbidden},
     completion,
     flags::Reach,
     help::examples,
@@ -55,7 +55,7 @@ impl Args {
             return Ok(());
         }
         let (brokers, catalog, users) = futures::try_join!(
-            async { Ok(unless_forbidden(cluster.list::<Broker>(&everything).await)?.unwrap_or_default()) },
+            cluster.list_visible::<Broker>(&everything),
             Catalog::behind(cluster, &instances),
             secret_users(cluster, &everything),
         )?;

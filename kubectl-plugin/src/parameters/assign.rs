@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use catalog_rules::wording::type_of;
 use serde_json::{Map, Value};
 
-use super::shape::{Shape, as_typed, type_of};
+use super::shape::{Shape, as_typed};
 
 const MAX_STEPS: usize = 32;
 

@@ -6,12 +6,15 @@ pub mod shape;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 pub use assign::unset;
 use catalog_api::{JsonObject, KeyRef, ParametersFrom, Plan};
-use catalog_rules::parameters::Purpose;
+use catalog_rules::{
+    parameters::{Purpose, overlaid},
+    wording::type_of,
+};
 use serde_json::Value;
-use shape::{Shape, type_of};
+use shape::Shape;
 
 use crate::{input::Source, terminal};
 
@@ -47,19 +50,23 @@ fn parse_source(text: &str) -> Result<(String, KeyRef), &'static str> {
 impl ParameterFlags {
     /// Lays the file, the JSON and each `--param` over `parameters`. The first schema that knows a key types it.
     pub fn apply(&self, parameters: &mut Value, schemas: &[Value]) -> Result<()> {
+        let mut lay_over =
+            |over| *parameters = overlaid(parameters.as_object().unwrap_or(&JsonObject::new()), over).into();
         if let Some(path) = &self.params_file {
             let source = Source::read(path)?;
             let (value, warnings) = source.single_value()?;
             warnings.iter().for_each(terminal::warn);
-            if !value.is_null() {
-                ensure!(value.is_object(), "{} holds a {}, not keys with values", source.name, type_of(&value));
-                overlay(parameters, value);
+            match value {
+                Value::Null => {}
+                Value::Object(fields) => lay_over(fields),
+                other => bail!("{} holds a {}, not keys with values", source.name, type_of(&other)),
             }
         }
         if let Some(json) = &self.params_json {
-            let value: Value = serde_json::from_str(json).context("--params-json is not JSON")?;
-            ensure!(value.is_object(), "--params-json holds a {}, not an object", type_of(&value));
-            overlay(parameters, value);
+            match serde_json::from_str(json).context("--params-json is not JSON")? {
+                Value::Object(fields) => lay_over(fields),
+                other => bail!("--params-json holds a {}, not an object", type_of(&other)),
+            }
         }
         assign::assign_all(parameters, &self.param, &Vec::from_iter(schemas.iter().map(Shape::of)))
     }
@@ -84,14 +91,4 @@ pub fn schema(plan: Option<&Plan>, purpose: Purpose) -> Value {
 /// As a spec holds them: none rather than `{}`.
 pub fn for_spec(parameters: Value) -> Option<JsonObject> {
     if let Value::Object(fields) = parameters { Some(fields).filter(|fields| !fields.is_empty()) } else { None }
-}
-
-/// Objects merge at every depth; anything else replaces.
-fn overlay(under: &mut Value, over: Value) {
-    match (under, over) {
-        (Value::Object(under), Value::Object(over)) => {
-            over.into_iter().for_each(|(key, value)| overlay(under.entry(key).or_insert(Value::Null), value));
-        }
-        (under, over) => *under = over,
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use catalog_rules::wording::type_of;
 use serde_json::Value;
 
 /// What a schema says about one place in the parameters.
@@ -156,17 +157,6 @@ impl<'a> Shape<'a> {
             self.keyword("pattern").map(|pattern| format!("matching {}", as_typed(pattern))),
         ];
         limits.into_iter().flatten().collect()
-    }
-}
-
-pub fn type_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{fmt, ops::Add};
 
+pub use catalog_rules::wording::some_of;
 use clap::builder::styling::{AnsiColor, Style};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,16 +103,6 @@ pub fn plural(noun: &str) -> String {
     format!("{noun}{}", if noun.ends_with('s') { "es" } else { "s" })
 }
 
-/// The first few names, and how many more there are.
-pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, limit: usize) -> String {
-    let mut names = names.into_iter();
-    let shown = names.by_ref().take(limit).map(|name| name.as_ref().to_owned()).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -120,11 +111,5 @@ mod tests {
     fn nothing_that_steers_a_terminal_survives() {
         let text = Text::from("a\x1b[2J\u{9b}b\r\nc\td\u{202e}é\n");
         assert_eq!(text.to_string(), r"a\u{1b}[2J\u{9b}b c d\u{202e}é");
-    }
-
-    #[test]
-    fn long_lists_are_cut() {
-        assert_eq!(some_of(["a", "b", "c"], 2), "a, b and 1 more");
-        assert_eq!(some_of(["a", "b"], 2), "a, b");
     }
 }

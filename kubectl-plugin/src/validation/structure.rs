@@ -5,11 +5,9 @@ use std::sync::LazyLock;
 use catalog_api::{API_VERSION, GROUP, crd};
 use catalog_rules::{
     Findings, syntax,
-    wording::{did_you_mean, misspelling_of, nearest, quoted, quoted_list},
+    wording::{did_you_mean, misspelling_of, nearest, quoted, quoted_list, type_of},
 };
 use serde_json::{Value, json};
-
-use crate::parameters::shape::type_of;
 
 pub struct Kind {
     pub name: String,

@@ -101,8 +101,9 @@ impl<'a> World<'a> {
         for namespace in BTreeSet::from_iter(namespaces) {
             let query = Query { namespace: Some(namespace.into()), scope: Some(Scope::Namespaced), labels: None };
             self.instances
-                .extend(visible::<Instance>(cluster, &query).await?.into_iter().map(|each| (key(&each), each)));
-            self.bindings.extend(visible::<Binding>(cluster, &query).await?.into_iter().map(|each| (key(&each), each)));
+                .extend(cluster.list_visible::<Instance>(&query).await?.into_iter().map(|each| (key(&each), each)));
+            self.bindings
+                .extend(cluster.list_visible::<Binding>(&query).await?.into_iter().map(|each| (key(&each), each)));
             let found = Api::<Namespace>::all(cluster.client.clone()).get_opt(namespace).await.map_err(Into::into);
             self.namespace_labels
                 .extend(unless_forbidden(found)?.flatten().map(|found| (namespace.into(), found.labels().clone())));
@@ -120,7 +121,7 @@ impl<'a> World<'a> {
             let classes = if query.namespace.is_none() {
                 cluster.list(&query).await?
             } else {
-                visible::<Class>(cluster, &query).await?
+                cluster.list_visible::<Class>(&query).await?
             };
             let is_named =
                 |class: &&Class| Style::ALL.into_iter().any(|style| named.contains(class_name(class, style)));
@@ -129,7 +130,8 @@ impl<'a> World<'a> {
                     .await?;
             catalog.plans.into_iter().for_each(|plan| drop(self.offerings.insert_plan(plan)));
             classes.into_iter().for_each(|class| drop(self.offerings.insert_class(class)));
-            visible::<Broker>(cluster, &query)
+            cluster
+                .list_visible::<Broker>(&query)
                 .await?
                 .into_iter()
                 .for_each(|broker| drop(self.offerings.insert_broker(broker)));
@@ -217,8 +219,4 @@ impl<'a> World<'a> {
         let review = Api::all(cluster.client.clone()).create(&Default::default(), &review).await?;
         Ok(review.status.is_some_and(|status| status.allowed))
     }
-}
-
-async fn visible<K: Noun>(cluster: &Cluster, query: &Query) -> Result<Vec<K>> {
-    Ok(unless_forbidden(cluster.list(query).await)?.unwrap_or_default())
 }

@@ -84,7 +84,7 @@ pub fn details(instance: &Instance, catalog: &Catalog, bindings: &[Binding], eve
         "Deletion policy",
         retained.then_some("Retain; deleting this object leaves the service at the broker"),
     );
-    page.field_if("Protected", is_protected(instance).then_some("yes; it cannot be deleted"));
+    page.field_if("Protected", instance.is_protected().then_some("yes; it cannot be deleted"));
     page.field_if(
         "Unusable",
         instance.status.unusable.then_some("yes, by the broker's word; it takes no new bindings"),
@@ -99,10 +99,6 @@ pub fn details(instance: &Instance, catalog: &Catalog, bindings: &[Binding], eve
     page.section("Bindings", binding_table(instance, bindings));
     status::history(&mut page, instance, events);
     page
-}
-
-pub fn is_protected(instance: &Instance) -> bool {
-    instance.label(keys::PROTECTED) == Some("true")
 }
 
 fn binding_table(instance: &Instance, bindings: &[Binding]) -> Page {

@@ -1,6 +1,7 @@
 //! Classes and plans.
 
 use catalog_api::{Class, Instance, JsonObject, Object, OfferingStatus, Plan, keys};
+use catalog_rules::offerings::{is_bindable, is_updatable};
 use serde_json::Value;
 
 use super::{Layout, instance, namespace_cell, namespaces, schema, table, yaml_page, yes_or_no};
@@ -94,10 +95,8 @@ pub fn comparison(class: &Class, plans: &[&Plan]) -> Page {
         &[
             ("PLAN", true, &plan_label),
             ("COST", true, &|plan| price(plan).into()),
-            ("BINDABLE", true, &|plan| yes_or_no(plan.spec.bindable.unwrap_or(class.spec.bindable)).into()),
-            ("CHANGEABLE", true, &|plan| {
-                yes_or_no(plan.spec.plan_updatable.unwrap_or(class.spec.plan_updatable)).into()
-            }),
+            ("BINDABLE", true, &|plan| yes_or_no(is_bindable(class, plan)).into()),
+            ("CHANGEABLE", true, &|plan| yes_or_no(is_updatable(class, plan)).into()),
             ("VERSION", plans.iter().any(|plan| plan.spec.maintenance_info.is_some()), &|plan| version(plan).into()),
             ("DESCRIPTION", true, &|plan| about(plan).into()),
         ],

@@ -25,38 +25,40 @@ pub(super) fn maintain<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -
 
 /// A broker may take days over an unbind. A fetch changes nothing there, so it need not wait as a rotation must.
 pub(super) fn heal_during_revocation<P: Properties>(seen: &Observed<P>) -> Flow<P> {
-    let Observed { record, memory, .. } = seen;
+    let record = &seen.record;
     let Some(delivery) = seen.intent.delivery.as_ref().filter(|_| record.verb() == Some(Verb::Revoke)) else {
         return Continue(());
     };
     let id = &record.credentials.id;
     if delivery.secret.delivers(id) || delivery.secret == Secret::Foreign || back_off(seen, Verb::Fetch).is_break() {
-        Continue(())
-    } else if memory.held.as_ref() == Some(id) {
-        Break(Step::Store)
-    } else if delivery.retrievable && !memory.unfetchable {
-        call(Call::Fetch)
-    } else {
-        Continue(())
+        return Continue(());
     }
+    refill(seen, delivery)
+}
+
+/// Gets the credentials in use into the Secret, from memory or from the broker, if either has them.
+fn refill<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Flow<P> {
+    let (id, memory) = (&seen.record.credentials.id, &seen.memory);
+    if memory.held.as_ref() == Some(id) {
+        back_off(seen, Verb::Fetch)?;
+        return Break(Step::Store);
+    }
+    if !delivery.secret.delivers(id) && delivery.retrievable && !memory.unfetchable {
+        back_off(seen, Verb::Fetch)?;
+        return call(Call::Fetch);
+    }
+    Continue(())
 }
 
 fn deliver<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Decision<P> {
-    let Observed { record, memory, .. } = seen;
+    let record = &seen.record;
     finish_rotation(seen, delivery)?;
     if delivery.secret == Secret::Foreign {
         return Break(Step::Rest(State::SecretTaken, None));
     }
-    if memory.held.as_ref() == Some(&record.credentials.id) {
-        back_off(seen, Verb::Fetch)?;
-        return Break(Step::Store);
-    }
+    refill(seen, delivery)?;
     if !delivery.secret.delivers(&record.credentials.id) {
-        if !delivery.retrievable || memory.unfetchable {
-            return rotate(seen);
-        }
-        back_off(seen, Verb::Fetch)?;
-        return call(Call::Fetch);
+        return rotate(seen);
     }
     let Some(issued) = record.credentials.issued else { return note(seen, |record| issue(record, seen)) };
 

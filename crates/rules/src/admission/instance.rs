@@ -35,7 +35,7 @@ impl Admit for Instance {
 
 pub fn check_deletion(instance: &Instance) -> Findings {
     let mut found = Findings::default();
-    if instance.label(keys::PROTECTED) == Some("true") {
+    if instance.is_protected() {
         let (name, namespace, label) = (instance.name(), instance.namespace().unwrap_or_default(), keys::PROTECTED);
         let message = format!(
             "the instance is protected; to delete it, first run: kubectl label serviceinstance {name} -n {namespace} {label}-"

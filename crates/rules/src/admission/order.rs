@@ -10,8 +10,6 @@ use crate::parameters::{Parameters, Purpose, defaults_for};
 use crate::schema::Quote;
 use crate::wording::quoted;
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
 pub(super) fn on_create(instance: &mut Instance, context: &Context, verdict: &mut Verdict) {
     let arrived = instance.spec.clone();
     let restored = instance.origin() == Some(Origin::Restored);
@@ -135,7 +133,7 @@ fn check_first_order(instance: &Instance, offer: &Offer, context: &Context, verd
 /// When it creates an object, `kubectl apply` drops each key whose value is null, such as a `size:` left blank. Its
 /// record of the manifest still has them, so that one file gets one verdict however it is sent.
 fn check_dropped_nulls(instance: &Instance, offer: &Offer, context: &Context, found: &mut Findings) {
-    let manifest = instance.annotation(LAST_APPLIED).filter(|manifest| manifest.contains("null"));
+    let manifest = instance.annotation(keys::LAST_APPLIED).filter(|manifest| manifest.contains("null"));
     let Some(written) = manifest.and_then(|text| serde_json::from_str::<Instance>(text).ok()?.spec.parameters) else {
         return;
     };

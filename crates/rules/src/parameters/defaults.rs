@@ -24,7 +24,7 @@ pub fn defaults_for(instance: &Instance, class: &Class, plan: &Plan) -> JsonObje
 }
 
 /// Objects merge at every depth; anything else in `over` replaces.
-pub(super) fn overlaid(under: &JsonObject, mut over: JsonObject) -> JsonObject {
+pub fn overlaid(under: &JsonObject, mut over: JsonObject) -> JsonObject {
     for (key, under) in under {
         match (under, over.get_mut(key)) {
             (Value::Object(under), Some(Value::Object(inner))) => *inner = overlaid(under, std::mem::take(inner)),

@@ -8,7 +8,7 @@ mod tests;
 
 use catalog_api::{JsonObject, ParametersFrom, REDACTED, checksum};
 pub use check::{Purpose, Update, schema_errors};
-pub use defaults::{defaults_for, provision_defaults};
+pub use defaults::{defaults_for, overlaid, provision_defaults};
 use serde_json::Value;
 pub use sources::{ParametersError, Source, SourceKind};
 
@@ -50,11 +50,7 @@ impl Parameters {
                 own.add(source, &path, value)?;
             }
         }
-        Ok(Self {
-            values: defaults::overlaid(defaults, own.values),
-            redacted: defaults::overlaid(defaults, own.redacted),
-            ..own
-        })
+        Ok(Self { values: overlaid(defaults, own.values), redacted: overlaid(defaults, own.redacted), ..own })
     }
 
     /// What is known without reading a source. A check of it finds only the faults that no source can mend.
@@ -68,7 +64,7 @@ impl Parameters {
         // A source may override a default.
         let mut defaults = defaults.clone();
         defaults.retain(|key, _| inline.contains_key(key) || !unseen.any_top_level_key);
-        let mut values = Value::Object(defaults::overlaid(&defaults, inline));
+        let mut values = Value::Object(overlaid(&defaults, inline));
         unseen.places.iter().for_each(|place| place.remove_from(&mut values));
         let values = into_object(values);
         Self { redacted: values.clone(), values, secrets: Vec::new(), unseen }

@@ -12,7 +12,7 @@ use super::outline::Outline;
 use super::place::Place;
 use super::{MOST_PROBLEMS, Problem, Quote};
 use crate::FaultKind::{Forbidden, Invalid, Required};
-use crate::wording::{did_you_mean, list, printable, quoted, quoted_list};
+use crate::wording::{did_you_mean, list, printable, quoted, quoted_list, type_of};
 
 pub(super) struct Explainer<'a> {
     pub schema: &'a Value,
@@ -193,9 +193,9 @@ impl Explainer<'_> {
             Kind::Type { kind } => {
                 let wanted = types(kind);
                 let fits = |other: &Value| {
-                    wanted.iter().any(|name| name == type_name(other) || (name == "integer" && other.is_i64()))
+                    wanted.iter().any(|name| name == type_of(other) || (name == "integer" && other.is_i64()))
                 };
-                let shown = if self.may_quote(place, value) { literal(value) } else { with_article(type_name(value)) };
+                let shown = if self.may_quote(place, value) { literal(value) } else { with_article(type_of(value)) };
                 format!(", not {shown}{}", quoting_hint(value, fits).unwrap_or_default())
             }
             _ if self.may_quote(place, value) => format!(", not {}", literal(value)),
@@ -269,17 +269,6 @@ fn types(kind: &TypeKind) -> Vec<String> {
     match kind {
         TypeKind::Single(only) => vec![only.to_string()],
         TypeKind::Multiple(several) => several.iter().map(|one| one.to_string()).collect(),
-    }
-}
-
-fn type_name(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
     }
 }
 
