@@ -7,6 +7,7 @@ use std::{
     os::unix::fs::{DirBuilderExt, symlink},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -29,6 +30,7 @@ pub struct Builder {
     helm: Tool,
     apiserver_args: Vec<String>,
     image: Option<Image>,
+    watch_lag: Option<Duration>,
 }
 
 impl Default for Builder {
@@ -42,6 +44,7 @@ impl Default for Builder {
             helm: tools::HELM,
             apiserver_args: Vec::new(),
             image: None,
+            watch_lag: None,
         }
     }
 }
@@ -90,6 +93,11 @@ impl Builder {
         Self { image: Some(Image { root: root.into(), user: user.to_owned() }), ..self }
     }
 
+    /// Hold each event of the servers' watches back by up to this long. The default is `$CATALOG_WATCH_LAG_MS`.
+    pub fn watch_lag(self, longest: Duration) -> Self {
+        Self { watch_lag: Some(longest), ..self }
+    }
+
     /// Returns when admission works. The cluster ends when its last handle is dropped, or this process dies.
     pub async fn start(self) -> Cluster {
         self.try_start().await.unwrap_or_else(|error| panic!("{error:#}"))
@@ -124,6 +132,7 @@ impl Builder {
             helm: self.helm.program("helm")?,
             programs: programs.clone(),
             image: self.image,
+            watch_lag: self.watch_lag.or(watch_lag_from_environment()?),
         };
         let temporary = self.dir.is_none();
         let dir = self.dir.unwrap_or_else(|| programs.with_file_name("clusters").join(crate::random_suffix()));
@@ -133,6 +142,11 @@ impl Builder {
         let supervisor = spawn_supervisor(&folder, &programs.join("testbed"))?;
         Cluster::open(folder, Some(Ownership { supervisor, temporary }))
     }
+}
+
+fn watch_lag_from_environment() -> Result<Option<Duration>> {
+    let milliseconds = env::var("CATALOG_WATCH_LAG_MS").ok().map(|text| text.parse()).transpose();
+    Ok(milliseconds.context("CATALOG_WATCH_LAG_MS must be a whole number")?.map(Duration::from_millis))
 }
 
 fn prepare(folder: &Folder, plan: &Plan) -> Result<()> {

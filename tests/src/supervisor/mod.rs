@@ -6,6 +6,7 @@
 pub mod control;
 mod control_plane;
 mod kubelet;
+mod lag;
 mod network;
 pub mod process;
 
@@ -46,6 +47,8 @@ pub struct Plan {
     pub programs: PathBuf,
     /// Run containers inside this unpacked image instead.
     pub image: Option<Image>,
+    /// The most by which a pod's watches trail the API server.
+    pub watch_lag: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -92,9 +95,12 @@ pub async fn supervise(folder: Folder) -> Result<()> {
 async fn serve(folder: &Folder, processes: &Processes) -> Result<()> {
     let plan = Plan::read(folder)?;
     let (network, listener) = Network::claim().await?;
-    let api = control_plane::start(&plan, &network, folder, processes).await?;
+    let mut api = control_plane::start(&plan, &network, folder, processes).await?;
     let contact = Contact::publish(folder, listener.local_addr()?, network.host(), api.clone())?;
     let client = kubeconfig::client(&folder.kubeconfig()).await?;
+    if let Some(longest) = plan.watch_lag {
+        api.address = lag::start(api.address, longest).await?;
+    }
     let kubelet = Kubelet::new(client, api, plan, network, folder.clone(), processes.clone());
     println!("ready");
     tokio::select! {
