@@ -7,6 +7,7 @@ use catalog_daemon::{Daemon, Key};
 use catalog_rules::schema::Schemas;
 use kube::Client;
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
 
 use crate::cache::Cache;
 use crate::links::Links;
@@ -20,6 +21,8 @@ pub struct Context {
     pub settings: Settings,
     pub cluster_id: RwLock<String>,
     pub cache: RwLock<Cache>,
+    /// A class or plan in the cache has changed.
+    pub offerings_changed: Notify,
     pub queue: Arc<Queue>,
     pub links: Links,
     pub schemas: Schemas,
@@ -35,6 +38,7 @@ impl Context {
         Arc::new_cyclic(|context| Self {
             cluster_id: RwLock::default(),
             cache: RwLock::default(),
+            offerings_changed: Notify::new(),
             queue: Queue::new(settings.broker_concurrency.into()),
             links: Links::default(),
             schemas: Schemas::default(),

@@ -185,6 +185,7 @@ fn plan_changed(context: &Context, key: Key, plan: Option<Plan>) {
 /// `lost`: it was deleted while still in the catalog, and a relist brings it back.
 fn entry_changed(context: &Context, namespace: Option<&str>, broker: &str, id: &str, lost: bool) {
     context.queue.announce([Topic::Offerings(namespace).id(), Topic::Entry(namespace, id).id()]);
+    context.offerings_changed.notify_waiters();
     if lost {
         context.queue.nudge(JobKind::Broker, key(namespace, broker));
     } else {

@@ -36,6 +36,8 @@ pub struct Notes {
     patience: Patience,
     /// Credentials that could not be written yet. A broker may tell them only once.
     held: Option<BindingDetails>,
+    /// The version of the Secret that was deleted, which the cache and status may go on showing.
+    deleted_secret: Option<String>,
 }
 
 struct Pass<'a> {
@@ -47,6 +49,7 @@ struct Pass<'a> {
     /// The version of the binding's own Secret, as last seen.
     secret: Option<ObjectMeta>,
     held: Option<BindingDetails>,
+    deleted_secret: Option<String>,
 }
 
 impl Managed for BindingStatus {
@@ -67,19 +70,20 @@ pub async fn reconcile(context: &Arc<Context>, run: &Run) -> anyhow::Result<Next
     let key = &run.job.key;
     let binding = context.cache.read().bindings.get(key).cloned();
     let uid = binding.as_ref().and_then(|binding| binding.metadata.uid.clone());
-    let Notes { mut memory, patience, held } = context.binding_notes.take(key, uid.as_ref());
+    let Notes { mut memory, patience, held, deleted_secret } = context.binding_notes.take(key, uid.as_ref());
     let Some(binding) = binding else { return Ok(Next::Never) };
     memory.nudged |= run.nudged;
 
     let subject = Subject::new(context, run, binding, patience);
-    let mut pass = Pass { subject, instance: None, lacks_consent: false, secret: None, held };
+    let mut pass = Pass { subject, instance: None, lacks_consent: false, secret: None, held, deleted_secret };
     let mut outcome = drive(&mut pass, &mut memory).await;
     if let Ok(resting @ Outcome::Resting(_)) = outcome {
         outcome = pass.mirror_ids().await.map(|()| resting);
     }
     let outcome = pass.subject.report(outcome).map(|outcome| managed::next(outcome, pass.subject.recheck));
     let held = pass.held.filter(|_| memory.held.is_some());
-    context.binding_notes.keep(key, uid.as_ref(), Notes { memory, patience: pass.subject.patience, held });
+    let notes = Notes { memory, patience: pass.subject.patience, held, deleted_secret: pass.deleted_secret };
+    context.binding_notes.keep(key, uid.as_ref(), notes);
     outcome
 }
 

@@ -35,7 +35,8 @@ impl Pass<'_> {
         if cached.is_none() && binding.status.progress.conditions.0.is_empty() {
             return Ok(Found::Absent);
         }
-        if cached.as_ref() == Some(&stored.secret_version) {
+        self.deleted_secret.take_if(|version| *version != stored.secret_version);
+        if cached.as_ref() == Some(&stored.secret_version) && self.deleted_secret.is_none() {
             self.secret =
                 Some(ObjectMeta { name: Some(name.into()), resource_version: cached, ..ObjectMeta::default() });
             let credentials = status::record(&binding).credentials;
@@ -126,6 +127,7 @@ impl Pass<'_> {
     pub(super) async fn delete_secret(&mut self) -> anyhow::Result<()> {
         let Some(seen) = self.secret.take() else { return Ok(()) };
         ensure!(writes::delete(&self.secrets(), &seen).await?, "the Secret was changed just before its deletion");
+        self.deleted_secret = seen.resource_version;
         Ok(())
     }
 

@@ -3,56 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use catalog_api::{Broker, Class, ClassSpec, GROUP, Object, OfferingStatus, Plan, PlanSpec, Scope, names};
+use catalog_api::{Broker, Class, ClassSpec, GROUP, Plan, PlanSpec, Scope, names};
 use catalog_rules::catalog::Listing;
 use catalog_rules::offerings::Offerings;
 use catalog_rules::parameters::schema_errors;
 use catalog_rules::schema::Schemas;
-use serde::Serialize;
 
-/// A class or a plan.
-pub type Entry<Spec> = Object<Spec, OfferingStatus>;
-
-pub trait EntrySpec: Clone + PartialEq + Serialize {
-    fn id(&self) -> &str;
-    fn broker(&self) -> &str;
-    /// Takes over what an admin may have set.
-    fn keep_settings(&mut self, stored: &Self);
-}
-
-macro_rules! entry_spec {
-    ($spec:ty) => {
-        impl EntrySpec for $spec {
-            fn id(&self) -> &str {
-                &self.external_id
-            }
-
-            fn broker(&self) -> &str {
-                if self.service_broker_name.is_empty() {
-                    &self.cluster_service_broker_name
-                } else {
-                    &self.service_broker_name
-                }
-            }
-
-            fn keep_settings(&mut self, stored: &Self) {
-                self.default_provision_parameters.clone_from(&stored.default_provision_parameters);
-                self.namespace_selector.clone_from(&stored.namespace_selector);
-            }
-        }
-    };
-}
-
-entry_spec!(ClassSpec);
-entry_spec!(PlanSpec);
-
-/// `wanted` is to be created, or to take the place of `stored`.
-pub struct Change<Spec> {
-    pub stored: Option<Arc<Entry<Spec>>>,
-    pub wanted: Entry<Spec>,
-    /// False if only the status differs.
-    pub rewrites: bool,
-}
+use super::entry::{Change, Entry, EntrySpec};
 
 pub struct Changes {
     pub classes: Vec<Change<ClassSpec>>,
@@ -129,33 +86,14 @@ impl<'a, Spec: EntrySpec> Shelf<'a, Spec> {
         }
     }
 
-    fn want(&mut self, mut wanted: Entry<Spec>) {
-        let Some(stored) = self.unmatched.remove(wanted.spec.id()) else {
-            return self.changes.push(Change { stored: None, wanted, rewrites: true });
-        };
-        wanted.spec.keep_settings(&stored.spec);
-        let mut labels = stored.metadata.labels.clone().unwrap_or_default();
-        labels.extend(wanted.metadata.labels.take().into_iter().flatten());
-        wanted.metadata.labels = Some(labels);
-        let owners = stored.metadata.owner_references.iter().flatten().filter(|owner| owner.controller != Some(true));
-        wanted.metadata.owner_references.get_or_insert_default().extend(owners.cloned());
-
-        let rewrites = wanted.spec != stored.spec
-            || wanted.metadata.labels != stored.metadata.labels
-            || wanted.metadata.owner_references != stored.metadata.owner_references;
-        if rewrites || wanted.status != stored.status {
-            self.changes.push(Change { stored: Some(stored.clone()), wanted, rewrites });
-        }
+    fn want(&mut self, listed: Entry<Spec>) {
+        let stored = self.unmatched.remove(listed.spec.id()).cloned();
+        self.changes.extend(Some(Change::listing(listed, stored)).filter(Change::is_needed));
     }
 
     fn retire_the_rest(mut self, is_frozen: impl Fn(&Entry<Spec>) -> bool) -> Vec<Change<Spec>> {
-        for stored in self.unmatched.into_values() {
-            if is_managed(stored) && !stored.status.removed_from_broker_catalog && !is_frozen(stored) {
-                let mut wanted = Entry::clone(stored);
-                wanted.status.removed_from_broker_catalog = true;
-                self.changes.push(Change { stored: Some(stored.clone()), wanted, rewrites: false });
-            }
-        }
+        let rest = self.unmatched.into_values().filter(|stored| is_managed(stored) && !is_frozen(stored));
+        self.changes.extend(rest.map(|stored| Change::Retire { stored: stored.clone() }).filter(Change::is_needed));
         self.changes
     }
 }

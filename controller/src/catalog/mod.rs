@@ -3,6 +3,7 @@
 mod apply;
 pub mod auth_secret;
 mod diff;
+mod entry;
 mod removal;
 
 use std::sync::Arc;
@@ -83,7 +84,7 @@ async fn keep_listed(
     // Until it has worked, whatever asked for this relist is still owed one.
     failing.failures += 1;
     failing.auth_version = auth_version(context, broker);
-    let outcome = relist(context, broker).await;
+    let Some(outcome) = relist(context, broker).await.transpose() else { return Ok(Next::OnChange) };
     let longest = MAX_FETCH_BACKOFF.min(context.settings.operation_polling_maximum_backoff_duration);
     failing.until = Some(Instant::now() + backoff(failing.failures, longest.min(interval(context, broker))));
     let worked = outcome.is_ok();
@@ -132,7 +133,8 @@ struct Relisted {
     auth_version: String,
 }
 
-async fn relist(context: &Arc<Context>, broker: &Broker) -> Result<Relisted, Obstacle> {
+/// `None` if the broker turns out to be on its way out.
+async fn relist(context: &Arc<Context>, broker: &Broker) -> Result<Option<Relisted>, Obstacle> {
     let not_synced = |error: anyhow::Error| Obstacle::waiting(Reason::ErrorSyncingCatalog, format!("{error:#}"));
     if let Some(secret) = broker.auth_secret().filter(|secret| watches::sees_secrets_in(context, secret.namespace)) {
         auth_secret::hold(context, secret).await.map_err(not_synced)?;
@@ -154,9 +156,20 @@ async fn relist(context: &Arc<Context>, broker: &Broker) -> Result<Relisted, Obs
         planned.await.map_err(|panic| not_synced(panic.into()))?.map_err(|findings: catalog_rules::Findings| {
             Obstacle::stalled(Reason::ErrorSyncingCatalog, findings.refusal().unwrap_or_default())
         })?;
-    let (classes, plans) = (apply::all(context, changes.classes).await, apply::all(context, changes.plans).await);
+    // A foreground deletion takes classes and plans first, and the cache may show that before it shows the deletion.
+    let changes_any = !changes.classes.is_empty() || !changes.plans.is_empty();
+    if changes_any && is_leaving(context, broker).await.map_err(not_synced)? {
+        return Ok(None);
+    }
+    let classes = apply::all(context, broker.namespace(), changes.classes).await;
+    let plans = apply::all(context, broker.namespace(), changes.plans).await;
     skipped.extend(classes.map_err(not_synced)?.into_iter().chain(plans.map_err(not_synced)?));
-    Ok(Relisted { skipped, auth_version: link.auth_version })
+    Ok(Some(Relisted { skipped, auth_version: link.auth_version }))
+}
+
+async fn is_leaving(context: &Context, broker: &Broker) -> anyhow::Result<bool> {
+    let live = broker.own_api(context.client()).get_opt(broker.name()).await.map_err(writes::plain)?;
+    Ok(live.is_none_or(|live| live.is_deleting() || live.metadata.uid != broker.metadata.uid))
 }
 
 fn report(context: &Context, broker: &Broker, status: &mut BrokerStatus, outcome: Result<Relisted, Obstacle>) {

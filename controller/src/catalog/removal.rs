@@ -11,7 +11,8 @@ use kube::Resource;
 use serde::de::DeserializeOwned;
 
 use super::apply::WRITES_AT_ONCE;
-use super::diff::{Entry, EntrySpec, is_managed};
+use super::diff::is_managed;
+use super::entry::{Entry, EntrySpec};
 use crate::cache::Cache;
 use crate::context::Context;
 use crate::managed::Obstacle;

@@ -15,7 +15,7 @@ async fn offerings(world: &World) -> Vec<Value> {
     classes
 }
 
-async fn wait_for_names(world: &World, expected: &[&str]) {
+pub async fn wait_for_names(world: &World, expected: &[&str]) {
     eventually(&format!("exactly {expected:?} are listed"), || async {
         offerings(world).await.iter().map(|offering| &offering["spec"]["externalName"]).eq(expected)
     })

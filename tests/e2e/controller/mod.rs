@@ -6,6 +6,7 @@ mod chaos;
 mod deletion;
 mod failures;
 mod foreign_broker;
+mod lagging;
 mod parameters;
 mod policies;
 mod process;
