@@ -139,9 +139,11 @@ async fn mitigation_goes_on_until_it_works_and_waits_for_no_binding() {
     world.broker.once(Op::Provision, Script::error(500, "half made").after_work());
     world.broker.once(Op::Deprovision, Script::error(500, "stuck"));
     world.broker.once(Op::Deprovision, Script::error(400, "still stuck"));
-    world.broker.once(Op::Deprovision, Script::deferred(Duration::from_secs(1)));
+    let seen = Gate::new();
+    world.broker.once(Op::Deprovision, Script::deferred(&seen));
     world.order(json!({})).await;
     assert!(says(&world.wait_condition(INSTANCE, "OrphanMitigation", "True").await, "half made"));
+    seen.open();
     world.ready(BINDING).await;
     let mitigation = [Op::Deprovision; 3];
     assert_eq!(world.changes(), [&[Op::Provision][..], &mitigation, &[Op::Provision, Op::Bind]].concat());

@@ -69,7 +69,8 @@ async fn an_order_waits_for_its_plan_and_says_which_there_are() {
     let world = World::unregistered(Scope::Namespaced).await;
     world.order(json!({"servicePlanExternalName": "huge"})).await;
     world.register(json!({})).await;
-    assert!(says(&world.wait_reason(INSTANCE, "Ready", "ReferencesNonexistentServicePlan").await, "large"));
+    let waiting = world.saying(INSTANCE, r#"choose from "large", "small""#).await;
+    assert_eq!(condition(&waiting, "Ready")["reason"], "ReferencesNonexistentServicePlan");
     world.broker.set_catalog(json!({"services": [service(&world.name, &["small", "huge"])]}));
     world.relist().await;
     world.ready(INSTANCE).await;

@@ -79,6 +79,9 @@ async fn a_failed_rotation_leaves_the_working_credentials_alone() {
         assert!(world.broker.calls_of(Op::Unbind).iter().all(|call| call.id() != old));
         world.broker.behave();
         world.edit(BINDING, json!({"rotateRequests": 2})).await;
+        // A retry of the first request may come before the second.
+        let is_served = |found: &Value| found["status"]["credentials"]["rotateRequests"] == 2;
+        world.wait_for(BINDING, "has served the second request", is_served).await;
         wait_for_only(&world, &replacement_of(&world, &old).await).await;
     })
     .await;

@@ -4,7 +4,7 @@ use catalog_tests::Cluster;
 use serde_json::{Value, json};
 
 use super::Campus;
-use crate::admission::{binding, named};
+use crate::admission::{binding, named, until_verdict};
 
 #[tokio::test]
 async fn a_team_sees_its_own_usage_and_the_admin_sees_all() {
@@ -38,10 +38,12 @@ async fn a_resource_quota_caps_the_number_of_instances() {
     let (shop, count) = (&campus.shop, "count/serviceinstances.servicecatalog.k8s.io");
     let admin = campus.admin.in_namespace(&shop.name).await;
     admin.kubectl(format!("create quota services --hard={count}=1")).await.ok();
-    let until_used = async |used: &str| {
-        admin.wait_for("resourcequota/services", "is counted", |quota| quota["status"]["used"][count] == used).await
+    let until_there_is_room = async || {
+        admin.wait_for("resourcequota/services", "counts none", |quota| quota["status"]["used"][count] == "0").await;
+        // The API server checks quotas against a cache too.
+        until_verdict(shop, campus.order("small", json!({})), "admitted").await;
     };
-    until_used("0").await;
+    until_there_is_room().await;
 
     campus.provision(shop, "first", "small", json!({})).await;
     let with_id = campus.order("small", json!({ "externalID": shop.name }));
@@ -51,7 +53,7 @@ async fn a_resource_quota_caps_the_number_of_instances() {
     assert!(shop.kubectl("delete quota services").await.err().contains("Forbidden"));
 
     shop.delete("serviceinstance/first").await;
-    until_used("0").await;
+    until_there_is_room().await;
     // The refused order holds on to nothing, not even its id.
     shop.create(named("third", with_id)).await;
 }
