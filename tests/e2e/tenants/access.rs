@@ -1,12 +1,12 @@
 //! Who may order what, and from which of several brokers.
 
-use catalog_api::names;
+use catalog_api::{keys, names};
 use catalog_tests::broker::{Op, ScriptedBroker, service};
 use catalog_tests::{Cluster, Sandbox};
 use serde_json::json;
 
 use super::{Campus, only};
-use crate::admission::{named, until_verdict};
+use crate::admission::{annotated, named, until_verdict, with};
 
 #[tokio::test]
 async fn a_limit_closes_a_plan_to_new_orders_only() {
@@ -76,6 +76,26 @@ async fn the_controller_holds_back_an_order_that_came_before_the_catalog() {
 
     admin.patch(&format!("namespace/{}", reports.name), json!({"metadata": {"labels": {"tier": "gold"}}})).await;
     reports.wait_ready("serviceinstance/eager").await;
+}
+
+#[tokio::test]
+async fn a_limit_on_one_of_two_brokers_settles_an_order_that_waits() {
+    let campus = Campus::on(&Cluster::shared().await).await;
+    let Campus { admin, shop, billing, .. } = &campus;
+    let (class, eager) = (campus.class(), "serviceinstance/eager");
+    // Paused until both are listed, or it would go to the first.
+    shop.create(with(named("eager", campus.order("small", json!({}))), annotated(keys::PAUSED, "true"))).await;
+    let second = ScriptedBroker::start(&format!("{class}-second"));
+    second.set_catalog(json!({"services": [service(class, &["small"])]}));
+    for broker in [&campus.broker, &second] {
+        admin.create(json!(broker.object(None))).await;
+        admin.wait_ready(&format!("clusterservicebroker/{}", broker.name())).await;
+    }
+    shop.patch(eager, json!({"metadata": {"annotations": {keys::PAUSED: null}}})).await;
+    shop.wait_for(eager, "needs a choice", |found| found["status"].to_string().contains("several brokers")).await;
+
+    admin.patch(&format!("clusterservicebroker/{class}"), json!({"spec": {"namespaceSelector": only(billing)}})).await;
+    assert_eq!(shop.wait_ready(eager).await["spec"]["brokerName"], second.name());
 }
 
 #[tokio::test]
