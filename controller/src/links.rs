@@ -9,6 +9,7 @@ use catalog_osb::{ApiVersion, Auth, Caller, Client, Endpoint, Identity, Redactor
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use crate::context::Context;
 use crate::managed::Obstacle;
@@ -86,10 +87,10 @@ impl<'a> Link<'a> {
     }
 
     /// Calls are made for this user, and these values are taken out of whatever the broker says.
-    pub fn on_behalf_of(mut self, user: Option<&UserInfo>, secrets: &[serde_json::Value]) -> Self {
+    pub fn on_behalf_of<'v>(mut self, user: Option<&UserInfo>, secrets: impl Iterator<Item = &'v Value>) -> Self {
         self.caller.identity = user.filter(|_| self.context.settings.originating_identity).cloned().map(identity);
         self.caller.redactor = Redactor::default();
-        secrets.iter().for_each(|secret| self.caller.redactor.hide_json(secret));
+        secrets.for_each(|secret| self.caller.redactor.hide_json(secret));
         self
     }
 

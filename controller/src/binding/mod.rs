@@ -238,8 +238,9 @@ impl World for Pass<'_> {
         let binding = self.subject.object.clone();
         let (parameters, knows_secrets) =
             self.subject.parameters_for(call, record, &binding.spec.parameters_from).await;
+        let knows_credentials = self.note_credentials().await.is_ok();
         let answer = self.send(call, record, parameters).await;
-        self.subject.conclude_call(call, answer, knows_secrets)
+        self.subject.conclude_call(call, answer, knows_secrets && knows_credentials)
     }
 
     async fn store(&mut self, id: &str) -> Result<Secret, Failure> {

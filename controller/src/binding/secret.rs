@@ -8,11 +8,12 @@ use catalog_lifecycle::{Expiry, Secret as Found};
 use catalog_rules::credentials::{self, Data, Source};
 use catalog_rules::wording::quoted;
 use jiff::Timestamp;
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Resource, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Pass, status};
@@ -124,7 +125,26 @@ impl Pass<'_> {
         marked.filter(is_intact).context("something else changes the Secret at each write")
     }
 
+    /// Reads the credentials while the Secret still has them, so that they can be taken out of the broker's words.
+    pub(super) async fn note_credentials(&mut self) -> anyhow::Result<()> {
+        let binding = self.subject.object.clone();
+        if self.secret.is_none() || self.subject.patience.confidential.has_credentials(binding.credentials_id()) {
+            return Ok(());
+        }
+        let secret = self.secrets().get_opt(binding.secret_name()).await.map_err(plain)?.unwrap_or_default();
+        let id = secret.annotations().get(keys::SECRET_CREDENTIALS).map_or(binding.credentials_id(), |id| id);
+        // A nested credential is stored as JSON, and the broker would repeat just a part of it.
+        let parts = |bytes: &ByteString| {
+            let whole = json!(String::from_utf8_lossy(&bytes.0));
+            json!([whole, serde_json::from_slice::<Value>(&bytes.0).unwrap_or_default()])
+        };
+        let values = secret.data.iter().flat_map(|data| data.values().map(parts));
+        self.subject.patience.confidential.note_credentials(id, values.collect());
+        Ok(())
+    }
+
     pub(super) async fn delete_secret(&mut self) -> anyhow::Result<()> {
+        self.note_credentials().await?;
         let Some(seen) = self.secret.take() else { return Ok(()) };
         ensure!(writes::delete(&self.secrets(), &seen).await?, "the Secret was changed just before its deletion");
         self.deleted_secret = seen.resource_version;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use catalog_api::{Broker, JsonObject, Object, ParametersFrom, Reason, Target, UserInfo};
+use catalog_api::{Broker, Object, ParametersFrom, Reason, Target, UserInfo};
 use catalog_lifecycle::{Answer, Call, Origin, Prepared, Record, Verb};
 use catalog_osb::request;
 use catalog_rules::Findings;
@@ -110,39 +110,22 @@ where
         record: &Record<Sent>,
         from: &[ParametersFrom],
     ) -> (Parameters, bool) {
-        let (Call::Create { properties, .. } | Call::Update { properties, .. } | Call::Rotate { properties, .. }) =
+        let mut parameters = Parameters::default();
+        let confidential = &mut self.patience.confidential;
+        if let Call::Create { properties, .. } | Call::Update { properties, .. } | Call::Rotate { properties, .. } =
             call
-        else {
-            return (Parameters::default(), self.recall_secrets(record, from).await);
-        };
-        let found = self.prepared.iter().find(|(prepared, _)| prepared == properties);
-        let parameters = found.map(|(_, parameters)| parameters.clone()).unwrap_or_default();
-        self.patience.secrets = Some(parameters.secrets.clone());
-        (parameters, true)
-    }
-
-    async fn recall_secrets(&mut self, record: &Record<Sent>, from: &[ParametersFrom]) -> bool {
-        let sending = record.operation.as_ref().and_then(|operation| operation.properties.as_ref());
-        let sent = sending.or(record.accepted.as_ref());
-        if self.patience.secrets.is_some() {
-            return true;
+            && let Some((_, prepared)) = self.prepared.iter().find(|(prepared, _)| prepared == properties)
+        {
+            parameters.clone_from(prepared);
+            confidential.note_parameters(&properties.0.parameter_checksum, &parameters.secrets);
         }
-        let mut rebuilt = sent.and_then(|sent| sources::rebuild(&sent.0, None));
-        if rebuilt.is_none() {
-            let current = sources::merge(self.context.client(), self.namespace(), &JsonObject::new(), None, from).await;
-            // After a mitigation nothing records what was sent, and the sources are the best guess.
-            rebuilt = match sent {
-                Some(sent) => sources::rebuild(&sent.0, current.ok().as_ref()),
-                None => current.ok(),
-            };
-        }
-        self.patience.secrets = rebuilt.map(|parameters| parameters.secrets);
-        self.patience.secrets.is_some()
+        let namespace = self.object.namespace().unwrap_or_default();
+        (parameters, confidential.recall(record, self.context.client(), namespace, from).await)
     }
 
     pub async fn link(&self, user: Option<&UserInfo>) -> Result<(Link<'a>, Target), Obstacle> {
         let (broker, target) = self.broker()?;
-        let secrets = self.patience.secrets.as_deref().unwrap_or_default();
+        let secrets = self.patience.confidential.values();
         Ok((Link::to(self.context, broker).await?.on_behalf_of(user, secrets), target.clone()))
     }
 

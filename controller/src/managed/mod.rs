@@ -3,6 +3,7 @@
 pub mod answers;
 mod calling;
 pub mod conditions;
+mod confidential;
 pub mod record;
 pub mod sources;
 mod subject;

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::conditions::{self, Headline, Tone};
+use super::confidential::Confidential;
 use super::record::Sent;
 use super::{Obstacle, sources};
 use crate::cache::{Stored, key};
@@ -51,8 +52,7 @@ impl Whole for api::Binding {}
 pub struct Patience {
     /// Since when a wait has gone unreported.
     held_back_since: Option<Instant>,
-    /// The secret values of the operation under way, to take out of whatever the broker says of it.
-    pub(super) secrets: Option<Vec<Value>>,
+    pub confidential: Confidential,
 }
 
 /// Where an object's calls go, as far as the cache knows it.
@@ -223,9 +223,7 @@ where
         }
         progress.last_condition_state = progress.conditions.summary().into();
         (self.patience.held_back_since, self.recheck) = (None, None);
-        if record.operation.is_none() {
-            self.patience.secrets = None;
-        }
+        self.patience.confidential.trim(record, seen.intent.deleting);
         if status == self.object.status {
             return Ok(Saved::Unchanged);
         }

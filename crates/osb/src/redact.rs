@@ -81,7 +81,7 @@ impl Redactor {
     }
 }
 
-/// Where the `USER:PASSWORD` of a URL that starts `at` ends. A binding's credentials are not at hand when it is unbound.
+/// Where the `USER:PASSWORD` of a URL that starts `at` ends. It may be one that the caller does not know.
 fn login_end(words: &str, at: usize) -> Option<usize> {
     let rest = words[..at].ends_with("://").then(|| &words[at..])?;
     let authority = rest.split(|c: char| c.is_whitespace() || c == '/').next()?;

@@ -86,3 +86,45 @@ async fn the_controller_checks_the_whole_against_the_schema_and_quotes_no_secret
     world.patch("secret/extra", json!({"stringData": {"json": json!({"password": "x".repeat(30)}).to_string()}})).await;
     world.ready(INSTANCE).await;
 }
+
+#[tokio::test]
+async fn a_value_that_has_left_its_secret_stays_hidden_while_the_broker_has_it() {
+    let world = World::new().await;
+    let password = |word: &str| json!({"json": json!({"password": format!("{word}-{}", world.name)}).to_string()});
+    world.put_secret("extra", password("former")).await;
+    world.provision(json!({"parametersFrom": from_secret()})).await;
+    world.patch("secret/extra", json!({"stringData": password("latter")})).await;
+    world.broker.once(Op::Update, Script::error(400, &format!("latter-{0} is too like former-{0}", world.name)));
+    world.edit(INSTANCE, json!({"updateRequests": 1})).await;
+    world.stalled(INSTANCE, "<redacted> is too like <redacted>").await;
+
+    world.delete("secret/extra").await;
+    world.broker.always(Op::Deprovision, Script::error(500, &format!("former-{} was not accepted", world.name)));
+    world.delete(INSTANCE).await;
+    world.saying(INSTANCE, "<redacted> was not accepted").await;
+}
+
+#[tokio::test]
+async fn a_bindings_own_credentials_show_nowhere_even_when_the_broker_repeats_them() {
+    let world = World::new().await;
+    world.provision(json!({})).await;
+    let [old, new] = ["old", "new"].map(|generation| format!("{generation}-word-{}", world.name));
+    let issue = |word: &str| Script::normal().with("credentials", json!({"login": {"password": word}}));
+    world.broker.once(Op::Bind, issue(&old));
+    world.bind(json!({"rotation": {"keepOld": "1s"}})).await;
+
+    world.broker.once(Op::Bind, Script::error(400, &format!("cannot replace {old}")));
+    world.edit(BINDING, json!({"rotateRequests": 1})).await;
+    world.saying(BINDING, "cannot replace <redacted>").await;
+
+    world.broker.once(Op::Bind, issue(&new));
+    world.broker.always(Op::Unbind, Script::error(500, &format!("cannot revoke {old}")));
+    world.edit(BINDING, json!({"rotateRequests": 2})).await;
+    world.saying(BINDING, "cannot revoke <redacted>").await;
+
+    world.broker.always(Op::Unbind, Script::error(500, &format!("cannot unbind {new} or {old}")));
+    world.delete(BINDING).await;
+    world.saying(BINDING, "cannot unbind <redacted> or <redacted>").await;
+    let shown = world.all_that_shows().await;
+    assert!(!shown.contains(&old) && !shown.contains(&new));
+}
