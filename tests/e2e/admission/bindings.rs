@@ -16,14 +16,13 @@ async fn a_new_binding_needs_a_bindable_instance_and_a_secret_of_its_own() {
     ))
     .await;
     ns.delete("serviceinstance/leaving").await;
-    until_verdict(ns, binding("leaving", json!({})), "denied").await;
+    log.record("an instance that is being deleted", until_verdict(ns, binding("leaving", json!({})), "denied").await);
 
     ns.create(named("sealed", order("db", "sealed", json!({})))).await;
     let copy = |namespace: &str| json!({"secretTransforms": [{"addKeysFrom": {"secretRef": {"namespace": namespace, "name": "extra"}}}]});
     let editor = ns.user("edit").await;
     for (case, object) in [
         ("a plan that is not bindable", binding("sealed", json!({}))),
-        ("an instance that is being deleted", binding("leaving", json!({}))),
         ("an instance that is yet to come", binding("later", json!({}))),
         ("bad names", binding("", json!({"secretName": "My_Secret"}))),
         ("another binding's Secret", binding("cache", json!({"secretName": "first"}))),

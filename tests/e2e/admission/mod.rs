@@ -69,9 +69,10 @@ impl Shop {
     }
 }
 
-/// The webhook's cache trails the API server by a moment.
-pub async fn until_verdict(user: &Sandbox, object: Value, part: &str) {
-    eventually(&format!("the verdict has `{part}`"), || async { verdict(user, &object).await.contains(part) }).await;
+/// The webhook's cache trails the API server by a moment. Gives the first verdict that has `part`.
+pub async fn until_verdict(user: &Sandbox, object: Value, part: &str) -> String {
+    let found = || async { Some(verdict(user, &object).await).filter(|verdict| verdict.contains(part)) };
+    eventually(&format!("the verdict has `{part}`"), found).await
 }
 
 pub fn object(kind: &str, spec: Value) -> Value {

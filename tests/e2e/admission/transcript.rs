@@ -34,7 +34,7 @@ impl Transcript {
         self.record(case, dry_run(user, Method::DELETE, object, &Value::Null).await);
     }
 
-    fn record(&mut self, case: &str, verdict: String) {
+    pub fn record(&mut self, case: &str, verdict: String) {
         self.text += &format!("{case}\n{verdict}");
     }
 }

@@ -14,6 +14,10 @@ async fn the_plans_defaults_lie_over_the_classs_and_under_the_instances_own() {
     let defaults = |parameters| json!({"defaultProvisionParameters": parameters});
     world.edit(&world.class_object(), defaults(json!({"a": 1, "o": {"x": 1, "y": 1}, "l": [1]}))).await;
     world.edit(&world.plan_object("small"), defaults(json!({"a": 2, "o": {"y": 2}}))).await;
+    // A relist that writes to both ends only once the controller has seen them.
+    world.broker.edit_service(|service| {
+        (service["description"], service["plans"][0]["description"]) = (json!("New"), json!("New"))
+    });
     world.relist().await;
     let id = world.provision(json!({"parameters": {"o": {"z": 3}, "l": [3]}})).await;
     assert_eq!(world.broker.instances()[&id].parameters, json!({"a": 2, "l": [3], "o": {"x": 1, "y": 2, "z": 3}}));

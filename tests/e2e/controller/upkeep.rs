@@ -1,6 +1,7 @@
 //! Living with an instance: upgrades, sources that change, drift, pausing and retaining.
 
 use super::*;
+use crate::admission::{object, until_verdict};
 
 fn at_version(version: &str) -> impl FnOnce(&mut Value) {
     move |service| service["plans"][0]["maintenance_info"] = json!({"version": version})
@@ -21,7 +22,14 @@ async fn a_new_maintenance_version_is_shown_and_taken_as_the_policy_says() {
                 .await;
             world.update(json!({"parameters": {"size": 2}})).await;
             assert_eq!(world.broker.wait_for_call(Op::Update, 1).await.body.get("maintenance_info"), None);
-            world.edit(INSTANCE, json!({"maintenanceInfo": {"version": "2.0.0"}})).await;
+            let newer = json!({"maintenanceInfo": {"version": "2.0.0"}});
+            until_verdict(
+                &world,
+                object("ServiceInstance", world.instance("", newer.clone())["spec"].take()),
+                "admitted",
+            )
+            .await;
+            world.edit(INSTANCE, newer).await;
         }
         world
             .wait_for(INSTANCE, "is upgraded", |found| {

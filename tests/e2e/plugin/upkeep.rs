@@ -1,6 +1,7 @@
 //! Looking after a service.
 
 use super::*;
+use crate::admission::{object, until_verdict};
 
 #[tokio::test]
 async fn credentials_are_rotated_and_a_service_is_guarded_paused_retained_and_adopted() {
@@ -41,6 +42,11 @@ async fn an_upgrade_of_a_class_stops_at_the_first_failure() {
         let is_offered = |found: &Value| found["status"]["upgradeAvailable"].is_object();
         desk.ns.wait_for(&format!("serviceinstance/{name}"), "can be upgraded", is_offered).await;
     }
+    let order = json!({
+        "serviceClassExternalName": "mysql", "servicePlanExternalName": "small",
+        "parameters": {"region": "eu-west"}, "maintenanceInfo": {"version": "1.1.0"},
+    });
+    until_verdict(&desk.ns, object("ServiceInstance", order), "admitted").await;
     let mut session = desk.session();
     session.run_all(&["get instances", "upgrade a", "upgrade a", "upgrade --class mysql --dry-run"]).await;
     desk.broker.once(Op::Update, Script::normal());
