@@ -125,6 +125,8 @@ async fn assert_it_is_taken_over(legacy: &Legacy) {
     }
     legacy.assert_nothing_is_lost().await;
 
+    // A relist that came before the webhook would fail, and fetch the catalog again.
+    cluster.wait_until_serving().await;
     home.patch(CONTROLLER, json!({"spec": {"replicas": 1}})).await;
     cluster.wait_until_serving().await;
 
