@@ -24,6 +24,8 @@ pub async fn walk_with(ns: &Sandbox, plugin: &Path) {
 
     catalog(format!("register {name} --url {} --scope cluster --wait", broker.url())).await;
     assert!(catalog("marketplace".into()).await.contains(name));
+    let has_event = || async { catalog(format!("describe broker {name}")).await.contains("Normal") };
+    catalog_tests::eventually("the cluster broker has its Event", has_event).await;
 
     let mistake = json!({
         "apiVersion": "servicecatalog.k8s.io/v1beta1", "kind": "ServiceInstance", "metadata": {"name": "mistake"},

@@ -148,9 +148,26 @@ impl Lane {
     }
 
     async fn write(&self, occurrence: &Occurrence, earlier: Option<Series>) -> kube::Result<Series> {
+        if let Some(namespace) = &occurrence.regarding.namespace {
+            return self.write_in(namespace, occurrence, earlier).await;
+        }
+        // The Events of a cluster-scoped object belong in `default`, but Kubernetes 1.21 takes them only in `kube-system`.
+        match self.write_in("default", occurrence, earlier).await {
+            Err(kube::Error::Api(status)) if status.code == 422 => {
+                self.write_in("kube-system", occurrence, earlier).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn write_in(
+        &self,
+        namespace: &str,
+        occurrence: &Occurrence,
+        earlier: Option<Series>,
+    ) -> kube::Result<Series> {
         let Occurrence { regarding, time, .. } = occurrence;
-        // The API server wants the Events of a cluster-scoped object in `default`.
-        let events = Api::<Event>::namespaced(self.client.clone(), regarding.namespace.as_deref().unwrap_or("default"));
+        let events = Api::<Event>::namespaced(self.client.clone(), namespace);
         if let Some(Series { first, count, .. }) = earlier {
             let count = count.saturating_add(1);
             let patch = Patch::Merge(json!({"series": {"count": count, "lastObservedTime": MicroTime(*time)}}));

@@ -294,12 +294,18 @@ impl Cluster {
         Ok(api.get_opt(binding.secret_name()).await?.filter(is_its_own))
     }
 
-    /// Those of a cluster-scoped object are in the namespace `default`.
+    /// Those of a cluster-scoped object are in the namespace `default`, or on Kubernetes 1.21 in `kube-system`.
     pub async fn events_of<K: Noun>(&self, object: &K) -> Result<Vec<Event>> {
-        let api =
-            Api::<Event>::namespaced(self.client.clone(), object.meta().namespace.as_deref().unwrap_or("default"));
         let about = ListParams::default().fields(&format!("involvedObject.uid={}", object.uid().unwrap_or_default()));
-        Ok(api.list(&about).await?.items)
+        let events_in = async |namespace: &str| {
+            anyhow::Ok(Api::<Event>::namespaced(self.client.clone(), namespace).list(&about).await?.items)
+        };
+        let namespace = object.meta().namespace.as_deref();
+        let mut events = events_in(namespace.unwrap_or("default")).await?;
+        if namespace.is_none() {
+            events.extend(unless_forbidden(events_in("kube-system").await)?.unwrap_or_default());
+        }
+        Ok(events)
     }
 
     pub async fn own_namespace(&self) -> Result<Namespace> {

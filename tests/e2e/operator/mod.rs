@@ -35,9 +35,9 @@ async fn wait_settled(system: &Sandbox, version: &str) -> Value {
 
 /// Waits for an Event of the operator whose note holds `text`, and returns all its Events as `REASON: NOTE`, in order.
 async fn wait_event(system: &Sandbox, reason: &str, text: &str) -> Vec<String> {
-    let default = system.in_namespace("default").await;
+    let (default, on_old_kubernetes) = (system.in_namespace("default").await, system.in_namespace("kube-system").await);
     eventually(&format!("there is an Event {reason} about {text}"), || async {
-        let mut events = default.list("event").await;
+        let mut events = [default.list("event").await, on_old_kubernetes.list("event").await].concat();
         events.retain(|event| event["involvedObject"]["kind"] == "ServiceCatalog");
         events.sort_by_key(|event| event["eventTime"].to_string());
         let line = |event: &Value| format!("{}: {}", text_of(&event["reason"]), text_of(&event["message"]));

@@ -74,5 +74,6 @@ async fn only_a_true_leftover_holds_up_a_reinstall(system: &Sandbox) {
 
     system.delete("clusterrole/servicecatalog.k8s.io:webhook").await;
     wait_settled(system, VERSION).await;
+    wait_event(system, "Deployed", VERSION).await;
     system.cluster.wait_until_serving().await;
 }
