@@ -55,6 +55,8 @@ pub fn assert_steady(name: &str, text: &str) {
         (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z| UTC)?", "[time]"),
         (r"\b(\d+m)?\d+s\b( ago)? *", "[age] "),
         (r" AGE +", " AGE   "),
+        // Kubernetes may come from PATH.
+        (r"\bv1\.\d\d\.\d+\S*", "[version]"),
         (r"expires in \d+d", "expires in [days]"),
         (r"(?m) +$", ""),
     ];
