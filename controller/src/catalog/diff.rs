@@ -88,7 +88,7 @@ impl<'a, Spec: EntrySpec> Shelf<'a, Spec> {
 
     fn want(&mut self, listed: Entry<Spec>) {
         let stored = self.unmatched.remove(listed.spec.id()).cloned();
-        self.changes.extend(Some(Change::listing(listed, stored)).filter(Change::is_needed));
+        self.changes.extend(Some(Change::List { listed: listed.into(), stored }).filter(Change::is_needed));
     }
 
     fn retire_the_rest(mut self, is_frozen: impl Fn(&Entry<Spec>) -> bool) -> Vec<Change<Spec>> {

@@ -47,25 +47,24 @@ macro_rules! entry_spec {
 entry_spec!(ClassSpec, class);
 entry_spec!(PlanSpec, plan);
 
-/// `listed` is the entry as the catalog has it.
+/// `listed` is the entry as the catalog has it. It is created if nothing is stored.
 pub enum Change<Spec> {
-    Create { listed: Entry<Spec> },
-    Update { listed: Entry<Spec>, stored: Arc<Entry<Spec>> },
+    List { listed: Box<Entry<Spec>>, stored: Option<Arc<Entry<Spec>>> },
     Retire { stored: Arc<Entry<Spec>> },
 }
 
 impl<Spec: EntrySpec> Change<Spec> {
     pub fn entry(&self) -> &Entry<Spec> {
         match self {
-            Self::Create { listed } | Self::Update { listed, .. } => listed,
+            Self::List { listed, .. } => listed,
             Self::Retire { stored } => stored,
         }
     }
 
     pub fn stored(&self) -> Option<&Entry<Spec>> {
         match self {
-            Self::Create { .. } => None,
-            Self::Update { stored, .. } | Self::Retire { stored } => Some(stored),
+            Self::List { stored, .. } => stored.as_deref(),
+            Self::Retire { stored } => Some(stored),
         }
     }
 
@@ -73,9 +72,9 @@ impl<Spec: EntrySpec> Change<Spec> {
     pub fn wanted(&self) -> Entry<Spec> {
         let mut wanted = self.entry().clone();
         match self {
-            Self::Create { .. } => {}
+            Self::List { stored: None, .. } => {}
             Self::Retire { .. } => wanted.status.removed_from_broker_catalog = true,
-            Self::Update { stored, .. } => {
+            Self::List { stored: Some(stored), .. } => {
                 wanted.spec.keep_settings(&stored.spec);
                 let mut labels = stored.metadata.labels.clone().unwrap_or_default();
                 labels.extend(wanted.metadata.labels.take().into_iter().flatten());
@@ -96,16 +95,10 @@ impl<Spec: EntrySpec> Change<Spec> {
 
     /// The same change, to what is stored now. `None` if it was to retire what is gone.
     pub fn onto(self, live: Option<Entry<Spec>>) -> Option<Self> {
-        match (self, live.map(Arc::new)) {
-            (Self::Retire { .. }, live) => live.map(|stored| Self::Retire { stored }),
-            (Self::Create { listed } | Self::Update { listed, .. }, live) => Some(Self::listing(listed, live)),
-        }
-    }
-
-    pub fn listing(listed: Entry<Spec>, stored: Option<Arc<Entry<Spec>>>) -> Self {
-        match stored {
-            Some(stored) => Self::Update { listed, stored },
-            None => Self::Create { listed },
+        let stored = live.map(Arc::new);
+        match self {
+            Self::List { listed, .. } => Some(Self::List { listed, stored }),
+            Self::Retire { .. } => stored.map(|stored| Self::Retire { stored }),
         }
     }
 
