@@ -58,10 +58,14 @@ impl Confidential {
         if must_guess {
             self.note_parameters("", &current.secrets);
         }
-        let count = unknown.len();
-        unknown.retain(|sent| sources::rebuild(sent, Some(&current)).is_some());
-        unknown.iter().for_each(|sent| self.note_parameters(&sent.parameter_checksum, &current.secrets));
-        unknown.len() == count
+        let mut knows_all = true;
+        for sent in unknown {
+            match sources::rebuild(sent, Some(&current)) {
+                Some(rebuilt) => self.note_parameters(&sent.parameter_checksum, &rebuilt.secrets),
+                None => knows_all = false,
+            }
+        }
+        knows_all
     }
 
     /// Lets go of what the broker no longer has, and of credentials that can be read from their Secret again.
