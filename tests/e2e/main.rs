@@ -2,12 +2,14 @@
 
 mod admission;
 mod chart;
+mod compatibility;
 mod controller;
 mod counts;
 mod daemon;
 mod dist;
 mod example;
 mod harness;
+mod jsonpath;
 mod main_path;
 mod manual;
 mod monitoring;

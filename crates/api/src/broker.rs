@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::values::{is_default, null_as_default};
-use crate::{ByteString, Conditions, GoDuration, LabelSelector, Object, ObjectRef, Time};
+use crate::{ByteString, Conditions, GoDuration, LabelSelector, Object, ObjectRef, SavedSettings, Time};
 
 pub type Broker = Object<BrokerSpec, BrokerStatus>;
 
@@ -112,6 +112,12 @@ pub struct BrokerStatus {
     /// The resourceVersion of the auth Secret at the last good fetch.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub auth_secret_version: String,
+    /// The Open Service Broker API version that is spoken to the broker.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub api_version: String,
+    /// What admins have set on the broker's classes and plans. One that is deleted and listed again gets it back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub saved_settings: Vec<SavedSettings>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -138,6 +138,15 @@ pub struct OfferingStatus {
     pub schema_errors: Vec<String>,
 }
 
+/// What an admin has set on one class or plan.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SavedSettings {
+    /// The broker's id of the class or plan.
+    #[serde(rename = "externalID")]
+    pub external_id: String,
+}
+
 impl Class {
     pub fn broker_name(&self) -> &str {
         self.scope().pick(&self.spec.cluster_service_broker_name, &self.spec.service_broker_name)

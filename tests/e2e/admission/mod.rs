@@ -3,6 +3,7 @@
 mod bindings;
 mod brokers;
 mod certificate;
+mod forced_apply;
 mod instances;
 mod parameters;
 mod reapply;

@@ -1,5 +1,6 @@
 //! The controller as a black box: what the broker ends up holding, and what the user sees.
 
+mod admin_settings;
 mod asynchronous;
 mod catalogs;
 mod chaos;
@@ -10,6 +11,7 @@ mod lagging;
 mod parameters;
 mod policies;
 mod process;
+mod real_brokers;
 mod references;
 mod requests;
 mod restore;

@@ -190,6 +190,9 @@ spec:
               observedGeneration: -1
             description: How the last fetch of the catalog went.
             properties:
+              apiVersion:
+                description: The Open Service Broker API version that is spoken to the broker.
+                type: string
               authSecretVersion:
                 description: The resourceVersion of the auth Secret at the last good fetch.
                 type: string
@@ -252,6 +255,18 @@ spec:
                 description: The generation at the last good fetch.
                 format: int64
                 type: integer
+              savedSettings:
+                description: >-
+                  What admins have set on the broker's classes and plans. One that is deleted and
+                  listed again gets it back.
+                items:
+                  description: What an admin has set on one class or plan.
+                  properties:
+                    externalID:
+                      description: The broker's id of the class or plan.
+                      type: string
+                  type: object
+                type: array
               skippedEntries:
                 description: >-
                   Entries of the catalog that could not be listed, each with why. At most 50 are

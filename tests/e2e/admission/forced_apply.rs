@@ -1,0 +1,1 @@
+//! A refused update never makes a tool delete and recreate the object.

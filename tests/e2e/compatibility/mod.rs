@@ -1,0 +1,1 @@
+//! What release 0.4.0 stored and offered keeps working.

@@ -1,0 +1,1 @@
+//! Brokers as they behave in the field.

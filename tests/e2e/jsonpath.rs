@@ -1,0 +1,1 @@
+//! JSONPath in a transform gives what kubectl gives.
