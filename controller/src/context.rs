@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use catalog_daemon::{Daemon, Key};
+use catalog_api::SigningKey;
+use catalog_daemon::{Daemon, Key, SharedKey};
 use catalog_rules::schema::Schemas;
 use kube::Client;
 use parking_lot::{Mutex, RwLock};
@@ -20,6 +21,7 @@ pub struct Context {
     pub daemon: Daemon,
     pub settings: Settings,
     pub cluster_id: RwLock<String>,
+    pub signing_key: SharedKey,
     pub cache: RwLock<Cache>,
     /// A class or plan in the cache has changed.
     pub offerings_changed: Notify,
@@ -37,6 +39,7 @@ impl Context {
     pub fn new(daemon: Daemon, settings: Settings) -> Arc<Self> {
         Arc::new_cyclic(|context| Self {
             cluster_id: RwLock::default(),
+            signing_key: SharedKey::default(),
             cache: RwLock::default(),
             offerings_changed: Notify::new(),
             queue: Queue::new(settings.broker_concurrency.into()),
@@ -50,6 +53,10 @@ impl Context {
             daemon,
             settings,
         })
+    }
+
+    pub fn signing_key(&self) -> SigningKey {
+        SigningKey::new(self.signing_key.get())
     }
 
     pub fn client(&self) -> &Client {

@@ -1,5 +1,6 @@
 //! The controller of the service catalog: catalogs, instances and bindings.
 
+mod admission;
 mod binding;
 mod cache;
 mod catalog;
@@ -42,7 +43,8 @@ fn main() -> ExitCode {
 /// Caches are filled only now, so that they hold all that the previous leader wrote.
 async fn lead(context: Arc<Context>) -> anyhow::Result<()> {
     let shutdown = &context.daemon.shutdown;
-    let start = async { tokio::join!(cluster_id::follow(&context), watches::start(&context)) };
+    let signing_key = context.signing_key.follow(&context.daemon, catalog_api::SIGNING_KEY_SECRET);
+    let start = async { tokio::join!(cluster_id::follow(&context), signing_key, watches::start(&context)) };
     if shutdown.run_until_cancelled(start).await.is_some() {
         tracing::info!("caches are filled");
         context.queue.serve(shutdown, |run| work(context.clone(), run)).await;

@@ -125,17 +125,23 @@ fn objects(context: &Context) -> Vec<Sample> {
 }
 
 fn oldest_operations(context: &Context) -> Vec<Sample> {
-    fn oldest<'a>(kind: JobKind, statuses: impl Iterator<Item = &'a Progress>) -> Sample {
-        let starts = statuses.flat_map(|progress| {
-            progress.operation_start_time.iter().chain(progress.retry.iter().flat_map(|retry| &retry.since))
-        });
-        let age = starts.min().map_or(0.0, |start| Timestamp::now().duration_since(start.0).as_secs_f64());
+    fn starts(progress: &Progress) -> impl Iterator<Item = Timestamp> {
+        let retries = progress.retry.iter().flat_map(|retry| &retry.since);
+        progress.operation_start_time.iter().chain(retries).map(|start| start.0)
+    }
+    fn oldest(kind: JobKind, starts: impl Iterator<Item = Timestamp>) -> Sample {
+        let age = starts.min().map_or(0.0, |start| Timestamp::now().duration_since(start).as_secs_f64());
         (vec![("kind", kind.name().into())], age.max(0.0))
     }
     let cache = context.cache.read();
+    let retired = cache.bindings.all().flat_map(|binding| &binding.status.credentials.retired);
+    let unbinds = retired.filter_map(|retired| Some(retired.operation_start_time.as_ref()?.0));
     vec![
-        oldest(JobKind::Instance, cache.instances.all().map(|instance| &instance.status.progress)),
-        oldest(JobKind::Binding, cache.bindings.all().map(|binding| &binding.status.progress)),
+        oldest(JobKind::Instance, cache.instances.all().flat_map(|instance| starts(&instance.status.progress))),
+        oldest(
+            JobKind::Binding,
+            cache.bindings.all().flat_map(|binding| starts(&binding.status.progress)).chain(unbinds),
+        ),
     ]
 }
 

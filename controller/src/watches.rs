@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 use crate::cache::{self, Cache, Stored, is_known, key};
 use crate::context::Context;
+use crate::managed::broker_revision;
 use crate::queue::JobKind;
 use crate::topic::Topic;
 
@@ -143,7 +144,13 @@ fn set_broker(context: &Context, cache: &mut Cache, key: Key, broker: Option<Bro
     // A relist changes its status, which is no reason to look at each of its instances.
     let essence = |broker: &Broker| {
         let ready = broker.status.conditions.is_ready();
-        (broker.metadata.uid.clone(), broker.generation(), broker.is_annotated(keys::PAUSED), ready)
+        (
+            broker.metadata.uid.clone(),
+            broker.generation(),
+            broker.is_annotated(keys::PAUSED),
+            ready,
+            broker_revision(context, broker),
+        )
     };
     if cached.map(|cached| essence(cached)) != broker.as_ref().map(essence) {
         context.queue.announce([Topic::Broker(namespace, &key.name).id(), Topic::AnyBroker.id()]);

@@ -78,5 +78,6 @@ async fn start(args: &Args, daemon: &Daemon) -> (Reviewer, axum_server::tls_rust
     };
     let metrics = ReviewMetrics::register(&daemon.metrics);
     let (cache, tls) = tokio::join!(Cache::follow(&daemon.client), Keeper::start(daemon, &args.certificate));
+    cache.signing_key.follow(daemon, catalog_api::SIGNING_KEY_SECRET).await;
     (Reviewer::new(daemon.client.clone(), cache, policy, metrics), tls)
 }

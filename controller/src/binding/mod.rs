@@ -11,7 +11,7 @@ use catalog_api::ConditionType::SharingWithdrawn;
 use catalog_api::{Binding, BindingSpec, BindingStatus, Instance, Progress, Reason, keys};
 use catalog_lifecycle::{
     Answer, Call, Delivery, Failure, Farewell, Intent, Memory, Observed, Outcome, Prepared, Record, Saved, Secret,
-    Source, State, Time, World, drive,
+    Source, State, Time, World, Write, drive,
 };
 use catalog_osb::response::BindingDetails;
 use catalog_rules::Fault;
@@ -26,7 +26,7 @@ use crate::context::Context;
 use crate::instance::whereabouts;
 use crate::managed::conditions;
 use crate::managed::record::Sent;
-use crate::managed::{self, Managed, Patience, Subject};
+use crate::managed::{self, Managed, Obstacle, Patience, Subject};
 use crate::queue::{Next, Run};
 use crate::topic::Topic;
 
@@ -50,6 +50,8 @@ struct Pass<'a> {
     secret: Option<ObjectMeta>,
     held: Option<BindingDetails>,
     deleted_secret: Option<String>,
+    /// Whether the delivered credentials are empty, where this reconcile has found that out.
+    has_empty_credentials: Option<bool>,
 }
 
 impl Managed for BindingStatus {
@@ -75,12 +77,20 @@ pub async fn reconcile(context: &Arc<Context>, run: &Run) -> anyhow::Result<Next
     memory.nudged |= run.nudged;
 
     let subject = Subject::new(context, run, binding, patience);
-    let mut pass = Pass { subject, instance: None, lacks_consent: false, secret: None, held, deleted_secret };
+    let mut pass = Pass {
+        subject,
+        instance: None,
+        lacks_consent: false,
+        secret: None,
+        held,
+        deleted_secret,
+        has_empty_credentials: None,
+    };
     let mut outcome = drive(&mut pass, &mut memory).await;
     if let Ok(resting @ Outcome::Resting(_)) = outcome {
         outcome = pass.mirror_ids().await.map(|()| resting);
     }
-    let outcome = pass.subject.report(outcome).map(|outcome| managed::next(outcome, pass.subject.recheck));
+    let outcome = pass.subject.report(outcome).map(|outcome| managed::next(outcome, pass.subject.requeue_after()));
     let held = pass.held.filter(|_| memory.held.is_some());
     let notes = Notes { memory, patience: pass.subject.patience, held, deleted_secret: pass.deleted_secret };
     context.binding_notes.keep(key, uid.as_ref(), notes);
@@ -172,6 +182,7 @@ impl World for Pass<'_> {
         let delivery = Delivery {
             secret,
             retrievable: self.is_retrievable(),
+            external_id: binding.spec.external_id.clone(),
             rotate_requests: binding.spec.rotate_requests,
             rotate_every: binding.rotation_interval(),
             keep_old: binding.rotation_overlap(),
@@ -221,13 +232,24 @@ impl World for Pass<'_> {
             self.subject.publish(true, Reason::SharingWithdrawn, withdrawn);
         }
         if saved == Saved::Written && stored.credentials.id != seen.record.credentials.id && !seen.intent.deleting {
-            self.subject.publish(false, Reason::Rotated, "The Secret has new credentials");
+            let old = seen.record.credentials.find_retired(&stored.credentials.id);
+            let message = match old.is_some_and(|old| old.revoke_at.is_none()) {
+                true => {
+                    "The Secret has new credentials. The old ones may be in use elsewhere, so they keep working until you rotate or delete the binding"
+                }
+                false => "The Secret has new credentials",
+            };
+            self.subject.publish(false, Reason::Rotated, message);
         }
         Ok(saved)
     }
 
+    async fn write(&mut self, write: Write) -> anyhow::Result<()> {
+        self.subject.write(write).await
+    }
+
     fn stored(&self) -> Record<Sent> {
-        status::record(self.binding())
+        self.record()
     }
 
     fn take_turn(&mut self) -> bool {
@@ -245,7 +267,12 @@ impl World for Pass<'_> {
 
     async fn store(&mut self, id: &str) -> Result<Secret, Failure> {
         self.write_secret(id).await.map_err(|error| {
-            let source = if error.is::<Fault>() { Source::Spec } else { Source::Secret };
+            let source = if error.is::<Fault>() || error.downcast_ref::<Obstacle>().is_some_and(|it| it.needs_a_person)
+            {
+                Source::Spec
+            } else {
+                Source::Secret
+            };
             Failure { source, message: format!("{error:#}") }
         })
     }

@@ -21,32 +21,22 @@ impl Pass<'_> {
         record: &Record<Sent>,
         current: &mut Option<Parameters>,
     ) -> Result<Sent, Halt> {
-        let (context, binding) = (self.subject.context, self.subject.object.clone());
+        let binding = self.subject.object.clone();
         let (spec, no_defaults) = (&binding.spec, JsonObject::new());
         // The instance's deletion looks for bindings in the same cache, so a look at it here cannot be too old.
         self.find_route();
         self.check_instance()?;
         self.subject.own_namespace()?;
-        let merged = sources::merge(
-            context.client(),
-            self.subject.namespace(),
-            &no_defaults,
-            spec.parameters.as_ref(),
-            &spec.parameters_from,
-        );
+        let merged = self.subject.merge_parameters(&no_defaults, spec.parameters.as_ref(), &spec.parameters_from);
         let parameters = current.insert(merged.await?);
 
         self.subject.broker()?;
-        let route = &self.subject.route;
-        let Some((class, plan)) = route.class.clone().zip(route.plan.clone()) else {
-            let reason = if route.class.is_some() {
-                Reason::ReferencesNonexistentServicePlan
-            } else {
-                Reason::ReferencesNonexistentServiceClass
-            };
-            return Err(Obstacle::waiting(reason, "the instance's class or plan is not listed").into());
-        };
-        if !is_bindable(&class, &plan) {
+        // A class or plan that is no longer listed leaves the checks to the broker, and a binding that exists can
+        // always be rotated.
+        let listed = self.subject.route.class.clone().zip(self.subject.route.plan.clone());
+        if let Some((class, plan)) = listed.as_ref().filter(|_| record.accepted.is_none())
+            && !is_bindable(class, plan)
+        {
             let message = format!(
                 "plan {} of class {} has no bindings",
                 quoted(&plan.spec.external_name),
@@ -69,7 +59,7 @@ impl Pass<'_> {
                 let holds = |other: &Arc<Binding>| other.status.unbind_status == DeletionStatus::Required;
                 self.subject.check_sole_holder(&record.credentials.id, holds)?;
             }
-            if self.subject.origin() != Origin::Claimed {
+            if let Some((_, plan)) = listed.filter(|_| self.subject.origin() != Origin::Claimed) {
                 let parameters = parameters.clone();
                 self.subject
                     .check_schema(move |schemas| parameters.check(schemas, &plan, Purpose::Bind, Quote::Nothing))
@@ -77,11 +67,11 @@ impl Pass<'_> {
             }
         }
         let properties = Properties {
-            user_info: spec.user_info.clone(),
+            user_info: self.subject.user_info().cloned(),
             requests: spec.rotate_requests,
             ..sources::describe(parameters)
         };
-        Ok(Sent(Box::new(properties)))
+        Ok(Sent::new(Box::new(properties), &parameters.checksum_key))
     }
 
     fn check_instance(&self) -> Result<(), Obstacle> {

@@ -16,7 +16,7 @@ use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Pass, status};
+use super::Pass;
 use crate::managed::{Halt, Obstacle, time};
 use crate::topic::Topic;
 use crate::writes::{self, plain};
@@ -40,7 +40,7 @@ impl Pass<'_> {
         if cached.as_ref() == Some(&stored.secret_version) && self.deleted_secret.is_none() {
             self.secret =
                 Some(ObjectMeta { name: Some(name.into()), resource_version: cached, ..ObjectMeta::default() });
-            let credentials = status::record(&binding).credentials;
+            let credentials = self.record().credentials;
             return Ok(Found::Ours { id: credentials.id, intact: true, expiry: credentials.expiry });
         }
 
@@ -68,10 +68,11 @@ impl Pass<'_> {
         let details = self.held.clone().context("the credentials are no longer at hand")?;
         let added = match self.keys_to_add().await {
             Ok(added) => added,
-            Err(Halt::Blocked(obstacle)) => bail!(obstacle.message),
+            Err(Halt::Blocked(obstacle)) => bail!(obstacle),
             Err(Halt::Error(error)) => return Err(error),
             Err(Halt::Changed) => bail!("the binding was changed meanwhile"),
         };
+        let is_empty = super::calls::is_empty(&details);
         let content = credentials::render(&binding, details.credentials, &added).map_err(anyhow::Error::msg)?;
         let secret = |earlier: &ObjectMeta| {
             let mut metadata = labelled(earlier, &binding);
@@ -104,6 +105,7 @@ impl Pass<'_> {
             Some(existing) => api.replace(name, &options, &secret(&existing.metadata)).await,
         };
         let written = self.accept_mutation(written.map_err(plain)?).await?;
+        self.has_empty_credentials = Some(is_empty);
         if binding.status.binding.is_some() && id == binding.credentials_id() {
             self.subject.publish(
                 false,
@@ -138,6 +140,9 @@ impl Pass<'_> {
             let whole = json!(String::from_utf8_lossy(&bytes.0));
             json!([whole, serde_json::from_slice::<Value>(&bytes.0).unwrap_or_default()])
         };
+        if is_intact(&secret) && secret.data.as_ref().is_none_or(Data::is_empty) {
+            self.has_empty_credentials = Some(true);
+        }
         let values = secret.data.iter().flat_map(|data| data.values().map(parts));
         self.subject.patience.confidential.note_credentials(id, values.collect());
         Ok(())
@@ -152,12 +157,12 @@ impl Pass<'_> {
     }
 
     /// The Secrets that `addKeysFrom` names.
-    pub(super) async fn keys_to_add(&self) -> Result<BTreeMap<Source, Data>, Halt> {
+    pub(super) async fn keys_to_add(&mut self) -> Result<BTreeMap<Source, Data>, Halt> {
         let mut read = BTreeMap::new();
         for source in credentials::sources(self.binding()) {
             self.subject.run.hope_for(Topic::Secret(&source.namespace, &source.name));
-            let api = Api::<Secret>::namespaced(self.subject.context.client().clone(), &source.namespace);
-            let Some(secret) = api.get_opt(&source.name).await.map_err(|error| Halt::Error(plain(error)))? else {
+            let data = self.subject.read_source(&source.clone().into(), Reason::ErrorInjectingBindResult).await?;
+            let Some(data) = data else {
                 let message = format!(
                     "Secret {} of addKeysFrom does not exist in namespace {}",
                     quoted(&source.name),
@@ -165,7 +170,7 @@ impl Pass<'_> {
                 );
                 return Err(Obstacle::waiting(Reason::ErrorInjectingBindResult, message).into());
             };
-            read.insert(source, secret.data.unwrap_or_default());
+            read.insert(source, data);
         }
         Ok(read)
     }

@@ -2,15 +2,15 @@
 
 use catalog_api::ConditionType::Failed;
 use catalog_api::{
-    Binding, BindingStatus, CredentialsStatus, NameRef, Operation, Origin, Reason, RetiredCredentials, keys,
+    Binding, BindingStatus, CredentialsStatus, NameRef, Operation, Reason, RetiredCredentials, SigningKey, keys,
 };
-use catalog_lifecycle::{Credentials, Expiry, Observed, Record, Retired, State};
+use catalog_lifecycle::{AsyncUnbind, Credentials, Expiry, Observed, Origin, Record, Retired, State, Verb};
 
 use super::Pass;
 use crate::managed::conditions::{self, Headline, Tone};
 use crate::managed::record::{self, Particulars, Sent, from_stored, is_from_go, to_stored};
 
-pub fn record(binding: &Binding) -> Record<Sent> {
+fn record(binding: &Binding, origin: Origin, checksum_key: &SigningKey) -> Record<Sent> {
     let (status, progress) = (&binding.status, &binding.status.progress);
     let exists = if is_from_go(progress) {
         // The Go release recorded a bind before its Secret was written, and kept the record after a failure.
@@ -26,11 +26,18 @@ pub fn record(binding: &Binding) -> Record<Sent> {
         exists,
         deletion: status.unbind_status,
         subject: status.credentials.operation_id.as_ref(),
+        checksum_key,
     };
-    Record {
-        credentials: restored_credentials(binding).unwrap_or_else(|| credentials(binding)),
-        ..record::read(progress, &own)
+    let credentials = restored_credentials(binding, origin).unwrap_or_else(|| credentials(binding));
+    let mut record = Record { credentials, ..record::read(progress, &own) };
+    // Release 0.4.0 stored the unbind of old credentials as the binding's one in-progress operation.
+    if let Some(unbind) = record.operation.take_if(|operation| operation.verb == Verb::Revoke) {
+        for retired in record.credentials.retired.iter_mut().filter(|it| Some(&it.id) == unbind.subject.as_ref()) {
+            retired.async_unbind =
+                unbind.polling.clone().map(|it| AsyncUnbind { started: unbind.started, token: it.token });
+        }
     }
+    record
 }
 
 fn credentials(binding: &Binding) -> Credentials {
@@ -40,6 +47,9 @@ fn credentials(binding: &Binding) -> Credentials {
         revoke_at: from_stored(&retired.revoke_at),
         attempts: retired.attempts.try_into().unwrap_or_default(),
         last_error: retired.last_error.clone(),
+        bind_failed: retired.bind_failed,
+        async_unbind: from_stored(&retired.operation_start_time)
+            .map(|started| AsyncUnbind { started, token: retired.last_operation.clone() }),
     });
     Credentials {
         id: binding.credentials_id().into(),
@@ -51,8 +61,8 @@ fn credentials(binding: &Binding) -> Credentials {
 }
 
 /// Until its first write of status, a restored binding has its ids only in an annotation.
-fn restored_credentials(binding: &Binding) -> Option<Credentials> {
-    let is_new = binding.origin() == Some(Origin::Restored) && binding.status.progress.conditions.0.is_empty();
+fn restored_credentials(binding: &Binding, origin: Origin) -> Option<Credentials> {
+    let is_new = origin == Origin::Claimed && binding.status.progress.conditions.0.is_empty();
     let listed = binding.annotation(keys::CREDENTIAL_IDS).filter(|_| is_new)?;
     // The spec's own id is the only one that a user chose, and so the only one that can hold a comma.
     let own = binding.spec.external_id.as_str();
@@ -68,8 +78,8 @@ fn restored_credentials(binding: &Binding) -> Option<Credentials> {
 /// Every id that the broker may have, the one in use first.
 pub fn ids(record: &Record<Sent>) -> Vec<String> {
     let retired = record.credentials.retired.iter().map(|retired| &retired.id);
-    let subject = record.operation.as_ref().filter(|it| !it.verb.deletes()).and_then(|it| it.subject.as_ref());
-    [&record.credentials.id].into_iter().chain(retired).chain(subject).cloned().collect()
+    let others = retired.chain(record.rotation_id()).filter(|id| **id != record.credentials.id);
+    [&record.credentials.id].into_iter().chain(others).cloned().collect()
 }
 
 /// `Some` while the Secret has working credentials, whatever else is going on.
@@ -89,6 +99,10 @@ fn ready() -> Headline {
 }
 
 impl Pass<'_> {
+    pub(super) fn record(&self) -> Record<Sent> {
+        record(self.binding(), self.subject.origin(), &self.subject.checksum_key())
+    }
+
     /// All of status but its conditions.
     pub(super) fn status_from(&self, seen: &Observed<Sent>) -> BindingStatus {
         let (binding, Credentials { id, issued, expiry, served_requests, retired }) =
@@ -100,6 +114,9 @@ impl Pass<'_> {
             revoke_at: to_stored(retired.revoke_at),
             attempts: retired.attempts.into(),
             last_error: retired.last_error.clone(),
+            bind_failed: retired.bind_failed,
+            operation_start_time: to_stored(retired.async_unbind.as_ref().map(|unbind| unbind.started)),
+            last_operation: retired.async_unbind.as_ref().and_then(|unbind| unbind.token.clone()),
         });
         let secret = self.secret.as_ref().filter(|_| is_delivered(seen));
         status.credentials = CredentialsStatus {
@@ -108,7 +125,8 @@ impl Pass<'_> {
             renew_before: to_stored(expiry.renew_before),
             expires_at: to_stored(expiry.expires_at),
             rotate_requests: *served_requests,
-            operation_id: seen.record.operation.as_ref().and_then(|operation| operation.subject.clone()),
+            operation_id: seen.record.rotation_id().cloned(),
+            empty: self.has_empty_credentials(),
             retired: retired.collect(),
             secret_version: secret.and_then(|secret| secret.resource_version.clone()).unwrap_or_default(),
         };
@@ -116,6 +134,10 @@ impl Pass<'_> {
             status.binding = Some(NameRef::new(binding.secret_name()));
         }
         status
+    }
+
+    pub(super) fn has_empty_credentials(&self) -> bool {
+        self.has_empty_credentials.unwrap_or(self.binding().status.credentials.empty)
     }
 
     pub(super) fn headline(&self, seen: &Observed<Sent>, state: State) -> Headline {

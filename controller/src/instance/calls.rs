@@ -25,7 +25,7 @@ impl Pass<'_> {
         let instance = self.subject.object.clone();
         let (sending, accepted) =
             (record.operation.as_ref().and_then(|it| it.properties.as_ref()), record.accepted.as_ref());
-        let user = sending.and_then(|sent| sent.0.user_info.as_ref()).or(instance.spec.user_info.as_ref());
+        let user = sending.and_then(|sent| sent.0.user_info.as_ref()).or(self.subject.user_info());
         let (link, target) = self.subject.link(user).await?;
         // While a change of plan is polled, the instance still has the old one.
         let plan_id = accepted.or(sending).map(|sent| sent.0.plan_id()).filter(|id| !id.is_empty());
@@ -54,9 +54,10 @@ impl Pass<'_> {
                 )
             }
             Call::Delete | Call::Mitigate => {
-                answers::of_outcome(link.send(|caller| async move { client.deprovision(&caller, at).await }).await)
+                let outcome = link.send(|caller| async move { client.deprovision(&caller, at).await }).await;
+                answers::of_deletion(outcome, record.is_cleanup(call), &link).await
             }
-            Call::Rotate { .. } | Call::Revoke(_) | Call::Fetch => {
+            Call::Rotate { .. } | Call::Revoke(_) | Call::PollRevocation(_) | Call::Fetch => {
                 answers::later(Problem::new(format!("{:?} is not a call for an instance", call.verb())))
             }
         })
@@ -140,7 +141,8 @@ impl Pass<'_> {
         };
         Update {
             service_id: target.service_id.clone(),
-            plan_id: changes.plan.then(|| properties.plan_id().into()),
+            // The specification makes it optional where the plan stays, but widely used brokers fail without it.
+            plan_id: Some(properties.plan_id().to_owned()).filter(|id| !id.is_empty()),
             context: Some(self.subject.osb_context(self.instance().name())),
             parameters,
             maintenance_info: maintenance(properties).filter(|_| changes.maintenance || changes.plan),

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use catalog_api::{DeletionPolicy, Instance, InstanceSpec, InstanceStatus, JsonObject, Reason, Target, UpgradePolicy};
 use catalog_lifecycle::{
     Answer, Call, Changes, Failure, Farewell, Intent, Memory, Observed, Prepared, Record, Saved, Secret, Source, State,
-    Time, Verb, World, drive,
+    Time, Verb, World, Write, drive,
 };
 use catalog_rules::offerings::Offer;
 use catalog_rules::wording::quoted;
@@ -68,7 +68,7 @@ pub async fn reconcile(context: &Arc<Context>, run: &Run) -> anyhow::Result<Next
     let mut pass =
         Pass { subject, completed: None, bindings: sharing::Bindings::default(), defaults: None, dashboard_url };
     let outcome = drive(&mut pass, &mut memory).await;
-    let outcome = pass.subject.report(outcome).map(|outcome| managed::next(outcome, pass.subject.recheck));
+    let outcome = pass.subject.report(outcome).map(|outcome| managed::next(outcome, pass.subject.requeue_after()));
     let notes = Notes { memory, patience: pass.subject.patience, dashboard_url: pass.dashboard_url };
     context.instance_notes.keep(key, uid.as_ref(), notes);
     outcome
@@ -138,7 +138,9 @@ pub fn whereabouts(context: &Context, instance: &Instance) -> Option<Target> {
     if let Some(accepted) = progress.external_properties.as_ref().filter(|accepted| !accepted.plan_id().is_empty()) {
         target.plan_id = accepted.plan_id().into();
     }
-    target.instance_id.clone_from(&instance.spec.external_id);
+    // An edit that no webhook saw may have changed the id in the spec.
+    let sent_id = progress.admission.as_ref().map(|admission| &admission.external_id).filter(|id| !id.is_empty());
+    target.instance_id.clone_from(sent_id.unwrap_or(&instance.spec.external_id));
     Some(target)
 }
 
@@ -209,8 +211,12 @@ impl World for Pass<'_> {
         Ok(saved)
     }
 
+    async fn write(&mut self, write: Write) -> anyhow::Result<()> {
+        self.subject.write(write).await
+    }
+
     fn stored(&self) -> Record<Sent> {
-        status::record(self.instance(), self.status())
+        status::record(self.instance(), self.status(), &self.subject.checksum_key())
     }
 
     fn take_turn(&mut self) -> bool {

@@ -36,23 +36,17 @@ impl Pass<'_> {
         }
 
         let (spec, defaults) = (&instance.spec, defaults_for(&instance, &offer.class, &offer.plan));
-        let merged = sources::merge(
-            context.client(),
-            self.subject.namespace(),
-            &defaults,
-            spec.parameters.as_ref(),
-            &spec.parameters_from,
-        );
+        let merged = self.subject.merge_parameters(&defaults, spec.parameters.as_ref(), &spec.parameters_from);
         let parameters = current.insert(merged.await?);
         let accepted = record.accepted.as_ref();
         let mut properties = Properties {
-            user_info: spec.user_info.clone(),
+            user_info: self.subject.user_info().cloned(),
             requests: spec.update_requests,
             maintenance_version: self.maintenance_version(&offer, accepted.map(|sent| &*sent.0)),
             ..sources::describe(parameters)
         };
         properties.set_plan(offer.plan.scope(), &offer.plan.spec.external_id, &offer.plan.spec.external_name);
-        let wanted = Sent(Box::new(properties));
+        let wanted = Sent::new(Box::new(properties), &parameters.checksum_key);
 
         let is_claimed = self.subject.origin() == Origin::Claimed;
         {

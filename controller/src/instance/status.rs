@@ -2,7 +2,8 @@
 
 use catalog_api::ConditionType::{Drifted, Ready};
 use catalog_api::{
-    Aspect, Class, Instance, InstanceStatus, Kind, MaintenanceInfo, Properties, ProvisionStatus, Reason, checksum,
+    Aspect, Class, Instance, InstanceStatus, Kind, MaintenanceInfo, Properties, ProvisionStatus, Reason, SigningKey,
+    checksum,
 };
 use catalog_lifecycle::{Changes, Debt, Record};
 use catalog_rules::offerings::Offer;
@@ -12,13 +13,14 @@ use super::Pass;
 use crate::managed::conditions::{Headline, Tone};
 use crate::managed::record::{self, Particulars, Sent, is_from_go};
 
-pub fn record(instance: &Instance, status: &InstanceStatus) -> Record<Sent> {
+pub fn record(instance: &Instance, status: &InstanceStatus, checksum_key: &SigningKey) -> Record<Sent> {
     let own = Particulars {
         generation: instance.generation(),
         deleting: instance.is_deleting(),
         exists: instance.is_provisioned(),
         deletion: status.deprovision_status,
         subject: None,
+        checksum_key,
     };
     let has = |aspect| status.unconfirmed.contains(&aspect);
     Record {

@@ -4,6 +4,7 @@ use catalog_lifecycle::{Answer, Failure, Source};
 use catalog_osb::{Outcome, Poll, Problem};
 
 use super::Obstacle;
+use crate::links::Link;
 
 pub fn of_outcome<T>(outcome: Outcome<T>) -> Answer {
     match outcome {
@@ -26,6 +27,17 @@ pub fn of_outcome<T>(outcome: Outcome<T>) -> Answer {
     }
 }
 
+/// Some brokers answer 404, not 410, to the DELETE of something that they never made. So does a proxy that has lost its
+/// route to the broker, so a 404 counts only for a cleanup, and only if the broker serves its catalog.
+pub async fn of_deletion(outcome: Outcome<()>, is_cleanup: bool, link: &Link<'_>) -> Answer {
+    let is_not_found = matches!(&outcome, Outcome::Refused(problem) if problem.status == Some(404));
+    let client = &link.client;
+    if is_cleanup && is_not_found && link.send(|caller| async move { client.catalog(&caller).await }).await.is_ok() {
+        return of_outcome(Outcome::<()>::Gone);
+    }
+    of_outcome(outcome)
+}
+
 pub fn of_poll(poll: Poll) -> Answer {
     match poll {
         Poll::InProgress { description, retry_after } => {
@@ -39,6 +51,10 @@ pub fn of_poll(poll: Poll) -> Answer {
         },
         Poll::Gone(problem) => Answer::Gone { for_certain: true, failure: failure(problem) },
         Poll::NotFound(problem) => Answer::Gone { for_certain: false, failure: failure(problem) },
+        // Spring's brokers answer 400 or 422 once they have deleted the instance or binding.
+        Poll::Error(problem) if matches!(problem.status, Some(400 | 422)) => {
+            Answer::Gone { for_certain: false, failure: failure(problem) }
+        }
         Poll::Error(problem) => later(problem),
     }
 }

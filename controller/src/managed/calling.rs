@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use catalog_api::{Broker, Object, ParametersFrom, Reason, Target, UserInfo};
+use catalog_api::{Broker, JsonObject, Object, ParametersFrom, Reason, Target, UserInfo};
 use catalog_lifecycle::{Answer, Call, Origin, Prepared, Record, Verb};
 use catalog_osb::request;
 use catalog_rules::Findings;
@@ -96,7 +96,8 @@ where
             Err(Halt::Error(error)) => return Err(error),
         };
         let recorded = record.unanswered().and_then(|operation| operation.properties.as_ref());
-        let replay = recorded.and_then(|sent| Some((sent.clone(), sources::rebuild(&sent.0, current.as_ref())?)));
+        let replay = recorded
+            .and_then(|sent| Some((sent.clone(), sources::rebuild(&sent.0, current.as_ref(), &self.checksum_key())?)));
         let replayable = replay.is_some();
         self.obstacle = wanted.as_ref().err().cloned();
         self.prepared = wanted.clone().ok().zip(current).into_iter().chain(replay).collect();
@@ -119,8 +120,11 @@ where
             parameters.clone_from(prepared);
             confidential.note_parameters(&properties.0.parameter_checksum, &parameters.secrets);
         }
-        let namespace = self.object.namespace().unwrap_or_default();
-        (parameters, confidential.recall(record, self.context.client(), namespace, from).await)
+        if confidential.unknown(record).is_empty() && !confidential.must_guess(record) {
+            return (parameters, true);
+        }
+        let current = self.merge_parameters(&JsonObject::new(), None, from).await;
+        (parameters, current.is_ok_and(|current| self.patience.confidential.recall(record, &current)))
     }
 
     pub async fn link(&self, user: Option<&UserInfo>) -> Result<(Link<'a>, Target), Obstacle> {
@@ -149,7 +153,7 @@ where
                     "What the failed attempt may have made is deleted",
                 );
             }
-            (Verb::Revoke, _) if is_deleted => {
+            (Verb::Revoke, _) if is_deleted && !self.object.is_deleting() => {
                 self.publish(false, Reason::OldCredentialsRevoked, "Old credentials are revoked")
             }
             (Verb::Create, Answer::Done { existed: false, .. }) if self.origin() == Origin::Claimed => {

@@ -89,10 +89,14 @@ fn words(verb: Verb, is_binding: bool) -> Words {
 
 /// `None` for the states that each kind words by itself.
 pub fn headline(seen: &Observed<Sent>, state: State) -> Option<Headline> {
-    let words = |verb| words(verb, seen.intent.delivery.is_some());
+    // When a binding is deleted, the credentials in use are revoked along with the old ones.
+    let words = |verb| {
+        let verb = if verb == Verb::Revoke && seen.intent.deleting { Verb::Delete } else { verb };
+        words(verb, seen.intent.delivery.is_some())
+    };
     Some(match state {
         State::Refused(verb) => refused(seen, &words(verb))?,
-        State::Polling(verb) => polling(seen, &words(verb)),
+        State::Polling(verb) => polling(seen, verb, &words(verb)),
         // The last error stays on show until an attempt works.
         State::BackingOff(verb) | State::Calling(verb) | State::Queued(verb) => {
             let words = words(verb);
@@ -126,9 +130,11 @@ fn refused(seen: &Observed<Sent>, words: &Words) -> Option<Headline> {
     Some(Headline::new(Tone::Failed(reason), words.answered, format!("{what}: {}", refusal.message)))
 }
 
-fn polling(seen: &Observed<Sent>, words: &Words) -> Headline {
+fn polling(seen: &Observed<Sent>, verb: Verb, words: &Words) -> Headline {
     let (call, cause) = (words.call, cause_of_mitigation(seen));
-    let description = match &seen.memory.last_poll {
+    let revocation_poll = seen.memory.revocation_polls.values().min_by_key(|poll| poll.last.is_ok());
+    let poll = if verb == Verb::Revoke { revocation_poll } else { seen.memory.poll.as_ref() };
+    let description = match poll.map(|poll| &poll.last) {
         Some(Err(failure)) => {
             let message = format!("It is not known how the {call} stands: {}{}", failure.message, way_out(seen));
             return Headline::new(Tone::Trouble, Reason::ErrorPollingLastOperation, message);

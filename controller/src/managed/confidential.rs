@@ -1,8 +1,8 @@
 //! The secret values that a broker knows of an object, and may repeat in what it says.
 
-use catalog_api::{JsonObject, ParametersFrom, Properties, REDACTED};
+use catalog_api::Properties;
 use catalog_lifecycle::Record;
-use kube::Client;
+use catalog_rules::parameters::Parameters;
 use serde_json::Value;
 
 use super::record::Sent;
@@ -37,30 +37,27 @@ impl Confidential {
         self.credentials.iter().any(|(known, _)| known == id)
     }
 
-    /// Whether the secret values of what the broker has accepted, and of what it is being sent, are all known. Those
-    /// that are not are looked for in `from`.
-    pub async fn recall(
-        &mut self,
-        record: &Record<Sent>,
-        client: &Client,
-        namespace: &str,
-        from: &[ParametersFrom],
-    ) -> bool {
+    /// What the broker has accepted or is being sent, where its secret values are not known.
+    pub fn unknown<'r>(&self, record: &'r Record<Sent>) -> Vec<&'r Properties> {
         let sending = record.operation.as_ref().and_then(|operation| operation.properties.as_ref());
-        let mut unknown: Vec<&Properties> = sending.into_iter().chain(&record.accepted).map(|sent| &*sent.0).collect();
-        // After a mitigation nothing records what was sent, and the sources are the best guess.
-        let must_guess = unknown.is_empty() && self.parameters.is_empty();
-        unknown.retain(|sent| has_secrets(sent) && !self.has_parameters(&sent.parameter_checksum));
-        if unknown.is_empty() && !must_guess {
-            return true;
-        }
-        let Ok(current) = sources::merge(client, namespace, &JsonObject::new(), None, from).await else { return false };
-        if must_guess {
+        let sent = sending.into_iter().chain(&record.accepted).map(|sent| &*sent.0);
+        sent.filter(|sent| sent.has_secrets() && !self.has_parameters(&sent.parameter_checksum)).collect()
+    }
+
+    /// After a mitigation nothing records what was sent, and the sources are the best guess.
+    pub fn must_guess(&self, record: &Record<Sent>) -> bool {
+        let sending = record.operation.as_ref().and_then(|operation| operation.properties.as_ref());
+        sending.is_none() && record.accepted.is_none() && self.parameters.is_empty()
+    }
+
+    /// Looks in `current` for the secret values that are not known. Returns whether all are known afterwards.
+    pub fn recall(&mut self, record: &Record<Sent>, current: &Parameters) -> bool {
+        if self.must_guess(record) {
             self.note_parameters("", &current.secrets);
         }
         let mut knows_all = true;
-        for sent in unknown {
-            match sources::rebuild(sent, Some(&current)) {
+        for sent in self.unknown(record) {
+            match sources::rebuild(sent, Some(current), &current.checksum_key) {
                 Some(rebuilt) => self.note_parameters(&sent.parameter_checksum, &rebuilt.secrets),
                 None => knows_all = false,
             }
@@ -81,11 +78,4 @@ impl Confidential {
     fn has_parameters(&self, checksum: &str) -> bool {
         self.parameters.iter().any(|(known, _)| known == checksum)
     }
-}
-
-fn has_secrets(sent: &Properties) -> bool {
-    fn any_within(shown: &JsonObject) -> bool {
-        shown.values().any(|value| *value == REDACTED || value.as_object().is_some_and(any_within))
-    }
-    sent.parameters.as_ref().is_some_and(any_within)
 }

@@ -10,16 +10,19 @@ mod subject;
 
 use std::time::Duration;
 
-use catalog_api::Reason;
+use catalog_api::{Broker, Reason};
 use catalog_lifecycle::{Outcome, Time};
 use catalog_rules::offerings::Unavailable;
 use jiff::Timestamp;
 
+use crate::context::Context;
+use crate::links::api_version;
 use crate::queue::Next;
-pub use subject::{Managed, Patience, Subject};
+pub use subject::{Managed, Patience, Subject, Whole};
 
 /// What keeps a call from being made.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
 pub struct Obstacle {
     pub reason: Reason,
     pub message: String,
@@ -55,6 +58,14 @@ impl<T: Into<Obstacle>> From<T> for Halt {
     fn from(obstacle: T) -> Self {
         Self::Blocked(obstacle.into())
     }
+}
+
+/// Changes once the controller has tried a broker's new spec or credentials, or has found another API version. `None`
+/// before the first such attempt.
+pub fn broker_revision(context: &Context, broker: &Broker) -> Option<String> {
+    let (uid, status) = (broker.metadata.uid.as_deref().unwrap_or_default(), &broker.status);
+    let generation = status.observed_generation.filter(|generation| *generation > 0)?;
+    Some(format!("{uid}/{generation}/{}/{}", status.auth_secret_version, api_version(context, broker)))
 }
 
 pub fn time(timestamp: Timestamp) -> Time {

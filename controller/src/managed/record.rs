@@ -1,7 +1,9 @@
 //! Between status and the core's record: parsed in one place, and written back in one place.
 
 use catalog_api::ConditionType::{Failed, OrphanMitigation, Ready};
-use catalog_api::{self as api, DeletionStatus, Progress, Properties, RefusalCause, RetryCause, whole_seconds};
+use catalog_api::{
+    self as api, DeletionStatus, Progress, Properties, RefusalCause, RetryCause, SigningKey, checksum, whole_seconds,
+};
 use catalog_lifecycle::{
     Cause, Changes, Debt, Failure, Operation, Polling, Record, Refusal, Retry, Source, Time, Verb,
 };
@@ -10,9 +12,21 @@ use serde_json::Value;
 
 use super::{time, timestamp};
 
-/// The properties of a request, as status shows them.
+/// The properties of a request, as status shows them, and the keyed form of their checksum. Comparing that form finds
+/// the same parameters equal whether or not some of them came from a Secret.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sent(pub Box<Properties>);
+pub struct Sent(pub Box<Properties>, String);
+
+impl Sent {
+    /// The checksum of secret parameters is keyed here, whether it is new or an earlier release stored it plain.
+    pub fn new(mut properties: Box<Properties>, key: &SigningKey) -> Self {
+        let keyed = checksum::keyed(&properties.parameter_checksum, key);
+        if properties.has_secrets() {
+            properties.parameter_checksum.clone_from(&keyed);
+        }
+        Self(properties, keyed)
+    }
+}
 
 impl catalog_lifecycle::Properties for Sent {
     fn changes_to(&self, wanted: &Self) -> Changes {
@@ -21,7 +35,7 @@ impl catalog_lifecycle::Properties for Sent {
             old.parameters.iter().flatten().filter_map(|(key, old)| Some((old, new.parameters.as_ref()?.get(key)?)));
         Changes {
             plan: old.plan_id() != new.plan_id(),
-            parameters: old.parameter_checksum != new.parameter_checksum
+            parameters: self.1 != wanted.1
                 || old.requests != new.requests
                 || shown.any(|(old, new)| integers_differ(old, new)),
             maintenance: old.maintenance_version != new.maintenance_version,
@@ -57,6 +71,7 @@ pub struct Particulars<'a> {
     pub deletion: DeletionStatus,
     /// The id that a binding's operation is about, if not the one in use.
     pub subject: Option<&'a String>,
+    pub checksum_key: &'a SigningKey,
 }
 
 pub fn read(progress: &Progress, own: &Particulars) -> Record<Sent> {
@@ -78,10 +93,12 @@ pub fn read(progress: &Progress, own: &Particulars) -> Record<Sent> {
         observed_generation,
         reconciled_generation: progress.reconciled_generation,
         debt,
-        accepted: own.exists.then(|| Sent(progress.external_properties.clone().unwrap_or_default())),
+        accepted: own
+            .exists
+            .then(|| Sent::new(progress.external_properties.clone().unwrap_or_default(), own.checksum_key)),
         operation,
         retry: read_retry(progress),
-        refusal: read_refusal(progress),
+        refusal: read_refusal(progress, own.checksum_key),
         ..Record::default()
     }
 }
@@ -104,7 +121,7 @@ fn read_operation(progress: &Progress, own: &Particulars, debt: Debt) -> Option<
     Some(Operation {
         verb,
         subject: own.subject.cloned(),
-        properties: properties.map(Sent),
+        properties: properties.map(|properties| Sent::new(properties, own.checksum_key)),
         started: progress.operation_start_time.as_ref().or(ready_since).map_or(Time(0), |start| time(start.0)),
         polling: polling.then(|| Polling { token: progress.last_operation.clone().filter(|token| !token.is_empty()) }),
     })
@@ -137,10 +154,15 @@ fn read_retry(progress: &Progress) -> Option<Retry> {
     })
 }
 
-fn read_refusal(progress: &Progress) -> Option<Refusal<Sent>> {
+fn read_refusal(progress: &Progress, key: &SigningKey) -> Option<Refusal<Sent>> {
     let Some(refusal) = &progress.refusal else {
         let failed = progress.conditions.holding(Failed).filter(|_| is_from_go(progress))?;
-        return Some(Refusal { cause: Cause::Refused, message: failed.message.clone(), properties: None });
+        return Some(Refusal {
+            cause: Cause::Refused,
+            message: failed.message.clone(),
+            properties: None,
+            broker_revision: None,
+        });
     };
     let cause = match refusal.cause {
         RefusalCause::Refused => Cause::Refused,
@@ -148,7 +170,12 @@ fn read_refusal(progress: &Progress) -> Option<Refusal<Sent>> {
         RefusalCause::NotRepeatable => Cause::NotRepeatable,
         RefusalCause::TimedOut => Cause::TimedOut,
     };
-    Some(Refusal { cause, message: refusal.message.clone(), properties: refusal.properties.clone().map(Sent) })
+    Some(Refusal {
+        cause,
+        message: refusal.message.clone(),
+        properties: refusal.properties.clone().map(|properties| Sent::new(properties, key)),
+        broker_revision: refusal.broker_revision.clone(),
+    })
 }
 
 /// Writes all of `progress` but its conditions and target, and gives the status of the deletion.
@@ -191,6 +218,7 @@ pub fn write(record: &Record<Sent>, progress: &mut Progress, is_binding: bool) -
         },
         message: refusal.message.clone(),
         properties: refusal.properties.clone().map(|sent| sent.0),
+        broker_revision: refusal.broker_revision.clone(),
     });
     match record.debt {
         Debt::None => DeletionStatus::NotRequired,
@@ -217,7 +245,10 @@ mod tests {
     fn sent(parameters: Value) -> Sent {
         let parameters = parameters.as_object().cloned().unwrap();
         let parameter_checksum = api::checksum::parameters(&parameters).unwrap_or_default();
-        Sent(Box::new(Properties { parameters: Some(parameters), parameter_checksum, ..Properties::default() }))
+        Sent::new(
+            Box::new(Properties { parameters: Some(parameters), parameter_checksum, ..Properties::default() }),
+            &SigningKey::default(),
+        )
     }
 
     #[test]
@@ -265,13 +296,21 @@ mod tests {
                     cause,
                     message: "never".into(),
                     properties: Some(sent(json!({}))),
+                    broker_revision: dice.bool().then(|| "2".into()),
                 }),
                 ..Record::default()
             };
             let mut progress = Progress::default();
             let deletion = write(&record, &mut progress, is_binding);
             let stored = serde_json::from_value(json!(progress)).unwrap();
-            let own = Particulars { generation: 9, deleting: true, exists, deletion, subject: subject.as_ref() };
+            let own = Particulars {
+                generation: 9,
+                deleting: true,
+                exists,
+                deletion,
+                subject: subject.as_ref(),
+                checksum_key: &SigningKey::default(),
+            };
             assert_eq!(read(&stored, &own), record);
         }
     }

@@ -1,14 +1,19 @@
 //! One instance or binding during a pass: reading it, writing its status, and letting it go.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use catalog_api::ConditionType::{Paused, Ready, Reconciling, Stalled};
-use catalog_api::{self as api, Broker, Class, Kind, Object, ParametersFrom, Plan, Progress, Reason, Target, keys};
+use catalog_api::ConditionType::{AdmissionBypassed, Paused, Ready, Reconciling, Stalled};
+use catalog_api::{
+    self as api, Broker, Class, Object, ParametersFrom, Plan, Progress, Reason, SigningKey, Target, UserInfo, keys,
+};
 use catalog_daemon::Key;
-use catalog_lifecycle::{Changes, Debt, Farewell, Intent, Limits, Observed, Origin, Record, Saved};
+use catalog_lifecycle::{Changes, Debt, Farewell, Intent, Limits, Observed, Origin, Record, Saved, Write};
 use catalog_osb::ApiVersion;
+use catalog_rules::admission::signature::{self, Signed};
+use catalog_rules::credentials;
 use catalog_rules::parameters::Parameters;
 use catalog_rules::wording::quoted;
 use kube::Resource;
@@ -19,16 +24,19 @@ use serde_json::{Value, json};
 use super::conditions::{self, Headline, Tone};
 use super::confidential::Confidential;
 use super::record::Sent;
+use super::sources::SourceRef;
 use super::{Obstacle, sources};
 use crate::cache::{Stored, key};
 use crate::context::Context;
 use crate::links::api_version;
 use crate::queue::Run;
 use crate::topic::Topic;
-use crate::{watches, writes};
+use crate::{admission, watches, writes};
 
 /// A wait shorter than this is not worth a write.
 const SHORT_WAIT: Duration = Duration::from_secs(3);
+
+const ACCESS_RECHECK_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The status of an instance or a binding.
 pub trait Managed: Clone + Debug + Default + PartialEq + Serialize {
@@ -42,10 +50,43 @@ pub trait Managed: Clone + Debug + Default + PartialEq + Serialize {
 }
 
 /// The object around such a status.
-pub trait Whole: Kind + Stored + Resource<DynamicType = ()> + DeserializeOwned + Debug {}
+pub trait Whole: Signed + Stored + Resource<DynamicType = ()> + DeserializeOwned + Debug {
+    fn external_id(&self) -> &str;
+    fn user_info(&self) -> Option<&UserInfo>;
+    /// Every Secret and ConfigMap that is read for it.
+    fn sources(&self) -> Vec<SourceRef>;
+}
 
-impl Whole for api::Instance {}
-impl Whole for api::Binding {}
+impl Whole for api::Instance {
+    fn external_id(&self) -> &str {
+        &self.spec.external_id
+    }
+
+    fn user_info(&self) -> Option<&UserInfo> {
+        self.spec.user_info.as_ref()
+    }
+
+    fn sources(&self) -> Vec<SourceRef> {
+        SourceRef::of_parameters(self.namespace().unwrap_or_default(), &self.spec.parameters_from).collect()
+    }
+}
+
+impl Whole for api::Binding {
+    fn external_id(&self) -> &str {
+        &self.spec.external_id
+    }
+
+    fn user_info(&self) -> Option<&UserInfo> {
+        self.spec.user_info.as_ref()
+    }
+
+    fn sources(&self) -> Vec<SourceRef> {
+        let copied = credentials::sources(self).into_iter().map(SourceRef::from);
+        SourceRef::of_parameters(self.namespace().unwrap_or_default(), &self.spec.parameters_from)
+            .chain(copied)
+            .collect()
+    }
+}
 
 /// What is kept between passes.
 #[derive(Default, PartialEq)]
@@ -69,6 +110,12 @@ pub struct Subject<'a, Spec, Status> {
     pub run: &'a Run,
     /// As last read or written.
     pub object: Arc<Object<Spec, Status>>,
+    /// Whether the webhook has checked `object` as it is.
+    pub is_checked: bool,
+    /// The versions of the sources that were read for the recorded user, to be saved with the next write of status.
+    pub(super) source_versions: BTreeMap<String, String>,
+    /// The recorded user may not read a source. Permissions cannot be watched, so they are checked again on a timer.
+    pub(super) access_denied: bool,
     pub route: Route,
     /// What the last `prepare` found in the way.
     pub obstacle: Option<Obstacle>,
@@ -87,7 +134,10 @@ where
         Self {
             context,
             run,
+            is_checked: signature::is_checked(&object, &context.signing_key()),
             object,
+            source_versions: BTreeMap::new(),
+            access_denied: false,
             route: Route::default(),
             obstacle: None,
             prepared: Vec::new(),
@@ -115,19 +165,59 @@ where
     }
 
     /// Merges changes into metadata or spec. False if the object has changed.
-    pub async fn patch(&mut self, changes: Value) -> anyhow::Result<bool> {
+    pub async fn patch(&mut self, mut changes: Value) -> anyhow::Result<bool> {
+        // What an earlier release stored counts as checked only until its generation rises, as this write may make it.
+        if self.is_checked && self.object.status.progress().admission.is_none() {
+            let (uid, key) = (self.object.metadata.uid.as_deref().unwrap_or_default(), self.context.signing_key());
+            changes["metadata"]["annotations"][keys::SIGNATURE] = signature::signature(&self.object, uid, &key).into();
+        }
         let api = self.object.own_api(self.context.client());
         Ok(writes::merge(&api, &self.object.metadata, changes).await?.map(|written| self.take_in(written)).is_some())
     }
 
+    pub async fn write(&mut self, write: Write) -> anyhow::Result<()> {
+        let changes = match write {
+            Write::AddFinalizer => {
+                let others = self.object.metadata.finalizers.iter().flatten().map(String::as_str);
+                json!({ "metadata": { "finalizers": others.chain([keys::FINALIZER]).collect::<Vec<_>>() } })
+            }
+            Write::SetExternalId => {
+                let id = self.id_at_broker().map_or_else(|| uuid::Uuid::new_v4().to_string(), Into::into);
+                json!({ "spec": { "externalID": id } })
+            }
+        };
+        self.patch(changes).await.map(drop)
+    }
+
+    fn id_at_broker(&self) -> Option<&str> {
+        let admission = self.object.status.progress().admission.as_ref();
+        admission.map(|admission| admission.external_id.as_str()).filter(|id| !id.is_empty())
+    }
+
     fn take_in(&mut self, object: Object<Spec, Status>) {
+        self.is_checked = signature::is_checked(&object, &self.context.signing_key());
         self.object = Arc::new(object);
         watches::write_through(self.context, &self.object);
     }
 
+    /// Each object has its own, so that a checksum says nothing about the parameters of another.
+    pub fn checksum_key(&self) -> SigningKey {
+        self.context.signing_key().derive(&["checksum", self.namespace(), self.object.name()])
+    }
+
+    /// The user on whose behalf calls are made. An unchecked object's may be forged.
+    pub fn user_info(&self) -> Option<&UserInfo> {
+        self.object.user_info().filter(|_| self.is_checked)
+    }
+
+    /// When to reconcile again though nothing changes.
+    pub fn requeue_after(&self) -> Option<Duration> {
+        self.recheck.or(self.access_denied.then_some(ACCESS_RECHECK_INTERVAL))
+    }
+
     /// Looks up broker, class and plan, and follows them from now on.
     pub fn aim(&mut self, target: Option<Target>, plan_id: &str) {
-        let Some(target) = target else { return self.route = Route::default() };
+        let Some(mut target) = target else { return self.route = Route::default() };
         let (namespace, name) = (target.broker_namespace.as_deref(), target.broker_name.as_str());
         self.run.hope_for(Topic::Broker(namespace, name));
         self.run.depend_on(Topic::Entry(namespace, &target.service_id));
@@ -138,7 +228,10 @@ where
         if let Some(secret) = broker.as_ref().and_then(|broker| broker.auth_secret()).filter(|_| is_retrying) {
             self.run.hope_for(Topic::Secret(secret.namespace, secret.name));
         }
-        let class = offerings.class_by_id(namespace, name, &target.service_id).cloned();
+        let class = offerings.current_class(namespace, name, &target.service_id, plan_id).cloned();
+        if let Some(class) = &class {
+            target.service_id.clone_from(&class.spec.external_id);
+        }
         let plan = class.as_ref().and_then(|class| offerings.plan_by_id(class, plan_id)).cloned();
         self.route = Route { target: Some(target), broker, class, plan };
     }
@@ -149,6 +242,7 @@ where
 
     pub fn origin(&self) -> Origin {
         match self.object.origin() {
+            _ if !self.is_checked => Origin::Supplied,
             _ if self.object.is_annotated(keys::ADOPT) && Status::CAN_BE_ADOPTED => Origin::Claimed,
             Some(api::Origin::Generated) => Origin::Generated,
             Some(api::Origin::Restored) => Origin::Claimed,
@@ -158,6 +252,7 @@ where
 
     /// The part that is the same for both kinds.
     pub fn intent(&self, parameters_from: &[ParametersFrom]) -> Intent {
+        let id = self.object.external_id();
         sources::hope_for(self.run, self.namespace(), parameters_from);
         let (settings, route) = (&self.context.settings, &self.route);
         let plan_limit = route.plan.as_ref().and_then(|plan| plan.spec.maximum_polling_duration);
@@ -165,6 +260,10 @@ where
             generation: self.object.generation(),
             origin: self.origin(),
             deleting: self.object.is_deleting(),
+            has_finalizer: self.object.has_finalizer(),
+            checked_by_webhook: self.is_checked,
+            has_wrong_id: self.id_at_broker().map_or(id.is_empty(), |sent| sent != id),
+            broker_revision: route.broker.as_ref().and_then(|broker| super::broker_revision(self.context, broker)),
             paused: self.object.is_annotated(keys::PAUSED) || self.is_broker_paused(),
             abandon: self.object.is_annotated(keys::ABANDON),
             retain: false,
@@ -216,6 +315,12 @@ where
         // With nothing at the broker, the object is free to go to another.
         let is_committed = record.debt != Debt::None || record.operation.is_some() || record.unconfirmed.any();
         progress.target = self.route.target.clone().filter(|_| is_committed);
+        let admission = progress.admission.get_or_insert_default();
+        admission::record(&self.object, self.is_checked, admission, &mut progress.conditions);
+        admission.external_id = if is_committed { self.object.external_id() } else { "" }.into();
+        admission.sources.extend(self.source_versions.clone());
+        let sources: Vec<_> = self.object.sources().iter().map(SourceRef::status_key).collect();
+        admission.sources.retain(|source, _| sources.contains(source));
         progress.conditions.observe(record.observed_generation.max(0));
         // A pause keeps the spec from being observed, and holds up just that spec.
         for pause in progress.conditions.0.iter_mut().filter(|condition| condition.type_ == Paused.as_str()) {
@@ -234,6 +339,9 @@ where
         if self.is_news(headline) {
             let is_warning = matches!(headline.tone, Tone::Trouble | Tone::Stalled | Tone::Failed(_));
             self.publish(is_warning, headline.reason, &headline.message);
+        }
+        if !self.is_checked && !self.object.status.progress().conditions.holds(AdmissionBypassed) {
+            self.publish(true, Reason::ErrorWithParameters, &admission::explanation(&self.object));
         }
         self.take_in(written);
         Ok(Saved::Written)

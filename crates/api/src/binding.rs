@@ -49,7 +49,7 @@ pub struct BindingSpec {
     /// The binding's id at the broker. Generated if left out. Immutable.
     #[serde(rename = "externalID", skip_serializing_if = "String::is_empty")]
     pub external_id: String,
-    /// Who made the binding. Filled in for you.
+    /// Who made the binding, or last authorized it. Filled in for you.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_info: Option<UserInfo>,
     /// When to replace the credentials, and how long the old ones go on working.
@@ -179,7 +179,7 @@ pub struct CredentialsStatus {
     /// The value of spec.rotateRequests that they serve.
     #[serde(skip_serializing_if = "is_default")]
     pub rotate_requests: i64,
-    /// The id that the current operation is about, if it is not that of the credentials in use.
+    /// The id of the new credentials, during a rotation.
     #[serde(rename = "operationID", skip_serializing_if = "Option::is_none")]
     pub operation_id: Option<String>,
     /// Earlier credentials that the broker may still have.
@@ -188,6 +188,9 @@ pub struct CredentialsStatus {
     /// The resourceVersion at which the Secret was last seen to be right.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub secret_version: String,
+    /// The broker gave this binding no credentials, so a rotation need not give any either.
+    #[serde(skip_serializing_if = "is_default")]
+    pub empty: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -196,7 +199,7 @@ pub struct RetiredCredentials {
     /// Their id at the broker.
     #[serde(rename = "externalID")]
     pub external_id: String,
-    /// When they are revoked. If absent: after the next rotation, or with the binding.
+    /// When they are revoked. If absent: after the next requested or scheduled rotation, or with the binding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revoke_at: Option<MicroTime>,
     /// How many attempts to revoke them have failed.
@@ -205,6 +208,15 @@ pub struct RetiredCredentials {
     /// Why the last one failed.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub last_error: String,
+    /// The bind of this id failed, so the broker may never have had it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bind_failed: bool,
+    /// When the broker accepted an asynchronous unbind, which is being polled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation_start_time: Option<MicroTime>,
+    /// The broker's token for that unbind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_operation: Option<String>,
 }
 
 impl Binding {

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::values::{is_default, null_as_default};
-use crate::{ByteString, Conditions, GoDuration, LabelSelector, Object, ObjectRef, SavedSettings, Time};
+use crate::{
+    AdmissionStatus, ByteString, Conditions, GoDuration, LabelSelector, Object, ObjectRef, SavedSettings, Time,
+};
 
 pub type Broker = Object<BrokerSpec, BrokerStatus>;
 
@@ -118,6 +120,9 @@ pub struct BrokerStatus {
     /// What admins have set on the broker's classes and plans. One that is deleted and listed again gets it back.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub saved_settings: Vec<SavedSettings>,
+    /// What the controller knows to have passed the admission webhook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admission: Option<Box<AdmissionStatus>>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

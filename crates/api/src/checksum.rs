@@ -5,7 +5,9 @@ use std::fmt::Write;
 use serde_json::{Number, Value};
 use sha2::{Digest, Sha256};
 
-use crate::JsonObject;
+use crate::{JsonObject, SigningKey};
+
+const KEYED: &str = "hmac-sha256:";
 
 /// `None` for no parameters.
 pub fn parameters(parameters: &JsonObject) -> Option<String> {
@@ -14,6 +16,20 @@ pub fn parameters(parameters: &JsonObject) -> Option<String> {
         encoder.object(parameters);
         hex::encode(Sha256::digest(encoder.text))
     })
+}
+
+/// The form of a checksum that is useless for guessing parameters without `key`. It is made from the plain form, so
+/// that a stored checksum can be converted without the parameters. An empty or already keyed one stays as it is.
+pub fn keyed(checksum: &str, key: &SigningKey) -> String {
+    if checksum.is_empty() || checksum.starts_with(KEYED) {
+        return checksum.into();
+    }
+    format!("{KEYED}{}", key.sign(&[checksum]))
+}
+
+/// Whether `checksum`, plain or keyed, is that of `values`.
+pub fn matches(checksum: &str, values: &JsonObject, key: &SigningKey) -> bool {
+    keyed(checksum, key) == keyed(&parameters(values).unwrap_or_default(), key)
 }
 
 /// What becomes of an integer that a 64-bit float cannot hold.
@@ -110,6 +126,16 @@ mod tests {
             assert_eq!(parameters(&serde_json::from_str(json).unwrap()).as_deref(), Some(checksum), "{json}");
         }
         assert_eq!(parameters(&JsonObject::new()), None);
+    }
+
+    #[test]
+    fn a_keyed_checksum_matches_only_under_its_key_and_a_plain_one_under_any() {
+        let values: JsonObject = serde_json::from_str(r#"{"password":"hunter2"}"#).unwrap();
+        let (plain, key, other) = (parameters(&values).unwrap(), SigningKey::new("one"), SigningKey::new("two"));
+        let stored = keyed(&plain, &key);
+        assert_eq!(keyed(&stored, &key), stored);
+        assert!(matches(&stored, &values, &key) && matches(&plain, &values, &other));
+        assert!(!matches(&stored, &values, &other) && !matches(&stored, &JsonObject::new(), &key));
     }
 
     #[test]

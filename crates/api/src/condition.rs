@@ -20,6 +20,7 @@ pub enum ConditionType {
     Paused,
     Drifted,
     SharingWithdrawn,
+    AdmissionBypassed,
 }
 
 impl ConditionType {
@@ -33,6 +34,7 @@ impl ConditionType {
             Self::Paused => "Paused",
             Self::Drifted => "Drifted",
             Self::SharingWithdrawn => "SharingWithdrawn",
+            Self::AdmissionBypassed => "AdmissionBypassed",
         }
     }
 }
@@ -50,7 +52,7 @@ pub enum ConditionStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     /// Ready is always present. The others (Reconciling, Stalled, Failed, OrphanMitigation, Paused, Drifted,
-    /// SharingWithdrawn) are present only while true.
+    /// SharingWithdrawn, AdmissionBypassed) are present only while true.
     #[serde(rename = "type")]
     pub type_: String,
     /// True, False or Unknown.

@@ -10,6 +10,10 @@ pub const PROTECTED: &str = "servicecatalog.k8s.io/protected";
 
 /// Where `spec.externalID` came from; see [`crate::Origin`].
 pub const ORIGIN: &str = "servicecatalog.k8s.io/external-id-origin";
+/// The webhook's signature, by which the controller knows that the object was checked at admission.
+pub const SIGNATURE: &str = "servicecatalog.k8s.io/admission-signature";
+/// Asks the webhook to check the whole object against the permissions of whoever sets it. It is never stored.
+pub const AUTHORIZE: &str = "servicecatalog.k8s.io/authorize";
 /// Take over what exists under `spec.externalID`.
 pub const ADOPT: &str = "servicecatalog.k8s.io/adopt";
 /// Finish a deletion without the broker.

@@ -3,6 +3,7 @@
 //! A cluster-scoped kind and its namespaced twin are one type here: [`Broker`], [`Class`] and [`Plan`] take a
 //! [`Scope`]. Doc comments on fields become the text of `kubectl explain`.
 
+mod admission;
 mod binding;
 mod broker;
 pub mod checksum;
@@ -15,8 +16,10 @@ mod object;
 mod offering;
 mod operation;
 mod reason;
+mod signing;
 mod values;
 
+pub use admission::*;
 pub use binding::*;
 pub use broker::*;
 pub use condition::*;
@@ -25,6 +28,7 @@ pub use object::*;
 pub use offering::*;
 pub use operation::*;
 pub use reason::*;
+pub use signing::*;
 pub use values::*;
 
 pub const GROUP: &str = "servicecatalog.k8s.io";

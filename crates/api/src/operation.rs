@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::values::{FreeForm, is_default};
-use crate::{Conditions, JsonObject, Object, Scope, Time, UserInfo, keys};
+use crate::{AdmissionStatus, Conditions, JsonObject, Object, Scope, Time, UserInfo, keys};
 
 /// Stands in status for the value of a top-level parameter that came from a Secret.
 pub const REDACTED: &str = "<redacted>";
@@ -96,9 +96,12 @@ pub struct Progress {
     /// The current run of failed attempts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
-    /// Why no further attempt is made until the spec changes.
+    /// Why no further attempt is made until the spec or the broker changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refusal>,
+    /// What the controller knows to have passed the admission webhook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admission: Option<Box<AdmissionStatus>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
@@ -146,7 +149,7 @@ pub struct Properties {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<FreeForm>")]
     pub parameters: Option<JsonObject>,
-    /// SHA-256 of the real parameters.
+    /// SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that it cannot be used to guess them.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub parameter_checksum: String,
     /// Who asked for it.
@@ -168,6 +171,14 @@ impl Properties {
 
     pub fn plan_name(&self) -> &str {
         first_set(&self.cluster_service_plan_external_name, &self.service_plan_external_name)
+    }
+
+    /// Whether any of the parameters came from a Secret.
+    pub fn has_secrets(&self) -> bool {
+        fn any_within(shown: &JsonObject) -> bool {
+            shown.values().any(|value| *value == REDACTED || value.as_object().is_some_and(any_within))
+        }
+        self.parameters.as_ref().is_some_and(any_within)
     }
 
     pub fn set_plan(&mut self, scope: Scope, id: &str, name: &str) {
@@ -219,6 +230,9 @@ pub struct Refusal {
     /// What was sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub properties: Option<Box<Properties>>,
+    /// Identifies the broker's spec, credentials and API version at the time. A change of them brings a new attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub broker_revision: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]

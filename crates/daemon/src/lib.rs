@@ -9,6 +9,7 @@ mod health;
 mod leader;
 mod logs;
 mod metrics;
+mod shared_key;
 mod watch;
 
 use std::{
@@ -27,6 +28,7 @@ pub use events::Events;
 pub use flags::{Flags, parse_duration, parse_positive_duration};
 pub use leader::Election;
 pub use metrics::{Metrics, Sample, UnsuffixedCounter};
+pub use shared_key::SharedKey;
 pub use watch::{Change, Key, Synced, Watch};
 
 /// The servers wait on the network. More threads, as on a node with 64 cores, would only cost memory.

@@ -1,20 +1,27 @@
 //! From a broker's answer to what is recorded.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use crate::{
-    Answer, Call, Cause, Changes, Debt, Failure, Observed, Operation, Origin, Polling, Properties, Refusal, Retry,
-    Source, Verb,
+    Answer, AsyncUnbind, Call, Cause, Changes, Debt, Failure, Observed, Operation, Origin, PollState, Polling,
+    Properties, Record, Refusal, Retry, Source, Time, Verb,
 };
 
 /// After so many unclear answers to a fetch, a lost Secret is healed by a rotation.
 const MAX_FETCH_ATTEMPTS: u32 = 5;
+/// Some brokers answer the poll of a finished deletion with an error. After so many in a row the DELETE, which is
+/// idempotent, is sent again.
+const MAX_DELETION_POLL_ERRORS: u32 = 5;
 
 /// Changes the record and the memory in `seen`, and nothing else.
 pub fn absorb<P: Properties>(seen: &mut Observed<P>, call: &Call<P>, answer: Answer) {
-    seen.memory.nudged = false;
+    // A revocation has a backoff of its own, and does not use up the early retry of the in-progress operation.
+    seen.memory.nudged &= call.verb() == Verb::Revoke && !seen.intent.deleting;
     match (call, answer) {
         (Call::Poll(verb), answer) => polled(seen, *verb, answer),
+        (Call::PollRevocation(id), answer) => revocation_polled(seen, id, answer),
+        (Call::Revoke(id), answer) => revoked(seen, answer, id),
         (Call::Fetch, answer) => fetched(seen, answer),
         (_, Answer::Accepted { token, retry_after }) => start_polling(seen, call, token, retry_after),
         (Call::Create { repeat, owed_before, .. }, answer) => created(seen, answer, *repeat, *owed_before),
@@ -22,67 +29,82 @@ pub fn absorb<P: Properties>(seen: &mut Observed<P>, call: &Call<P>, answer: Ans
         (Call::Rotate { repeat, .. }, answer) => rotated(seen, answer, *repeat),
         (Call::Mitigate, answer) => mitigated(seen, answer),
         (Call::Delete, answer) => deleted(seen, answer),
-        (Call::Revoke(id), answer) => revoked(seen, answer, id),
     }
 }
 
 fn start_polling<P: Properties>(seen: &mut Observed<P>, call: &Call<P>, token: Option<String>, wait: Option<Duration>) {
     let record = &mut seen.record;
-    let earlier = record.operation.take();
-    let subject = match call {
-        Call::Rotate { id, .. } | Call::Revoke(id) => Some(id.clone()),
-        _ => None,
-    };
-    let properties = earlier.and_then(|operation| operation.properties).filter(|_| call.verb() != Verb::Revoke);
+    let properties = record.operation.take().and_then(|operation| operation.properties);
+    let subject = if let Call::Rotate { id, .. } = call { Some(id.clone()) } else { None };
     let polling = Some(Polling { token });
     record.operation = Some(Operation { verb: call.verb(), subject, properties, started: seen.now, polling });
     record.debt = Debt::Owed;
-    seen.memory.last_poll = None;
-    schedule_poll(seen, wait);
+    seen.memory.poll = Some(next_poll(seen, seen.now, wait));
 }
 
-fn schedule_poll<P>(seen: &mut Observed<P>, asked: Option<Duration>) {
-    let Some(operation) = &seen.record.operation else { return };
+fn next_poll<P>(seen: &Observed<P>, started: Time, asked: Option<Duration>) -> PollState {
     let limits = seen.intent.limits;
-    let next = seen.now + limits.poll_interval(seen.now.since(operation.started), asked, seen.jitter);
-    seen.memory.poll_due = Some(next.min(limits.polling_deadline(operation.started)));
+    let due = seen.now + limits.poll_interval(seen.now.since(started), asked, seen.jitter);
+    PollState { due: due.min(limits.polling_deadline(started)), last: Ok(String::new()), errors: 0 }
+}
+
+/// `Break` has the answer with which the operation has ended; `Continue` says when to poll again.
+fn judge_poll<P>(
+    seen: &Observed<P>,
+    verb: Verb,
+    started: Time,
+    previous: Option<PollState>,
+    answer: Answer,
+) -> ControlFlow<Answer, PollState> {
+    let (limits, errors) = (seen.intent.limits, previous.map_or(0, |poll| poll.errors).saturating_add(1));
+    match answer {
+        Answer::Done { .. } | Answer::Failed { .. } => Break(answer),
+        // The broker no longer knows the operation, so the DELETE is sent again, to look for a 410.
+        Answer::Gone { .. } if verb.deletes() => Break(answer),
+        // Checked only here, so that the broker is always asked once more before it is given up on.
+        _ if seen.now >= limits.polling_deadline(started) => {
+            let message = format!("the operation did not finish within {}s", limits.polling_duration().as_secs());
+            let failure = Failure { source: Source::Broker, message };
+            Break(Answer::Failed { failure, usable: true, repeatable: true })
+        }
+        Answer::InProgress { description, retry_after } => {
+            Continue(PollState { last: Ok(description), ..next_poll(seen, started, retry_after) })
+        }
+        error if verb.deletes() && errors >= MAX_DELETION_POLL_ERRORS => Break(error),
+        error => {
+            let (failure, retry_after) = error.into_failure();
+            Continue(PollState { last: Err(failure), errors, ..next_poll(seen, started, retry_after) })
+        }
+    }
 }
 
 fn polled<P: Properties>(seen: &mut Observed<P>, verb: Verb, answer: Answer) {
-    let Some(operation) = &mut seen.record.operation else { return };
-    let limits = seen.intent.limits;
-    let ended = match answer {
-        Answer::Done { .. } | Answer::Failed { .. } => answer,
-        // After a 404 the DELETE is sent again, to look for a 410.
-        Answer::Gone { .. } if verb.deletes() => answer,
-        // Checked only here, so that the broker is always asked once more before it is given up on.
-        _ if seen.now >= limits.polling_deadline(operation.started) => {
-            let message = format!("the operation did not finish within {}s", limits.polling_duration().as_secs());
-            Answer::Failed { failure: Failure { source: Source::Broker, message }, usable: true, repeatable: true }
-        }
-        Answer::InProgress { description, retry_after } => {
-            seen.memory.last_poll = Some(Ok(description));
-            return schedule_poll(seen, retry_after);
-        }
-        error => {
-            let (failure, retry_after) = error.into_failure();
-            seen.memory.last_poll = Some(Err(failure));
-            return schedule_poll(seen, retry_after);
-        }
-    };
-    operation.polling = None;
-    (seen.memory.poll_due, seen.memory.last_poll) = (None, None);
-    let subject = operation.subject.clone().unwrap_or_default();
+    let Some(operation) = &seen.record.operation else { return };
     let sent = seen.record.accepted.as_ref().zip(operation.properties.as_ref());
     let changes = sent.map(|(accepted, sent)| accepted.changes_to(sent)).unwrap_or_default();
+    let previous = seen.memory.poll.take();
+    let ended = match judge_poll(seen, verb, operation.started, previous, answer) {
+        Break(ended) => ended,
+        Continue(next) => return seen.memory.poll = Some(next),
+    };
+    seen.record.operation.iter_mut().for_each(|operation| operation.polling = None);
     match verb {
         Verb::Create => created(seen, ended, true, true),
         Verb::Update => updated(seen, ended, changes, true),
         Verb::Rotate => rotated(seen, ended, true),
         Verb::Mitigate => mitigated(seen, ended),
         Verb::Delete => deleted(seen, ended),
-        Verb::Revoke => revoked(seen, ended, &subject),
-        Verb::Fetch => fetched(seen, ended),
+        // Neither is ever recorded as the in-progress operation.
+        Verb::Revoke | Verb::Fetch => {}
+    }
+}
+
+fn revocation_polled<P: Properties>(seen: &mut Observed<P>, id: &str, answer: Answer) {
+    let Some(unbind) = seen.record.credentials.find_retired(id).and_then(|it| it.async_unbind.as_ref()) else { return };
+    let previous = seen.memory.revocation_polls.remove(id);
+    match judge_poll(seen, Verb::Revoke, unbind.started, previous, answer) {
+        Break(ended) => revoked(seen, ended, id),
+        Continue(next) => drop(seen.memory.revocation_polls.insert(id.into(), next)),
     }
 }
 
@@ -166,7 +188,8 @@ fn rotated<P: Properties>(seen: &mut Observed<P>, answer: Answer, repeat: bool) 
     // What is not revoked would pile up, so a restore asks under the same id for as long as that can work.
     let same_id_again = seen.is_being_restored() && matches!(answer, Answer::Later { .. } | Answer::Unclear { .. });
     if let Answer::Refused { failure, .. } = answer {
-        seen.record.refusal = Some(Refusal { cause: Cause::Refused, message: failure.message, properties: None });
+        let (message, broker_revision) = (failure.message, seen.intent.broker_revision.clone());
+        seen.record.refusal = Some(Refusal { cause: Cause::Refused, message, properties: None, broker_revision });
         seen.record.retry = None;
     } else {
         retry_later(seen, answer.into_failure());
@@ -215,8 +238,7 @@ fn mitigated<P: Properties>(seen: &mut Observed<P>, answer: Answer) {
 fn deleted<P: Properties>(seen: &mut Observed<P>, answer: Answer) {
     let record = &mut seen.record;
     if answer.is_deleted() {
-        (record.debt, record.accepted, record.operation, record.retry) = (Debt::Paid, None, None, None);
-        return;
+        return finish_deletion(record);
     }
     if !record.is_polling() && record.verb() != Some(Verb::Delete) {
         let properties = record.operation.take().and_then(|operation| operation.properties);
@@ -226,20 +248,39 @@ fn deleted<P: Properties>(seen: &mut Observed<P>, answer: Answer) {
     retry_later(seen, answer.into_failure());
 }
 
+fn finish_deletion<P>(record: &mut Record<P>) {
+    (record.debt, record.accepted, record.operation, record.retry) = (Debt::Paid, None, None, None);
+}
+
 fn revoked<P: Properties>(seen: &mut Observed<P>, answer: Answer, id: &str) {
-    let record = &mut seen.record;
-    record.operation = None;
     if answer.is_deleted() {
-        return record.credentials.retired.retain(|retired| retired.id != id);
+        return forget_credentials(&mut seen.record, id);
+    }
+    if let Answer::Accepted { retry_after, .. } = answer {
+        seen.memory.revocation_polls.insert(id.into(), next_poll(seen, seen.now, retry_after));
+    }
+    let Some(retired) = seen.record.credentials.find_retired_mut(id) else { return };
+    if let Answer::Accepted { token, .. } = answer {
+        return retired.async_unbind = Some(AsyncUnbind { started: seen.now, token });
     }
     let (failure, retry_after) = answer.into_failure();
-    for retired in record.credentials.retired.iter_mut().filter(|retired| retired.id == id) {
-        retired.attempts = retired.attempts.saturating_add(1);
-        retired.revoke_at = Some(seen.now + seen.intent.limits.backoff(retired.attempts, retry_after, seen.jitter));
-        retired.last_error.clone_from(&failure.message);
-    }
+    retired.async_unbind = None;
+    retired.attempts = retired.attempts.saturating_add(1);
+    retired.revoke_at = Some(seen.now + seen.intent.limits.backoff(retired.attempts, retry_after, seen.jitter));
+    retired.last_error.clone_from(&failure.message);
     if seen.intent.deleting {
         retry_later(seen, (failure, retry_after));
+    }
+}
+
+/// The id in use is revoked only when the binding is deleted. Another id then takes its place, until none is left.
+fn forget_credentials<P: Properties>(record: &mut Record<P>, id: &str) {
+    record.credentials.retired.retain(|retired| retired.id != id);
+    if record.credentials.id == id {
+        match record.credentials.retired.first().map(|retired| &retired.id).or(record.rotation_id()).cloned() {
+            Some(remaining) => record.credentials.id = remaining,
+            None => finish_deletion(record),
+        }
     }
 }
 
@@ -253,6 +294,7 @@ fn give_up_or_retry<P: Properties>(seen: &mut Observed<P>, answer: Answer, refus
         cause,
         message: retry.failure.message.clone(),
         properties: record.operation.as_ref().and_then(|operation| operation.properties.clone()),
+        broker_revision: seen.intent.broker_revision.clone(),
     });
 }
 

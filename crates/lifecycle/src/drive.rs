@@ -8,7 +8,7 @@ use crate::absorb::retry_later;
 use crate::decide::write_ahead;
 use crate::{
     Answer, Call, Failure, Farewell, Intent, Memory, Observed, Prepared, Properties, Record, Secret, State, Step, Time,
-    Verb, absorb, decide,
+    Verb, Write, absorb, decide,
 };
 
 /// A pass that takes more steps yields to others. It is not reached unless an object changes all the time.
@@ -34,6 +34,8 @@ pub trait World {
     ) -> Result<Option<Prepared<Self::Properties>>, Self::Error>;
     /// Writes status, on condition that the object is still as last seen.
     async fn save(&mut self, seen: &Observed<Self::Properties>, state: State) -> Result<Saved, Self::Error>;
+    /// Writes on condition that the object is still as last seen. A conflict is not an error.
+    async fn write(&mut self, write: Write) -> Result<(), Self::Error>;
     /// The record as last read or written. Status keeps some of it less exactly than it was given.
     fn stored(&self) -> Record<Self::Properties>;
     /// Whether the broker can take a call now. If not, the object is woken when it can.
@@ -125,6 +127,10 @@ impl<W: World> Pass<'_, W> {
                 return self.call(Call::Rotate { id, properties, repeat: false }, Some(ahead)).await;
             }
             Step::Call { call, ahead } => return self.call(call, ahead).await,
+            Step::Write(write) => {
+                self.world.write(write).await?;
+                return self.reload().await;
+            }
             // A deletion cannot be taken back, so no view of it is too old for this. A pause can, but guards only calls.
             Step::Eject if self.seen.intent.deleting || self.view >= View::OwnRecord => {
                 self.world.eject().await?;
@@ -151,7 +157,7 @@ impl<W: World> Pass<'_, W> {
     }
 
     async fn call(&mut self, call: Call<W::Properties>, ahead: Option<Record<W::Properties>>) -> Progress<W> {
-        let polls = matches!(call, Call::Poll(_));
+        let polls = matches!(call, Call::Poll(_) | Call::PollRevocation(_));
         if !self.world.take_turn() {
             self.queued = true;
             return self.rest(if polls { State::Polling(call.verb()) } else { State::Queued(call.verb()) }, None).await;

@@ -1,5 +1,6 @@
 //! Everything that a decision may depend on.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::{Changes, Expiry, Failure, Limits, Record, Time};
@@ -21,6 +22,11 @@ pub struct Intent {
     pub generation: i64,
     pub origin: Origin,
     pub deleting: bool,
+    pub has_finalizer: bool,
+    /// False if the spec was written while no webhook was registered.
+    pub checked_by_webhook: bool,
+    /// `spec.externalID` is empty, or is not the id that the broker was sent. The webhook allows neither.
+    pub has_wrong_id: bool,
     pub paused: bool,
     pub abandon: bool,
     pub retain: bool,
@@ -29,6 +35,8 @@ pub struct Intent {
     /// What is kept up to date even while the spec stands still.
     pub follows: Changes,
     pub limits: Limits,
+    /// Changes whenever the broker's spec, credentials or API version change. `None` while that is not known.
+    pub broker_revision: Option<String>,
     /// `Some` for a binding.
     pub delivery: Option<Delivery>,
 }
@@ -37,6 +45,8 @@ pub struct Intent {
 pub struct Delivery {
     pub secret: Secret,
     pub retrievable: bool,
+    /// The binding's `spec.externalID`.
+    pub external_id: String,
     pub rotate_requests: i64,
     pub rotate_every: Option<Duration>,
     pub keep_old: Duration,
@@ -69,9 +79,10 @@ pub struct Prepared<P> {
 /// What is kept between passes, and may be lost in a restart.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Memory<P> {
-    pub poll_due: Option<Time>,
-    /// The broker's description of the operation, or why it gave none.
-    pub last_poll: Option<Result<String, Failure>>,
+    /// The polling of the in-progress operation.
+    pub poll: Option<PollState>,
+    /// The polling of each asynchronous unbind of retired credentials, by binding id.
+    pub revocation_polls: BTreeMap<String, PollState>,
     /// The id of credentials that are at hand, and not yet in the Secret.
     pub held: Option<String>,
     /// The broker will not hand out the credentials in use again.
@@ -84,8 +95,24 @@ pub struct Memory<P> {
 
 impl<P> Default for Memory<P> {
     fn default() -> Self {
-        Self { poll_due: None, last_poll: None, held: None, unfetchable: false, nudged: false, unsaved: None }
+        Self {
+            poll: None,
+            revocation_polls: BTreeMap::new(),
+            held: None,
+            unfetchable: false,
+            nudged: false,
+            unsaved: None,
+        }
     }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PollState {
+    pub due: Time,
+    /// The broker's description of the operation, or why the last poll failed.
+    pub last: Result<String, Failure>,
+    /// How many polls in a row have failed.
+    pub errors: u32,
 }
 
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::ops::{BitAnd, BitOr};
 
-use crate::Time;
+use crate::{Call, Time};
 
 /// What a request asks of the broker. The core only compares it.
 pub trait Properties: Clone + Debug + PartialEq {
@@ -117,7 +117,7 @@ impl Verb {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operation<P> {
     pub verb: Verb,
-    /// The id that a rotation or revocation is about.
+    /// The new binding id of a rotation.
     pub subject: Option<String>,
     pub properties: Option<P>,
     pub started: Time,
@@ -162,6 +162,8 @@ pub struct Refusal<P> {
     pub cause: Cause,
     pub message: String,
     pub properties: Option<P>,
+    /// The value of [`crate::Intent::broker_revision`] when the request was refused, if it was known.
+    pub broker_revision: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -192,15 +194,36 @@ pub struct Expiry {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Retired {
     pub id: String,
-    /// `None` for what a restore found: it stays until the next rotation, or the binding's deletion.
+    /// `None` for credentials that this controller did not deliver. They stay until a user asks for a rotation, or
+    /// deletes the binding.
     pub revoke_at: Option<Time>,
     pub attempts: u32,
     pub last_error: String,
+    /// The bind of this id failed, so the broker may never have had it.
+    pub bind_failed: bool,
+    /// `Some` while the broker works on the unbind.
+    pub async_unbind: Option<AsyncUnbind>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AsyncUnbind {
+    pub started: Time,
+    pub token: Option<String>,
 }
 
 impl Retired {
     pub fn new(id: String, revoke_at: Option<Time>) -> Self {
-        Self { id, revoke_at, attempts: 0, last_error: String::new() }
+        Self { id, revoke_at, attempts: 0, last_error: String::new(), bind_failed: false, async_unbind: None }
+    }
+}
+
+impl Credentials {
+    pub fn find_retired(&self, id: &str) -> Option<&Retired> {
+        self.retired.iter().find(|retired| retired.id == id)
+    }
+
+    pub(crate) fn find_retired_mut(&mut self, id: &str) -> Option<&mut Retired> {
+        self.retired.iter_mut().find(|retired| retired.id == id)
     }
 }
 
@@ -220,6 +243,21 @@ impl<P: Properties> Record<P> {
 
     pub fn retry_due(&self) -> Option<Time> {
         self.retry.as_ref()?.due
+    }
+
+    /// The new binding id of the rotation that is in progress.
+    pub fn rotation_id(&self) -> Option<&String> {
+        self.operation.as_ref()?.subject.as_ref()
+    }
+
+    /// Whether `call` deletes something whose creation failed, and that the broker may therefore never have had.
+    pub fn is_cleanup(&self, call: &Call<P>) -> bool {
+        match call {
+            Call::Mitigate => true,
+            Call::Delete => self.accepted.is_none() && !self.is_polling(),
+            Call::Revoke(id) => self.credentials.find_retired(id).is_some_and(|retired| retired.bind_failed),
+            _ => false,
+        }
     }
 
     /// The broker has what was sent.
@@ -250,7 +288,7 @@ impl<P: Properties> Record<P> {
     /// Ends a rotation whose credentials will not be used, but may exist.
     pub(crate) fn retire_subject(&mut self, revoke_at: Option<Time>) {
         if let Some(id) = self.operation.take().and_then(|operation| operation.subject) {
-            self.credentials.retired.push(Retired::new(id, revoke_at));
+            self.credentials.retired.push(Retired { bind_failed: true, ..Retired::new(id, revoke_at) });
         }
     }
 }

@@ -14,6 +14,8 @@ pub enum Step<P> {
     BeginRotation(P),
     /// Save `ahead`, if there is one, and then call the broker.
     Call { call: Call<P>, ahead: Option<Record<P>> },
+    /// Make this write, and then read the object again.
+    Write(Write),
     /// Write the credentials at hand to the Secret.
     Store,
     /// Delete the Secret.
@@ -22,6 +24,14 @@ pub enum Step<P> {
     Release(Farewell),
     /// Show this state, and wait for a change or for that time.
     Rest(State, Option<Time>),
+}
+
+/// A write to the cluster other than of status, credentials or the removal of the finalizer.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Write {
+    AddFinalizer,
+    /// Put back the id that the broker was sent or, if it was sent none, generate one.
+    SetExternalId,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +55,8 @@ pub enum Call<P> {
     Mitigate,
     Delete,
     Revoke(String),
+    /// Ask how the asynchronous unbind of these retired credentials stands.
+    PollRevocation(String),
     Fetch,
     /// Ask how the recorded operation stands. For a bind that has succeeded, also fetch the credentials.
     Poll(Verb),
@@ -58,7 +70,7 @@ impl<P> Call<P> {
             Call::Rotate { .. } => Verb::Rotate,
             Call::Mitigate => Verb::Mitigate,
             Call::Delete => Verb::Delete,
-            Call::Revoke(_) => Verb::Revoke,
+            Call::Revoke(_) | Call::PollRevocation(_) => Verb::Revoke,
             Call::Fetch => Verb::Fetch,
             Call::Poll(verb) => *verb,
         }

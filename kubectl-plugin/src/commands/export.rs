@@ -164,7 +164,7 @@ fn portable(object: &impl Serialize) -> Value {
     remove(&mut manifest, "status");
     manifest.get_mut("spec").map(|spec| remove(spec, "userInfo"));
     let mut metadata = manifest["metadata"].take();
-    for spent in [keys::LAST_APPLIED, keys::ABANDON, keys::REVOKE] {
+    for spent in [keys::LAST_APPLIED, keys::ABANDON, keys::REVOKE, keys::SIGNATURE] {
         remove(&mut metadata["annotations"], spent);
     }
     let kept = ["name", "namespace", "labels", "annotations"].into_iter().map(|field| (field, metadata[field].take()));

@@ -50,7 +50,8 @@ async fn a_new_binding_needs_a_bindable_instance_and_a_secret_of_its_own() {
     let generated = with(binding("cache", json!({})), json!({"metadata": {"name": null, "generateName": "app-"}}));
     let stored = editor.create(with(generated, annotated(keys::CREDENTIAL_IDS, "stolen"))).await;
     assert_eq!(stored["spec"]["secretName"], stored["metadata"]["name"]);
-    assert_eq!(stored["metadata"]["annotations"], json!({keys::ORIGIN: "generated"}));
+    let annotations = &stored["metadata"]["annotations"];
+    assert_eq!(*annotations, json!({keys::ORIGIN: "generated", keys::SIGNATURE: annotations[keys::SIGNATURE]}));
     assert_eq!(stored["spec"]["userInfo"]["username"], editor.username);
 }
 

@@ -2,12 +2,14 @@
 
 mod admin_settings;
 mod asynchronous;
+mod catalog_changes;
 mod catalogs;
 mod chaos;
 mod deletion;
 mod failures;
 mod foreign_broker;
 mod lagging;
+mod odd_answers;
 mod parameters;
 mod policies;
 mod process;
@@ -15,9 +17,12 @@ mod real_brokers;
 mod references;
 mod requests;
 mod restore;
+mod revocation;
 mod rotation;
 mod secrets;
+mod source_access;
 mod supplied_ids;
+mod unchecked;
 mod updates;
 mod upkeep;
 mod world;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::*;
 
-async fn bound(edit: impl FnOnce(&mut Value), spec: Value) -> (World, String) {
+pub async fn bound(edit: impl FnOnce(&mut Value), spec: Value) -> (World, String) {
     let world = World::offering(edit).await;
     world.provision(json!({})).await;
     world.bind(spec).await;
@@ -13,7 +13,7 @@ async fn bound(edit: impl FnOnce(&mut Value), spec: Value) -> (World, String) {
 }
 
 /// Waits until the Secret has other credentials than those of `old`, and gives their id.
-async fn replacement_of(world: &World, old: &str) -> String {
+pub async fn replacement_of(world: &World, old: &str) -> String {
     let id = || async {
         world.try_get("secret/app").await?;
         world.secret("app").await.remove("username").filter(|id| id != old)
@@ -21,7 +21,7 @@ async fn replacement_of(world: &World, old: &str) -> String {
     eventually("the Secret has new credentials", id).await
 }
 
-async fn wait_for_only(world: &World, id: &str) {
+pub async fn wait_for_only(world: &World, id: &str) {
     eventually("the other credentials are revoked", || async { world.broker.bindings().keys().eq([id]) }).await;
 }
 
@@ -142,4 +142,36 @@ async fn old_credentials_that_cannot_be_revoked_do_not_keep_the_current_ones_ali
     world.broker.behave();
     world.wait_gone(BINDING).await;
     assert_eq!(world.broker.bindings().len(), 0);
+}
+
+#[tokio::test]
+async fn working_credentials_are_never_given_up_for_none() {
+    let with = |member, value| Script::normal().with(member, value);
+    let answers = [
+        (with("credentials", json!({})), "had no credentials"),
+        (with("credentials", json!({"password": "", "uri": null})), "had no credentials"),
+        (with("metadata", json!({"expires_at": "2001-01-01T00:00:00Z"})), "expired already"),
+    ];
+    for_each(answers, async |(answer, words)| {
+        let (world, old) = bound(|_| {}, json!({"rotation": {"keepOld": "1s"}})).await;
+        let before = world.get("secret/app").await;
+        world.broker.always(Op::Bind, answer);
+        world.edit(BINDING, json!({"rotateRequests": 1})).await;
+        assert!(holds(&world.saying(BINDING, words).await, "Ready"));
+        world.broker.wait_for_call(Op::Unbind, 2).await;
+        assert_eq!(world.get("secret/app").await, before);
+        assert!(world.broker.bindings().contains_key(&old));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_binding_that_never_had_credentials_gets_its_secret_back() {
+    let world = World::offering(|service| service["bindings_retrievable"] = json!(false)).await;
+    world.provision(json!({})).await;
+    world.broker.always(Op::Bind, Script::normal().with("credentials", json!({})));
+    world.bind(json!({"secretTransforms": [{"addKey": {"key": "own", "stringValue": "x"}}]})).await;
+    world.delete("secret/app").await;
+    world.wait_for("secret/app", "is back", |secret| secret["data"]["own"] == "eA==").await;
+    assert_eq!(world.broker.calls_of(Op::Bind).len(), 2);
 }

@@ -5,17 +5,17 @@ use std::time::Duration;
 use super::*;
 
 #[tokio::test]
-async fn an_update_sends_only_what_changed() {
+async fn an_update_sends_the_plan_and_what_has_changed() {
     let world = World::new().await;
     world.broker.once(Op::Provision, Script::normal().with("dashboard_url", json!("https://db.example/1")));
     world.provision(json!({"parameters": {"a": 1}})).await;
     let (small, large) = (world.plan_id("small"), world.plan_id("large"));
     let steps = [
         // The change, then the plan, the parameters and the previous plan that are sent.
-        (json!({"parameters": {"b": 2}}), json!([null, {"a": 1, "b": 2}, small])),
+        (json!({"parameters": {"b": 2}}), json!([small, {"a": 1, "b": 2}, small])),
         (json!({"servicePlanExternalName": "large"}), json!([large, null, small])),
-        (json!({"updateRequests": 1}), json!([null, {"a": 1, "b": 2}, large])),
-        (json!({"parameters": null}), json!([null, {}, large])),
+        (json!({"updateRequests": 1}), json!([large, {"a": 1, "b": 2}, large])),
+        (json!({"parameters": null}), json!([large, {}, large])),
     ];
     for (n, (change, expected)) in steps.into_iter().enumerate() {
         let instance = world.update(change).await;

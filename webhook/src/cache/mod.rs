@@ -22,6 +22,7 @@ const PAGE_SIZE: u32 = 100;
 
 #[derive(Default)]
 pub struct Cache {
+    pub signing_key: catalog_daemon::SharedKey,
     /// Copied on write while a review holds it, so that a slow check blocks no one.
     offerings: RwLock<Arc<Offerings>>,
     namespaces: RwLock<HashMap<String, Arc<Labels>>>,

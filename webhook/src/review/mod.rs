@@ -14,13 +14,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
-use catalog_api::{Binding, Broker, Class, Instance, Kind, Object, Plan, Scope};
+use catalog_api::{Binding, Broker, Class, Instance, Kind, Object, Plan, Scope, SigningKey};
 use catalog_daemon::Key;
 use catalog_rules::access::Labels;
+use catalog_rules::admission::signature::Signer;
 use catalog_rules::admission::{Admit, Context, InstanceSummary, Policy, Verdict, check_deletion};
 use catalog_rules::schema::Schemas;
 use document::Document;
 use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::jiff::Timestamp;
 use kube::{Api, Client};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -172,7 +174,10 @@ impl Reviewer {
                 fresh_id: &uuid::Uuid::new_v4().to_string(),
             };
             let mut object = document.new.clone();
-            let verdict = object.admit(document.old.as_ref(), &context);
+            let mut verdict = object.admit(document.old.as_ref(), &context);
+            let signer =
+                Signer { key: SigningKey::new(this.cache.signing_key.get()), now: Timestamp::now().as_second() };
+            object.sign(document.old.as_ref(), &context, &signer, &mut verdict);
             (object, verdict)
         };
         tokio::task::spawn_blocking(run).await.context("the rules failed")

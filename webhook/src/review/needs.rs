@@ -8,7 +8,6 @@ use catalog_daemon::Key;
 use catalog_rules::Fault;
 use catalog_rules::admission::{Access, Claim, Claims, Need, Verdict};
 use futures::future::try_join_all;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::Api;
 use parking_lot::Mutex;
 
@@ -60,23 +59,7 @@ impl Reviewer {
     }
 
     async fn is_allowed(&self, request: &Request, access: &Access) -> anyhow::Result<bool> {
-        let user = request.user_info.clone();
-        let spec = SubjectAccessReviewSpec {
-            user: Some(user.username),
-            uid: Some(user.uid),
-            groups: Some(user.groups),
-            extra: Some(user.extra),
-            resource_attributes: Some(ResourceAttributes {
-                verb: Some(access.verb.into()),
-                group: Some(access.group.into()),
-                resource: Some(access.resource.into()),
-                namespace: Some(access.namespace.clone()),
-                name: Some(access.name.clone()),
-                ..Default::default()
-            }),
-            non_resource_attributes: None,
-        };
-        let review = SubjectAccessReview { spec, ..Default::default() };
+        let review = access.review(&request.user_info);
         let answered = Api::all(self.client.clone()).create(&Default::default(), &review).await;
         Ok(answered.context("cannot ask what you may access")?.status.is_some_and(|status| status.allowed))
     }

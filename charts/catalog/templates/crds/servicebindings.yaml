@@ -225,7 +225,7 @@ spec:
                   Secret's key "type", and makes its type servicebinding.io/TYPE.
                 type: string
               userInfo:
-                description: Who made the binding. Filled in for you.
+                description: Who made the binding, or last authorized it. Filled in for you.
                 nullable: true
                 properties:
                   extra:
@@ -253,6 +253,28 @@ spec:
               observedGeneration: -1
             description: What the broker has, and what is under way.
             properties:
+              admission:
+                description: What the controller knows to have passed the admission webhook.
+                nullable: true
+                properties:
+                  digest:
+                    description: >-
+                      A digest of the fields that need permissions, as the webhook last checked them.
+                      Empty if it never has.
+                    type: string
+                  externalID:
+                    description: >-
+                      The value of spec.externalID that the broker was sent. It is put back if the
+                      spec loses it.
+                    type: string
+                  sources:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      The resourceVersion of each source Secret and ConfigMap when the user in
+                      spec.userInfo could last read it.
+                    type: object
+                type: object
               asyncOpInProgress:
                 description: The broker has accepted the operation, and is being polled.
                 type: boolean
@@ -299,13 +321,19 @@ spec:
                     type:
                       description: >-
                         Ready is always present. The others (Reconciling, Stalled, Failed,
-                        OrphanMitigation, Paused, Drifted, SharingWithdrawn) are present only while true.
+                        OrphanMitigation, Paused, Drifted, SharingWithdrawn, AdmissionBypassed) are present only
+                        while true.
                       type: string
                   type: object
                 type: array
               credentials:
                 description: The credentials in use, and those that are yet to be revoked.
                 properties:
+                  empty:
+                    description: >-
+                      The broker gave this binding no credentials, so a rotation need not give any
+                      either.
+                    type: boolean
                   expiresAt:
                     description: When they stop working.
                     format: date-time
@@ -321,9 +349,7 @@ spec:
                     nullable: true
                     type: string
                   operationID:
-                    description: >-
-                      The id that the current operation is about, if it is not that of the
-                      credentials in use.
+                    description: The id of the new credentials, during a rotation.
                     nullable: true
                     type: string
                   renewBefore:
@@ -339,14 +365,26 @@ spec:
                           description: How many attempts to revoke them have failed.
                           format: int64
                           type: integer
+                        bindFailed:
+                          description: The bind of this id failed, so the broker may never have had it.
+                          type: boolean
                         externalID:
                           description: Their id at the broker.
                           type: string
                         lastError:
                           description: Why the last one failed.
                           type: string
+                        lastOperation:
+                          description: The broker's token for that unbind.
+                          nullable: true
+                          type: string
+                        operationStartTime:
+                          description: When the broker accepted an asynchronous unbind, which is being polled.
+                          format: date-time
+                          nullable: true
+                          type: string
                         revokeAt:
-                          description: "When they are revoked. If absent: after the next rotation, or with the binding."
+                          description: "When they are revoked. If absent: after the next requested or scheduled rotation, or with the binding."
                           format: date-time
                           nullable: true
                           type: string
@@ -383,7 +421,9 @@ spec:
                     description: The maintenance version.
                     type: string
                   parameterChecksum:
-                    description: SHA-256 of the real parameters.
+                    description: >-
+                      SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that
+                      it cannot be used to guess them.
                     type: string
                   parameters:
                     description: The parameters, with those from Secrets redacted.
@@ -440,7 +480,9 @@ spec:
                     description: The maintenance version.
                     type: string
                   parameterChecksum:
-                    description: SHA-256 of the real parameters.
+                    description: >-
+                      SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that
+                      it cannot be used to guess them.
                     type: string
                   parameters:
                     description: The parameters, with those from Secrets redacted.
@@ -510,9 +552,15 @@ spec:
                 format: int64
                 type: integer
               refusal:
-                description: Why no further attempt is made until the spec changes.
+                description: Why no further attempt is made until the spec or the broker changes.
                 nullable: true
                 properties:
+                  brokerRevision:
+                    description: >-
+                      Identifies the broker's spec, credentials and API version at the time. A change
+                      of them brings a new attempt.
+                    nullable: true
+                    type: string
                   cause:
                     description: >-
                       Refused by the broker, in Conflict with what it has, NotRepeatable by its word,
@@ -540,7 +588,9 @@ spec:
                         description: The maintenance version.
                         type: string
                       parameterChecksum:
-                        description: SHA-256 of the real parameters.
+                        description: >-
+                          SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that
+                          it cannot be used to guess them.
                         type: string
                       parameters:
                         description: The parameters, with those from Secrets redacted.

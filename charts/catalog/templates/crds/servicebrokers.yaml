@@ -144,6 +144,28 @@ spec:
               observedGeneration: -1
             description: How the last fetch of the catalog went.
             properties:
+              admission:
+                description: What the controller knows to have passed the admission webhook.
+                nullable: true
+                properties:
+                  digest:
+                    description: >-
+                      A digest of the fields that need permissions, as the webhook last checked them.
+                      Empty if it never has.
+                    type: string
+                  externalID:
+                    description: >-
+                      The value of spec.externalID that the broker was sent. It is put back if the
+                      spec loses it.
+                    type: string
+                  sources:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      The resourceVersion of each source Secret and ConfigMap when the user in
+                      spec.userInfo could last read it.
+                    type: object
+                type: object
               apiVersion:
                 description: The Open Service Broker API version that is spoken to the broker.
                 type: string
@@ -181,7 +203,8 @@ spec:
                     type:
                       description: >-
                         Ready is always present. The others (Reconciling, Stalled, Failed,
-                        OrphanMitigation, Paused, Drifted, SharingWithdrawn) are present only while true.
+                        OrphanMitigation, Paused, Drifted, SharingWithdrawn, AdmissionBypassed) are present only
+                        while true.
                       type: string
                   type: object
                 type: array

@@ -274,6 +274,28 @@ spec:
               observedGeneration: -1
             description: What the broker has, and what is under way.
             properties:
+              admission:
+                description: What the controller knows to have passed the admission webhook.
+                nullable: true
+                properties:
+                  digest:
+                    description: >-
+                      A digest of the fields that need permissions, as the webhook last checked them.
+                      Empty if it never has.
+                    type: string
+                  externalID:
+                    description: >-
+                      The value of spec.externalID that the broker was sent. It is put back if the
+                      spec loses it.
+                    type: string
+                  sources:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      The resourceVersion of each source Secret and ConfigMap when the user in
+                      spec.userInfo could last read it.
+                    type: object
+                type: object
               asyncOpInProgress:
                 description: The broker has accepted the operation, and is being polled.
                 type: boolean
@@ -310,7 +332,8 @@ spec:
                     type:
                       description: >-
                         Ready is always present. The others (Reconciling, Stalled, Failed,
-                        OrphanMitigation, Paused, Drifted, SharingWithdrawn) are present only while true.
+                        OrphanMitigation, Paused, Drifted, SharingWithdrawn, AdmissionBypassed) are present only
+                        while true.
                       type: string
                   type: object
                 type: array
@@ -355,7 +378,9 @@ spec:
                     description: The maintenance version.
                     type: string
                   parameterChecksum:
-                    description: SHA-256 of the real parameters.
+                    description: >-
+                      SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that
+                      it cannot be used to guess them.
                     type: string
                   parameters:
                     description: The parameters, with those from Secrets redacted.
@@ -412,7 +437,9 @@ spec:
                     description: The maintenance version.
                     type: string
                   parameterChecksum:
-                    description: SHA-256 of the real parameters.
+                    description: >-
+                      SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that
+                      it cannot be used to guess them.
                     type: string
                   parameters:
                     description: The parameters, with those from Secrets redacted.
@@ -489,9 +516,15 @@ spec:
                 format: int64
                 type: integer
               refusal:
-                description: Why no further attempt is made until the spec changes.
+                description: Why no further attempt is made until the spec or the broker changes.
                 nullable: true
                 properties:
+                  brokerRevision:
+                    description: >-
+                      Identifies the broker's spec, credentials and API version at the time. A change
+                      of them brings a new attempt.
+                    nullable: true
+                    type: string
                   cause:
                     description: >-
                       Refused by the broker, in Conflict with what it has, NotRepeatable by its word,
@@ -519,7 +552,9 @@ spec:
                         description: The maintenance version.
                         type: string
                       parameterChecksum:
-                        description: SHA-256 of the real parameters.
+                        description: >-
+                          SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that
+                          it cannot be used to guess them.
                         type: string
                       parameters:
                         description: The parameters, with those from Secrets redacted.

@@ -27,6 +27,10 @@ rules:
   - apiGroups: [servicecatalog.k8s.io]
     resources: [clusterservicebrokers/finalizers, servicebrokers/finalizers, servicebindings/finalizers]
     verbs: [update]
+  # Before it reads a changed Secret for a user, the controller asks whether that user still may.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]

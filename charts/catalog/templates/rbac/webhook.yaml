@@ -19,15 +19,15 @@ rules:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ include "catalog.certificate.secret" . }}]
+    resourceNames: [{{ include "catalog.certificate.secret" . }}, service-catalog-signing-key]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
   {{- if eq (include "catalog.certificate.source" .) "self-signed" }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ include "catalog.certificate.secret" . }}]
     verbs: [update]
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [create]
   {{- end }}
 {{- end }}

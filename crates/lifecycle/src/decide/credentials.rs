@@ -2,38 +2,35 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::deletion::revoke_due;
-use super::{Decision, Flow, back_off, call, note, prepared, wanted, write_ahead};
+use super::{Decision, Flow, back_off, call, note, poll, prepared, revocation, wanted, write_ahead};
 use crate::timing::earliest;
-use crate::{Call, Delivery, Observed, Properties, Record, Retired, Secret, State, Step, Time, Verb};
+use crate::{Call, Delivery, Observed, Origin, Properties, Record, Retired, Secret, State, Step, Time, Verb};
 
 /// Past this many credentials that await revocation, rotation waits.
 const MAX_RETIRED: usize = 32;
 
 pub(super) fn maintain<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Decision<P> {
     let credentials = &seen.record.credentials;
-    // An application with no credentials comes first; otherwise what is overdue does.
+    // An application with no credentials comes first; otherwise an overdue revocation does.
     if delivery.secret.delivers(&credentials.id) {
-        revoke_due(seen)?;
+        revocation::start_due(seen)?;
     }
     let Break(step) = deliver(seen, delivery);
     let Step::Rest(state, until) = step else { return Break(step) };
-    revoke_due(seen)?;
-    let upcoming = credentials.retired.iter().map(|retired| retired.revoke_at).chain([credentials.expiry.expires_at]);
-    Break(Step::Rest(state, earliest(until, upcoming.flatten().filter(|time| *time > seen.now).min())))
+    revocation::advance_due(seen)?;
+    let state =
+        if state == State::Ready && revocation::is_polling(seen) { State::Polling(Verb::Revoke) } else { state };
+    let expiry = credentials.expiry.expires_at.filter(|expiry| *expiry > seen.now);
+    Break(Step::Rest(state, [until, revocation::next_due(seen), expiry].into_iter().flatten().min()))
 }
 
-/// A broker may take days over an unbind. A fetch changes nothing there, so it need not wait as a rotation must.
-pub(super) fn heal_during_revocation<P: Properties>(seen: &Observed<P>) -> Flow<P> {
-    let record = &seen.record;
-    let Some(delivery) = seen.intent.delivery.as_ref().filter(|_| record.verb() == Some(Verb::Revoke)) else {
-        return Continue(());
-    };
-    let id = &record.credentials.id;
-    if delivery.secret.delivers(id) || delivery.secret == Secret::Foreign || back_off(seen, Verb::Fetch).is_break() {
-        return Continue(());
+/// A broker may take days over a bind. A fetch changes nothing at the broker, so it does not wait for that.
+fn poll_rotation<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Flow<P> {
+    let needs_refill = !delivery.secret.delivers(&seen.record.credentials.id) && delivery.secret != Secret::Foreign;
+    if seen.record.is_polling() && needs_refill && back_off(seen, Verb::Fetch).is_continue() {
+        refill(seen, delivery)?;
     }
-    refill(seen, delivery)
+    poll(seen)
 }
 
 /// Gets the credentials in use into the Secret, from memory or from the broker, if either has them.
@@ -52,6 +49,7 @@ fn refill<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Flow<P> {
 
 fn deliver<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Decision<P> {
     let record = &seen.record;
+    poll_rotation(seen, delivery)?;
     finish_rotation(seen, delivery)?;
     if delivery.secret == Secret::Foreign {
         return Break(Step::Rest(State::SecretTaken, None));
@@ -60,10 +58,11 @@ fn deliver<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Decision<P
     if !delivery.secret.delivers(&record.credentials.id) {
         return rotate(seen);
     }
-    let Some(issued) = record.credentials.issued else { return note(seen, |record| issue(record, seen)) };
+    if record.credentials.issued.is_none() {
+        return note(seen, |record| issue(record, seen));
+    }
 
-    let scheduled = delivery.rotate_every.map(|every| issued + every);
-    let due = earliest(scheduled, record.credentials.expiry.renewal(issued));
+    let due = next_rotation(record, delivery);
     if delivery.rotate_requests > record.credentials.served_requests || due.is_some_and(|due| due <= seen.now) {
         return rotate(seen);
     }
@@ -72,6 +71,12 @@ fn deliver<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Decision<P
         return note(seen, Record::settle);
     }
     Break(Step::Rest(State::Ready, due))
+}
+
+/// When the user's schedule or the broker's expiry asks for new credentials.
+fn next_rotation<P>(record: &Record<P>, delivery: &Delivery) -> Option<Time> {
+    let issued = record.credentials.issued?;
+    earliest(delivery.rotate_every.map(|every| issued + every), record.credentials.expiry.renewal(issued))
 }
 
 fn rotate<P: Properties>(seen: &Observed<P>) -> Decision<P> {
@@ -87,11 +92,9 @@ fn rotate<P: Properties>(seen: &Observed<P>) -> Decision<P> {
 
 /// A rotation ends only when the Secret has the new credentials. Until then the old ones are those in use.
 fn finish_rotation<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Flow<P> {
-    let Some(id) = seen.record.operation.as_ref().and_then(|operation| operation.subject.as_ref()) else {
-        return Continue(());
-    };
+    let Some(id) = seen.record.rotation_id() else { return Continue(()) };
     if delivery.secret.delivers(id) {
-        return note(seen, |record| promote(record, seen, id, seen.now + delivery.keep_old));
+        return note(seen, |record| promote(record, seen, delivery, id));
     }
     back_off(seen, Verb::Rotate)?;
     if seen.memory.held.as_ref() == Some(id) {
@@ -106,13 +109,19 @@ fn finish_rotation<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Fl
     }
 }
 
-fn promote<P: Properties>(record: &mut Record<P>, seen: &Observed<P>, id: &str, end_of_overlap: Time) {
+/// Makes `id` the credentials in use, and schedules the revocation of the earlier ones.
+fn promote<P: Properties>(record: &mut Record<P>, seen: &Observed<P>, delivery: &Delivery, id: &str) {
+    let sent = record.operation.as_ref().and_then(|operation| operation.properties.as_ref());
+    let was_asked_for = sent.is_some_and(|sent| sent.requests() > record.credentials.served_requests)
+        || next_rotation(record, delivery).is_some_and(|due| due <= seen.now);
     let old = std::mem::replace(&mut record.credentials.id, id.into());
-    record.credentials.retired.push(Retired::new(old, None));
-    if !seen.is_being_restored() {
-        for retired in &mut record.credentials.retired {
-            retired.revoke_at.get_or_insert(end_of_overlap);
-        }
+    // Credentials under an id that was not generated here may be in use outside the Secret. A rotation that only
+    // replaces a lost Secret leaves them working.
+    let was_generated_here = seen.intent.origin == Origin::Generated || old != delivery.external_id;
+    let end_of_overlap = (!seen.is_being_restored()).then_some(seen.now + delivery.keep_old);
+    record.credentials.retired.push(Retired::new(old, end_of_overlap.filter(|_| was_generated_here)));
+    for retired in record.credentials.retired.iter_mut().filter(|_| was_asked_for) {
+        retired.revoke_at = retired.revoke_at.or(end_of_overlap);
     }
     record.accept();
     issue(record, seen);

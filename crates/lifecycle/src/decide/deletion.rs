@@ -1,10 +1,10 @@
-//! Every DELETE that goes to a broker is decided here.
+//! Deleting an instance or binding at the broker, and orphan mitigation.
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Decision, Flow, back_off, call, note, poll};
+use super::{Decision, Flow, back_off, call, note, poll, revocation};
 use crate::timing::earliest;
-use crate::{Call, Credentials, Debt, Farewell, Observed, Origin, Properties, Retired, Secret, State, Step, Verb};
+use crate::{Call, Debt, Farewell, Observed, Origin, Properties, Retired, Secret, State, Step, Verb};
 
 /// Lets a deleted object go, if that takes no call.
 pub(super) fn release_if_free<P: Properties>(seen: &Observed<P>) -> Flow<P> {
@@ -24,6 +24,9 @@ pub(super) fn release_if_free<P: Properties>(seen: &Observed<P>) -> Flow<P> {
 pub(super) fn wind_down<P: Properties>(seen: &Observed<P>) -> Decision<P> {
     let record = &seen.record;
     eject(seen, |_| true)?;
+    if !record.credentials.retired.is_empty() || record.rotation_id().is_some() {
+        return unbind_all(seen);
+    }
     // A create may be cut short by a DELETE. If the broker will not have that, polling goes on between attempts.
     if record.verb() == Some(Verb::Create) && record.is_polling() {
         return match (back_off(seen, Verb::Delete), poll(seen)) {
@@ -33,24 +36,37 @@ pub(super) fn wind_down<P: Properties>(seen: &Observed<P>) -> Decision<P> {
         };
     }
     poll(seen)?;
-    if record.verb() == Some(Verb::Rotate) {
-        return note(seen, |record| record.retire_subject(Some(seen.now)));
-    }
     if waits_for_bindings(seen) {
         return Break(Step::Rest(State::WaitingForBindings, None));
     }
     back_off(seen, Verb::Delete)?;
-    // The debt stands for all of a binding's ids, so one of them goes last, to settle it. One that the broker will not
-    // unbind takes that place, or it would keep the credentials in use alive.
-    match record.credentials.retired.iter().min_by_key(|retired| retired.attempts) {
-        Some(retired) if retired.attempts > 0 => note(seen, |record| {
-            let Credentials { id, retired, .. } = &mut record.credentials;
-            let last = retired.remove(0).id;
-            retired.push(Retired::new(std::mem::replace(id, last), Some(seen.now)));
-        }),
-        Some(retired) => call(Call::Revoke(retired.id.clone())),
-        None => call(Call::Delete),
+    call(Call::Delete)
+}
+
+/// Deletes a binding that has several ids at the broker. The id in use is retired like the others, so that no unbind
+/// waits for another, and the deletion has succeeded when the last one is gone.
+fn unbind_all<P: Properties>(seen: &Observed<P>) -> Decision<P> {
+    let (record, credentials) = (&seen.record, &seen.record.credentials);
+    if record.operation.is_some() && !record.is_polling() {
+        return note(seen, |record| record.retire_subject(Some(seen.now)));
     }
+    let is_being_bound = record.is_polling() && record.rotation_id().is_none_or(|id| *id == credentials.id);
+    if !is_being_bound && credentials.find_retired(&credentials.id).is_none() {
+        let in_use = Retired { bind_failed: record.accepted.is_none(), ..Retired::new(credentials.id.clone(), None) };
+        return note(seen, |record| {
+            record.credentials.retired.push(in_use);
+            record.credentials.retired.iter_mut().for_each(|retired| retired.revoke_at = Some(seen.now));
+        });
+    }
+    revocation::advance_due(seen)?;
+    let (polling, poll_due) = match poll(seen) {
+        Break(Step::Rest(state, due)) => (state, due),
+        Break(step) => return Break(step),
+        Continue(()) => (State::Polling(Verb::Revoke), None),
+    };
+    let has_failed = credentials.retired.iter().any(|retired| retired.async_unbind.is_none());
+    let state = if has_failed { State::BackingOff(Verb::Revoke) } else { polling };
+    Break(Step::Rest(state, earliest(poll_due, revocation::next_due(seen))))
 }
 
 pub(super) fn mitigate<P: Properties>(seen: &Observed<P>) -> Decision<P> {
@@ -59,20 +75,8 @@ pub(super) fn mitigate<P: Properties>(seen: &Observed<P>) -> Decision<P> {
     call(Call::Mitigate)
 }
 
-/// Revokes the old credentials whose overlap has ended.
-pub(super) fn revoke_due<P: Properties>(seen: &Observed<P>) -> Flow<P> {
-    let mut retired = seen.record.credentials.retired.iter();
-    match retired.find(|retired| retired.revoke_at.is_some_and(|due| due <= seen.now)) {
-        Some(due) if seen.record.operation.is_none() => {
-            eject(seen, |id| id == due.id)?;
-            call(Call::Revoke(due.id.clone()))
-        }
-        _ => Continue(()),
-    }
-}
-
 /// A Secret goes before its credentials do, so that it never holds revoked ones.
-fn eject<P>(seen: &Observed<P>, doomed: impl Fn(&str) -> bool) -> Flow<P> {
+pub(super) fn eject<P>(seen: &Observed<P>, doomed: impl Fn(&str) -> bool) -> Flow<P> {
     match seen.secret() {
         Secret::Ours { id, .. } if doomed(id) => Break(Step::Eject),
         _ => Continue(()),

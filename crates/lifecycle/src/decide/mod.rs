@@ -3,10 +3,13 @@
 mod credentials;
 mod deletion;
 mod provisioning;
+mod revocation;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use crate::{Call, Cause, Observed, Operation, Origin, Prepared, Properties, Record, State, Step, Verb};
+use crate::{
+    Call, Cause, Observed, Operation, Origin, Prepared, Properties, Record, Refusal, State, Step, Time, Verb, Write,
+};
 
 /// `Break` is the step to take; `?` returns it.
 type Flow<P, T = ()> = ControlFlow<Step<P>, T>;
@@ -14,11 +17,17 @@ type Flow<P, T = ()> = ControlFlow<Step<P>, T>;
 type Decision<P> = Flow<P, std::convert::Infallible>;
 
 pub fn decide<P: Properties>(seen: &Observed<P>) -> Step<P> {
-    let Break(step) = next(seen);
-    step
+    match next(seen) {
+        // Without the finalizer, deleting the object would leave behind whatever the call creates.
+        Break(Step::Call { .. } | Step::BeginRotation(_)) if !seen.intent.has_finalizer => {
+            Step::Write(Write::AddFinalizer)
+        }
+        Break(step) => step,
+    }
 }
 
 fn next<P: Properties>(seen: &Observed<P>) -> Decision<P> {
+    repair_unchecked_write(seen)?;
     if seen.intent.deleting {
         deletion::release_if_free(seen)?;
     }
@@ -29,17 +38,30 @@ fn next<P: Properties>(seen: &Observed<P>) -> Decision<P> {
     if seen.intent.deleting {
         return deletion::wind_down(seen);
     }
-    credentials::heal_during_revocation(seen)?;
+    if let (Some(_), Some(delivery)) = (&seen.record.accepted, &seen.intent.delivery) {
+        return credentials::maintain(seen, delivery);
+    }
     poll(seen)?;
-    match (&seen.record.accepted, &seen.intent.delivery) {
-        (None, _) if seen.record.verb() == Some(Verb::Mitigate) => deletion::mitigate(seen),
-        (None, _) => provisioning::create(seen),
-        (Some(accepted), None) => provisioning::update(seen, accepted),
-        (Some(_), Some(delivery)) => credentials::maintain(seen, delivery),
+    match &seen.record.accepted {
+        None if seen.record.verb() == Some(Verb::Mitigate) => deletion::mitigate(seen),
+        None => provisioning::create(seen),
+        Some(accepted) => provisioning::update(seen, accepted),
     }
 }
 
-/// A new spec lifts a refusal and starts the backoff afresh; adoption lifts a conflict and ends a mitigation.
+/// A write that no webhook saw, such as a `kubectl replace`, may have dropped the finalizer or the id. A user who
+/// removes the finalizer of a checked object means to, so that one gets it back only before a call.
+fn repair_unchecked_write<P: Properties>(seen: &Observed<P>) -> Flow<P> {
+    let Observed { intent, record, .. } = seen;
+    let is_new_write = !intent.checked_by_webhook && intent.generation != record.observed_generation;
+    if is_new_write && !intent.has_finalizer {
+        return Break(Step::Write(Write::AddFinalizer));
+    }
+    if intent.has_wrong_id { Break(Step::Write(Write::SetExternalId)) } else { Continue(()) }
+}
+
+/// A new spec, or a change to the broker, lifts a refusal and resets the backoff. Adoption lifts a conflict and ends
+/// an orphan mitigation.
 fn notice_changes<P: Properties>(seen: &Observed<P>) -> Flow<P> {
     let Observed { intent, record, .. } = seen;
     // An operation is finished under the generation that asked for it, or its success would pass for the new spec's.
@@ -48,11 +70,17 @@ fn notice_changes<P: Properties>(seen: &Observed<P>) -> Flow<P> {
     if intent.generation != record.observed_generation && (intent.deleting || !under_way) {
         return note(seen, |record| {
             record.observed_generation = intent.generation;
-            record.refusal.take_if(|refusal| refusal.cause != Cause::NotRepeatable);
-            if let Some(retry) = &mut record.retry {
-                (retry.attempts, retry.since) = (0, seen.now);
-                retry.due = retry.due.map(|_| seen.now);
-            }
+            retry_afresh(record, seen.now);
+        });
+    }
+    if let Some(refusal) = record.refusal.as_ref().filter(|refusal| refusal.cause != Cause::NotRepeatable)
+        && intent.broker_revision.is_some()
+        && intent.broker_revision != refusal.broker_revision
+    {
+        return note(seen, |record| match &mut record.refusal {
+            // Earlier releases recorded no revision, and an upgrade must not repeat their refused requests.
+            Some(Refusal { broker_revision: unknown @ None, .. }) => unknown.clone_from(&intent.broker_revision),
+            _ => retry_afresh(record, seen.now),
         });
     }
     if intent.origin == Origin::Claimed {
@@ -66,9 +94,17 @@ fn notice_changes<P: Properties>(seen: &Observed<P>) -> Flow<P> {
     Continue(())
 }
 
+fn retry_afresh<P>(record: &mut Record<P>, now: Time) {
+    record.refusal.take_if(|refusal| refusal.cause != Cause::NotRepeatable);
+    if let Some(retry) = &mut record.retry {
+        (retry.attempts, retry.since) = (0, now);
+        retry.due = retry.due.map(|_| now);
+    }
+}
+
 fn poll<P: Properties>(seen: &Observed<P>) -> Flow<P> {
     let Some(verb) = seen.record.verb().filter(|_| seen.record.is_polling()) else { return Continue(()) };
-    match seen.memory.poll_due {
+    match seen.memory.poll.as_ref().map(|poll| poll.due) {
         Some(due) if due > seen.now => Break(Step::Rest(State::Polling(verb), Some(due))),
         _ => call(Call::Poll(verb)),
     }

@@ -62,6 +62,7 @@ pub struct Cluster {
     /// A class, plan or source of parameters is missing.
     pub obstructed: bool,
     pub has_bindings: bool,
+    pub broker_generation: u32,
 }
 
 impl Cluster {
@@ -113,6 +114,7 @@ impl Cluster {
             }
             (13, true) if self.secret == Secret::Absent => self.secret = Secret::Foreign,
             (14, true) => self.edit_spec(|object| object.rotate_every = flag.then_some(Duration::from_secs(45))),
+            (17, _) => self.broker_generation += 1,
             _ => self.write(|_| ()),
         }
     }

@@ -98,6 +98,7 @@ impl History {
                 sourced: 0,
                 obstructed: false,
                 has_bindings: false,
+                broker_generation: 1,
             },
             broker,
             retrievable: dice.bool(),
@@ -215,7 +216,9 @@ impl History {
         let mut memory = std::mem::take(&mut self.memory);
         let outcome = drive(self, &mut memory).now_or_never().expect("the model never waits");
         self.timer = match outcome {
-            Ok(Outcome::Resting(_)) if self.bug == Some(Bug::RetryNeverScheduled) => memory.poll_due,
+            Ok(Outcome::Resting(_)) if self.bug == Some(Bug::RetryNeverScheduled) => {
+                memory.poll.as_ref().map(|poll| poll.due)
+            }
             Ok(Outcome::Resting(until)) => until,
             Ok(Outcome::Gone) => None,
             Err(_) => Some(self.now),

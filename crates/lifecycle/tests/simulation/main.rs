@@ -63,7 +63,7 @@ fn every_kind_of_call_and_ending_is_met_often() {
         history.met.into_iter().for_each(|met| *histories.entry(met).or_default() += 1);
     }
     println!("{histories:#?}");
-    assert!(histories.len() == 16 && histories.values().all(|count| *count >= 100));
+    assert!(histories.len() == 17 && histories.values().all(|count| *count >= 100));
 }
 
 #[test]

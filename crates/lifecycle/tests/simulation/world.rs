@@ -53,11 +53,9 @@ impl History {
 
     fn send(&mut self, id: &str, request: Request, call: &Call<Wish>) -> Answer {
         // The specification lets a DELETE cut a create short.
-        let overlaps = self.broker.resources.iter().any(|(other, resource)| {
-            resource.job.as_ref().is_some_and(|job| {
-                job.known && !(other == id && matches!((job.request, call), (Request::Put(_), Call::Delete)))
-            })
-        });
+        let job = self.broker.resources.get(id).and_then(|resource| resource.job.as_ref());
+        let overlaps =
+            job.is_some_and(|job| job.known && !matches!((job.request, call), (Request::Put(_), Call::Delete)));
         if overlaps {
             self.broke(Invariant::NoOperationsOverlap);
         }
@@ -106,6 +104,9 @@ impl World for History {
             generation: object.generation,
             origin: if self.bug == Some(Bug::OriginIgnored) { Origin::Generated } else { object.origin },
             deleting: object.deleting,
+            has_finalizer: true,
+            checked_by_webhook: true,
+            has_wrong_id: false,
             paused: object.paused,
             abandon: object.abandon,
             retain: object.retain,
@@ -116,7 +117,9 @@ impl World for History {
                 max_backoff: Duration::from_secs(60),
                 plan_polling_duration: self.polling_limit.filter(|_| self.stormy),
             },
+            broker_revision: Some(cluster.broker_generation.to_string()),
             delivery: cluster.is_binding.then(|| Delivery {
+                external_id: ID.into(),
                 secret: cluster.secret.clone(),
                 retrievable: self.retrievable,
                 rotate_requests: object.wish.requests,
@@ -156,10 +159,16 @@ impl World for History {
         }
         self.log(format_args!("save {state:?} {record:?}"));
         // Once it gives up on an operation, the controller is free to start another.
+        let unbinds = |id: &str| seen.record.credentials.find_retired(id).is_some_and(|it| it.async_unbind.is_some());
         let (polling, just_accepted) = (seen.record.is_polling(), self.just_accepted.take());
         for (id, resource) in &mut self.broker.resources {
             if let Some(job) = &mut resource.job {
-                job.known |= polling && just_accepted.as_ref() == Some(id);
+                let is_recorded = if job.request == Request::Delete && seen.record.verb() == Some(Verb::Rotate) {
+                    unbinds(id)
+                } else {
+                    polling || unbinds(id)
+                };
+                job.known |= is_recorded && just_accepted.as_ref() == Some(id);
             }
         }
         self.cluster.write(|object| (object.record, object.state) = (record, Some(state)));
@@ -170,6 +179,10 @@ impl World for History {
         }
         // The write may have arrived even though its answer does not.
         self.before_effect().map(|()| Saved::Written)
+    }
+
+    async fn write(&mut self, write: catalog_lifecycle::Write) -> Result<(), Interrupted> {
+        unreachable!("the model's object is always checked by the webhook, and needs no {write:?}")
     }
 
     fn stored(&self) -> Record<Wish> {
@@ -202,6 +215,7 @@ impl World for History {
             Call::Mitigate => "mitigation",
             Call::Delete => "delete",
             Call::Poll(_) => "poll",
+            Call::PollRevocation(_) => "poll of a revocation",
         });
         let answer = match call {
             Call::Create { properties, .. } => self.send(own, Request::Put(*properties), call),
@@ -210,6 +224,12 @@ impl World for History {
             Call::Mitigate | Call::Delete => self.send(own, Request::Delete, call),
             Call::Revoke(id) => self.send(id, Request::Delete, call),
             Call::Fetch => self.broker.fetch(own, &mut self.dice),
+            Call::PollRevocation(id) => {
+                if let Some(job) = self.broker.resources.get_mut(id).and_then(|resource| resource.job.as_mut()) {
+                    job.known = false;
+                }
+                self.broker.poll(id, false, &mut self.dice)
+            }
             Call::Poll(verb) => {
                 let operation = record.operation.as_ref().expect("only an operation is polled");
                 let id = operation.subject.as_deref().unwrap_or(own);

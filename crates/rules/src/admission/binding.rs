@@ -6,8 +6,10 @@ use catalog_api::{
     Binding, BindingSpec, ConditionType, DeletionStatus, GROUP, Instance, JsonObject, LabelSelector, Origin, Scope,
     keys,
 };
+use serde_json::{Value, json};
 
 use super::identity::{self, HasId};
+use super::signature::{History, Signed, Signer};
 use super::{Access, Admit, Context, Verdict, enrol, fields, keep};
 use crate::parameters::{Parameters, Purpose, SourceKind};
 use crate::schema::Quote;
@@ -75,6 +77,37 @@ impl Admit for Binding {
         need_secrets(self, old, &mut verdict);
         verdict.need_sole(self, old);
         verdict
+    }
+
+    fn sign(&mut self, old: Option<&Self>, context: &Context, signer: &Signer, verdict: &mut Verdict) {
+        signer.on_admission(self, old, context, verdict);
+    }
+}
+
+impl Signed for Binding {
+    fn signed_fields(&self) -> Value {
+        let spec = &self.spec;
+        let templates = spec.secret_template.as_ref().map(|template| &template.data).filter(|data| !data.is_empty());
+        json!([
+            identity::signed_fields(self),
+            spec.user_info,
+            spec.parameters_from,
+            [self.instance_namespace(), &spec.instance_ref.name, self.secret_name()],
+            spec.secret_transforms,
+            templates,
+        ])
+    }
+
+    fn history(&self) -> History<'_> {
+        History::of(&self.status.progress)
+    }
+
+    fn check_in_full(&mut self, was_checked: bool, context: &Context, verdict: &mut Verdict) {
+        self.spec.user_info = Some(context.user.clone());
+        if !was_checked {
+            identity::on_first_check(self, verdict);
+        }
+        need_secrets(self, None, verdict);
     }
 }
 

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use catalog_api::{AuthScheme, Broker, RelistBehavior, Scope};
 use catalog_osb::{ApiVersion, BrokerUrl};
+use serde_json::{Value, json};
 use url::Url;
 
-use super::{Admit, Context, Verdict, add_finalizer, enrol, fields, is_from_manifest, keep};
+use super::signature::{History, Signed, Signer};
+use super::{Admit, Context, Policy, Verdict, add_finalizer, enrol, fields, is_from_manifest, keep};
 use crate::Findings;
 use crate::parameters::SourceKind;
 use crate::restrictions::Restrictions;
@@ -47,6 +49,33 @@ impl Admit for Broker {
             verdict.need_to_read(SourceKind::Secret, secret.namespace, secret.name, secret_field(secret.scheme));
         }
         verdict
+    }
+
+    fn sign(&mut self, old: Option<&Self>, context: &Context, signer: &Signer, verdict: &mut Verdict) {
+        signer.on_admission(self, old, context, verdict);
+    }
+}
+
+impl Signed for Broker {
+    fn signed_fields(&self) -> Value {
+        let secret = self.auth_secret().map(|secret| (secret.namespace, secret.name));
+        let ca_bundle = self.spec.ca_bundle.as_ref().filter(|bundle| !bundle.0.is_empty());
+        json!([self.spec.url, ca_bundle, self.spec.insecure_skip_tls_verify, secret])
+    }
+
+    fn history(&self) -> History<'_> {
+        let status = &self.status;
+        let generation = status.observed_generation.unwrap_or_default().max(status.reconciled_generation);
+        History::new(status.admission.as_deref(), &status.conditions, generation)
+    }
+
+    fn check_in_full(&mut self, _: bool, context: &Context, verdict: &mut Verdict) {
+        if self.scope() == Scope::Namespaced {
+            verdict.findings.extend(check_url_is_allowed(self, context.policy));
+        }
+        if let Some(secret) = self.auth_secret() {
+            verdict.need_to_read(SourceKind::Secret, secret.namespace, secret.name, secret_field(secret.scheme));
+        }
     }
 }
 
@@ -117,13 +146,19 @@ fn check_policy(broker: &Broker, old: Option<&Broker>, context: &Context, found:
             "namespaced brokers are turned off in this cluster; ask its admin for a ClusterServiceBroker",
         );
     }
-    let allowed = &context.policy.namespaced_broker_urls;
-    if old.is_none_or(|old| old.spec.url != broker.spec.url)
-        && !allowed.is_empty()
+    if old.is_none_or(|old| old.spec.url != broker.spec.url) {
+        found.extend(check_url_is_allowed(broker, context.policy));
+    }
+}
+
+fn check_url_is_allowed(broker: &Broker, policy: &Policy) -> Findings {
+    let (mut found, allowed) = (Findings::default(), &policy.namespaced_broker_urls);
+    if !allowed.is_empty()
         && Url::parse(&broker.spec.url).is_ok_and(|url| !allowed.iter().any(|prefix| prefix.covers(&url)))
     {
         found.forbidden("spec.url", format!("in this cluster, a ServiceBroker may point only at {}", list(allowed)));
     }
+    found
 }
 
 fn secret_field(scheme: AuthScheme) -> &'static str {

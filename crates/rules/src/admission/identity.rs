@@ -1,6 +1,7 @@
 //! The `externalID` of an instance or binding, and the mark that says where it came from.
 
 use catalog_api::{GROUP, Kind, Object, Origin, Scope, keys};
+use serde_json::{Value, json};
 
 use super::{Access, Context, Verdict, add_finalizer, is_from_manifest};
 use crate::wording::quoted;
@@ -89,6 +90,22 @@ pub(super) fn on_update<Spec: HasId, Status>(
     }
 }
 
+/// What decides whose the id is.
+pub(super) fn signed_fields<Spec: HasId, Status>(object: &Object<Spec, Status>) -> Value {
+    json!([object.spec.id(), object.origin().map(Origin::as_str), object.is_annotated(keys::ADOPT)])
+}
+
+/// For an object that was stored without admission, whose annotations may be forged.
+pub(super) fn on_first_check<Spec, Status>(object: &mut Object<Spec, Status>, verdict: &mut Verdict)
+where
+    Object<Spec, Status>: Kind,
+{
+    set_annotation(object, keys::ORIGIN, Some(Origin::Supplied.as_str()));
+    if object.is_annotated(keys::ADOPT) {
+        need_adopt_for_annotation(object, verdict);
+    }
+}
+
 /// The API server would generate the name only after this hook, which needs it for `secretName` and for claims.
 fn name_now<Spec, Status>(object: &mut Object<Spec, Status>, context: &Context) {
     if let Some(prefix) = object.metadata.generate_name.as_ref().filter(|_| object.name().is_empty()) {
@@ -115,7 +132,7 @@ where
     verdict.need_access(access, FIELD, format!("{why}, and you lack the verb \"{verb}\" on {resource}; {way_out}"));
 }
 
-fn set_annotation<Spec, Status>(object: &mut Object<Spec, Status>, key: &str, value: Option<&str>) {
+pub(super) fn set_annotation<Spec, Status>(object: &mut Object<Spec, Status>, key: &str, value: Option<&str>) {
     match (value, &mut object.metadata.annotations) {
         (Some(value), annotations) => annotations.get_or_insert_default().insert(key.into(), value.into()),
         (None, annotations) => annotations.as_mut().and_then(|annotations| annotations.remove(key)),

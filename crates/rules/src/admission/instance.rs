@@ -1,8 +1,10 @@
 //! ServiceInstance: its shape, and what an update may change. [`super::order`] holds it against the catalog.
 
 use catalog_api::{Choice, Instance, InstanceSpec, Origin, Scope, keys, names};
+use serde_json::{Value, json};
 
 use super::identity::{self, HasId};
+use super::signature::{History, Signed, Signer};
 use super::{Admit, Context, Verdict, enrol, fields, is_from_manifest, keep, order};
 use crate::Findings;
 use crate::offerings::Unavailable;
@@ -30,6 +32,30 @@ impl Admit for Instance {
         label_refs(self);
         verdict.check_changes(self, old, check_protection);
         verdict
+    }
+
+    fn sign(&mut self, old: Option<&Self>, context: &Context, signer: &Signer, verdict: &mut Verdict) {
+        signer.on_admission(self, old, context, verdict);
+    }
+}
+
+impl Signed for Instance {
+    fn signed_fields(&self) -> Value {
+        let spec = &self.spec;
+        let class = spec.class_choice().map(|class| (class.field, class.value));
+        json!([identity::signed_fields(self), spec.user_info, spec.parameters_from, class])
+    }
+
+    fn history(&self) -> History<'_> {
+        History::of(&self.status.progress)
+    }
+
+    fn check_in_full(&mut self, was_checked: bool, context: &Context, verdict: &mut Verdict) {
+        self.spec.user_info = Some(context.user.clone());
+        if !was_checked {
+            identity::on_first_check(self, verdict);
+        }
+        fields::need_sources(verdict, self.namespace().unwrap_or_default(), &self.spec.parameters_from, &[]);
     }
 }
 

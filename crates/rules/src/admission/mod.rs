@@ -11,6 +11,7 @@ mod need;
 mod offering;
 mod order;
 mod policy;
+pub mod signature;
 
 pub use binding::InstanceSummary;
 use catalog_api::{Object, UserInfo, keys};
@@ -51,6 +52,9 @@ pub struct Verdict {
 pub trait Admit: Sized {
     /// Fills the object in, and judges it. `old` is the stored object, on an update.
     fn admit(&mut self, old: Option<&Self>, context: &Context) -> Verdict;
+
+    /// Follows [`Self::admit`] in the webhook. Classes and plans are not signed, since only admins may write them.
+    fn sign(&mut self, _old: Option<&Self>, _context: &Context, _signer: &signature::Signer, _verdict: &mut Verdict) {}
 }
 
 impl Context<'_> {

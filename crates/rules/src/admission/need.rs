@@ -1,6 +1,7 @@
 //! Conditions of a verdict that only the cluster can confirm.
 
-use catalog_api::{Binding, Instance, keys};
+use catalog_api::{Binding, Instance, UserInfo, keys};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 
 use super::Verdict;
 use crate::parameters::SourceKind;
@@ -23,6 +24,37 @@ pub struct Access {
     pub resource: &'static str,
     pub namespace: String,
     pub name: String,
+}
+
+impl Access {
+    pub fn to_read(kind: SourceKind, namespace: &str, name: &str) -> Self {
+        let resource = match kind {
+            SourceKind::Secret => "secrets",
+            SourceKind::ConfigMap => "configmaps",
+        };
+        Self { verb: "get", group: "", resource, namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The question to the API server whether `user` has this access.
+    pub fn review(&self, user: &UserInfo) -> SubjectAccessReview {
+        let UserInfo { username, uid, groups, extra } = user.clone();
+        let spec = SubjectAccessReviewSpec {
+            user: Some(username),
+            uid: Some(uid),
+            groups: Some(groups),
+            extra: Some(extra),
+            resource_attributes: Some(ResourceAttributes {
+                verb: Some(self.verb.into()),
+                group: Some(self.group.into()),
+                resource: Some(self.resource.into()),
+                namespace: Some(self.namespace.clone()),
+                name: Some(self.name.clone()),
+                ..Default::default()
+            }),
+            non_resource_attributes: None,
+        };
+        SubjectAccessReview { spec, ..Default::default() }
+    }
 }
 
 /// Something that only one object may have. Ids are trimmed and in lower case, as a broker's database may compare them.
@@ -83,21 +115,13 @@ impl Verdict {
 
     /// The controller reads on the user's behalf, and must not read more than the user could.
     pub(super) fn need_to_read(&mut self, kind: SourceKind, namespace: &str, name: &str, field: impl Into<String>) {
-        let resource = match kind {
-            SourceKind::Secret => "secrets",
-            SourceKind::ConfigMap => "configmaps",
-        };
         let message = format!(
             "you may not read {kind:?} {} in namespace {}, so the catalog will not read it for you; ask for the verb \"get\" on it",
             quoted(name),
             quoted(namespace)
         );
         if !name.is_empty() {
-            self.need_access(
-                Access { verb: "get", group: "", resource, namespace: namespace.into(), name: name.into() },
-                field,
-                message,
-            );
+            self.need_access(Access::to_read(kind, namespace, name), field, message);
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Throughout, `namespace` is `None` for the cluster-scoped kinds.
 
+mod existing;
 mod index;
 mod offer;
 mod resolve;

@@ -20,6 +20,10 @@ impl Offerings {
     /// What it finds may be retired or closed to the namespace, since existing instances go on working. Ask
     /// [`Self::check_order`] before a provision and [`Self::check_plan_change`] before a move.
     pub fn resolve(&self, instance: &Instance, labels: Option<&Labels>) -> Result<Offer, Unavailable> {
+        self.resolve_listed(instance, labels).or_else(|why| self.offer_from_status(instance).ok_or(why))
+    }
+
+    fn resolve_listed(&self, instance: &Instance, labels: Option<&Labels>) -> Result<Offer, Unavailable> {
         let class = self.resolve_class(instance, labels)?;
         let by_ref = instance.spec.plan_ref(class.scope()).and_then(|name| self.plan_by_object_name(class, name));
         let plan = match (by_ref, instance.spec.plan_choice()) {
@@ -35,8 +39,16 @@ impl Offerings {
         let namespace = choice.scope.pick(None, instance.namespace());
         let target = instance.status.progress.target.as_ref();
         let broker = target.map_or(&instance.spec.broker_name, |target| &target.broker_name).as_str();
-        let by_target = target.and_then(|target| self.class_by_id(namespace, broker, &target.service_id));
-        let by_ref = || self.class_by_object_name(namespace, broker, instance.spec.class_ref(choice.scope)?);
+        let progress = &instance.status.progress;
+        let sent = progress.external_properties.as_ref().or(progress.in_progress_properties.as_ref());
+        let plan_id = sent.map_or("", |sent| sent.plan_id());
+        let by_target = target.and_then(|target| self.current_class(namespace, broker, &target.service_id, plan_id));
+        let by_ref = || {
+            let class = self.class_by_object_name(namespace, broker, instance.spec.class_ref(choice.scope)?)?;
+            self.current_class(namespace, class.broker_name(), &class.spec.external_id, plan_id)
+                .filter(|_| sent.is_some())
+                .or(Some(class))
+        };
         if let Some(class) = by_target.or_else(by_ref) {
             return Ok(class);
         }
@@ -234,7 +246,7 @@ fn style_of(instance: &Instance) -> Style {
     instance.spec.class_choice().map_or(Style::ExternalName, |class| class.style)
 }
 
-fn could_be_named(name: &str, external_id: &str, broker: &str) -> bool {
+pub(super) fn could_be_named(name: &str, external_id: &str, broker: &str) -> bool {
     name == names::object_name(external_id) || name == names::broker_qualified(external_id, broker)
 }
 

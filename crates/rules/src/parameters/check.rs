@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use catalog_api::{JsonObject, ParameterSchema, Plan, Properties, REDACTED, checksum};
+use catalog_api::{JsonObject, ParameterSchema, Plan, Properties, REDACTED, SigningKey, checksum};
 use serde_json::Value;
 
 use super::{Parameters, into_object};
@@ -58,7 +58,7 @@ impl Parameters {
     /// does not fit that schema is left out of the call.
     pub fn check_update(&self, schemas: &Schemas, plan: &Plan, previous: &Properties, quote: Quote) -> Update {
         let now = Value::from(self.values.clone());
-        let before = Before::new(previous, &now);
+        let before = Before::new(previous, &now, &self.checksum_key);
         let mut report = self.report(schemas, plan, Purpose::Update, &now, quote);
         report.warnings.retain(|warning| warning.place.0.is_empty() || !before.has_same(&warning.place));
 
@@ -110,11 +110,11 @@ struct Before<'a> {
 }
 
 impl<'a> Before<'a> {
-    fn new(previous: &Properties, now: &'a Value) -> Self {
+    fn new(previous: &Properties, now: &'a Value, key: &SigningKey) -> Self {
         let values = Value::from(previous.parameters.clone().unwrap_or_default());
         let (mut guess, mut hidden) = (values.clone(), Vec::new());
         unredact(&mut guess, now, Place::default(), &mut hidden);
-        if guess.as_object().and_then(checksum::parameters).is_some_and(|sum| sum == previous.parameter_checksum) {
+        if guess.as_object().is_some_and(|guess| checksum::matches(&previous.parameter_checksum, guess, key)) {
             return Self { values: guess, now, in_doubt: Vec::new() };
         }
         Self { values, now, in_doubt: if hidden.len() > 1 { hidden } else { Vec::new() } }

@@ -6,7 +6,7 @@ mod sources;
 #[cfg(test)]
 mod tests;
 
-use catalog_api::{JsonObject, ParametersFrom, REDACTED, checksum};
+use catalog_api::{JsonObject, ParametersFrom, REDACTED, SigningKey, checksum};
 pub use check::{Purpose, Update, schema_errors};
 pub use defaults::{defaults_for, overlaid, provision_defaults};
 use serde_json::Value;
@@ -28,6 +28,8 @@ pub struct Parameters {
     pub redacted: JsonObject,
     /// The values that came from Secrets, to take out of whatever the broker says.
     pub secrets: Vec<Value>,
+    /// The key of the checksums in the status of the object that the parameters belong to.
+    pub checksum_key: SigningKey,
     unseen: Unseen,
 }
 
@@ -67,7 +69,7 @@ impl Parameters {
         let mut values = Value::Object(overlaid(&defaults, inline));
         unseen.places.iter().for_each(|place| place.remove_from(&mut values));
         let values = into_object(values);
-        Self { redacted: values.clone(), values, secrets: Vec::new(), unseen }
+        Self { redacted: values.clone(), values, unseen, ..Self::default() }
     }
 
     /// `None` if there are no parameters.

@@ -1,0 +1,19 @@
+//! What the controller records in status about the admission of an object.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AdmissionStatus {
+    /// A digest of the fields that need permissions, as the webhook last checked them. Empty if it never has.
+    pub digest: String,
+    /// The value of spec.externalID that the broker was sent. It is put back if the spec loses it.
+    #[serde(rename = "externalID", skip_serializing_if = "String::is_empty")]
+    pub external_id: String,
+    /// The resourceVersion of each source Secret and ConfigMap when the user in spec.userInfo could last read it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sources: BTreeMap<String, String>,
+}
