@@ -1,6 +1,7 @@
 //! Starting a cluster.
 
 use std::{
+    collections::BTreeMap,
     env,
     fs::{self, DirBuilder, File},
     io::{BufRead, BufReader},
@@ -30,6 +31,7 @@ pub struct Builder {
     helm: Tool,
     apiserver_args: Vec<String>,
     image: Option<Image>,
+    programs_by_image: BTreeMap<String, PathBuf>,
     watch_lag: Option<Duration>,
 }
 
@@ -44,6 +46,7 @@ impl Default for Builder {
             helm: tools::HELM,
             apiserver_args: Vec::new(),
             image: None,
+            programs_by_image: BTreeMap::new(),
             watch_lag: None,
         }
     }
@@ -93,6 +96,12 @@ impl Builder {
         Self { image: Some(Image { root: root.into(), user: user.to_owned() }), ..self }
     }
 
+    /// Containers with this image run the programs in `folder`, so that a cluster can hold two versions.
+    pub fn programs_of_image(mut self, image: &str, folder: impl Into<PathBuf>) -> Self {
+        self.programs_by_image.insert(image.to_owned(), folder.into());
+        self
+    }
+
     /// Hold each event of the servers' watches back by up to this long. The default is `$CATALOG_WATCH_LAG_MS`.
     pub fn watch_lag(self, longest: Duration) -> Self {
         Self { watch_lag: Some(longest), ..self }
@@ -131,6 +140,7 @@ impl Builder {
             kubectl: self.kubernetes.program("kubectl")?,
             helm: self.helm.program("helm")?,
             programs: programs.clone(),
+            programs_by_image: self.programs_by_image,
             image: self.image,
             watch_lag: self.watch_lag.or(watch_lag_from_environment()?),
         };

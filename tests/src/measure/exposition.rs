@@ -12,6 +12,10 @@ impl<'a> Series<'a> {
     pub fn label(&self, name: &str) -> Option<&'a str> {
         self.labels.split(',').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.trim_matches('"')))
     }
+
+    pub fn label_names(&self) -> impl Iterator<Item = &'a str> {
+        self.labels.split(',').filter_map(|pair| Some(pair.split_once('=')?.0))
+    }
 }
 
 pub fn series(page: &str) -> impl Iterator<Item = Series<'_>> {

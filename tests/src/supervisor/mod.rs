@@ -11,6 +11,7 @@ mod network;
 pub mod process;
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io::{self, Write},
     path::PathBuf,
@@ -45,6 +46,8 @@ pub struct Plan {
     pub helm: PathBuf,
     /// Where the programs that containers name are found.
     pub programs: PathBuf,
+    /// Where they are found instead for containers with one of these images.
+    pub programs_by_image: BTreeMap<String, PathBuf>,
     /// Run containers inside this unpacked image instead.
     pub image: Option<Image>,
     /// The most by which a pod's watches trail the API server.

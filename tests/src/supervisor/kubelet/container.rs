@@ -55,7 +55,8 @@ pub async fn launch(kubelet: &Kubelet, spec: &PodSpec, pod: &Placement<'_>) -> R
     let kubeconfig = root.join("kubeconfig");
     kubelet.api.write_kubeconfig(&kubeconfig, &token, pod.namespace)?;
     let env = env.iter().map(|(name, value)| (name.clone(), relocate(value))).collect();
-    Ok(Launch { env, ..Launch::new(name, kubelet.plan.programs.join(program)) }
+    let of_image = container.image.as_ref().and_then(|image| kubelet.plan.programs_by_image.get(image));
+    Ok(Launch { env, ..Launch::new(name, of_image.unwrap_or(&kubelet.plan.programs).join(program)) }
         .args(words[1..].iter().map(relocate))
         .env("KUBECONFIG", kubeconfig.display()))
 }
