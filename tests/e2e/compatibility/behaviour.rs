@@ -36,6 +36,7 @@ impl Upgraded {
 
     pub async fn assert_everything_still_works(&self) {
         self.operations_finish().await;
+        self.catalogs_are_relisted().await;
         self.instances_are_updated().await;
         self.bindings_are_rotated().await;
         self.everything_is_deleted().await;
@@ -127,6 +128,21 @@ impl Upgraded {
 
         self.assert_only_calls(&[Op::PollInstance, Op::PollBinding, Op::FetchBinding]);
         self.assert_secrets_unchanged(&["rotating", "unbinding"]).await;
+    }
+
+    /// The classes and plans have to stay the same objects, with what an admin has set on them.
+    async fn catalogs_are_relisted(&self) {
+        let shop = &self.namespaces.shop;
+        for broker in ["clusterservicebroker/acme", "servicebroker/team"] {
+            shop.patch(broker, json!({"spec": {"relistRequests": 1}})).await;
+            shop.wait_ready(broker).await;
+        }
+        assert_eq!(self.brokers.calls().iter().filter(|call| call.operation == Op::Catalog).count(), 2);
+        for kind in ["ClusterServiceClass", "ClusterServicePlan", "ServiceClass", "ServicePlan"] {
+            for object in of_kind(&self.stored, kind) {
+                assert_eq!(lost_fields(object, &self.namespaces.current(object).await), [""; 0]);
+            }
+        }
     }
 
     async fn instances_are_updated(&self) {

@@ -96,7 +96,7 @@ fn entries(help: &str) -> Vec<String> {
             0 => section = line,
             // The connection options are global, and the top-level help has them too.
             _ if ["Examples:", "Connection options:"].contains(&section) || section.starts_with("Usage:") => {}
-            ..=6 => entries.push(format!("{content}  ")),
+            1..=6 => entries.push(format!("{content}  ")),
             _ => entries.last_mut().unwrap().push_str(&format!(" {content}")),
         }
     }

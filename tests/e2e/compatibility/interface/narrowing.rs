@@ -30,6 +30,7 @@ fn narrowings_of(keyword: &str, old: &Value, new: &Value) -> Vec<String> {
         items(these).iter().filter(|item| !items(those).contains(item)).map(|item| format!("{verb} {item}")).collect()
     };
     match keyword {
+        "takesValue" => changed(old != new),
         // These grant something.
         "categories" | "shortNames" | "subresources" | "aliases" | "labels" => difference("lost", old, new),
         "default"
@@ -93,6 +94,7 @@ fn a_narrowed_value_flag_metric_or_json_field_is_reported() {
         ("commands", "kubectl-catalog get instances", json!({"aliases": ["instance"]})),
         ("commands", "kubectl-catalog get instances --output", json!({"enum": ["table"]})),
         ("commands", "kubectl-catalog provision --param", json!({"short": null})),
+        ("commands", "kubectl-catalog provision --plan", json!({"takesValue": null})),
         ("metrics", "controller servicecatalog_objects", json!({"labels": ["kind"]})),
         ("json-output", "usage .instances", json!({"type": ["string"]})),
     ] {
