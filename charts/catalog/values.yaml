@@ -16,6 +16,9 @@ requireAdoptForSuppliedIDs: false
 cascadingDeletionEnabled: false
 # Tell brokers which user asked.
 originatingIdentityEnabled: true
+# Put instances and bindings in the category "all": `kubectl get all` lists them, and `kubectl delete all --all`
+# deprovisions them.
+includeInCategoryAll: true
 
 # Roles and bindings for the two ServiceAccounts and for users.
 rbacEnable: true

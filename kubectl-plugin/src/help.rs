@@ -17,7 +17,7 @@ pub const GROUPS: &[(&str, &[&str])] = &[
     ("See what there is", &["get", "describe", "tree", "usage"]),
     ("Look after it", &["rotate", "upgrade", "touch", "share", "unshare", "protect", "unprotect", "pause", "resume"]),
     ("Manifests and moves", &["validate", "export", "adopt"]),
-    ("Run the catalog", &["register", "sync", "deregister", "access", "create", "doctor"]),
+    ("Run the catalog", &["register", "sync", "deregister", "recover", "access", "create", "doctor"]),
     ("This program", &["version", "completion", "install"]),
 ];
 

@@ -43,6 +43,11 @@ labels:
 {{- if semverCompare (printf ">=%s.0-0" (last .)) (first .).Capabilities.KubeVersion.Version }}true{{ end }}
 {{- end }}
 
+{{/* Not empty unless includeInCategoryAll is false. A value that is not set counts as true. */}}
+{{- define "catalog.inCategoryAll" -}}
+{{- if ne (toString .Values.includeInCategoryAll) "false" }}true{{ end }}
+{{- end }}
+
 {{/* List items `--name=value`, from a dict. A value that is not set leaves the program's default. */}}
 {{- define "catalog.flags" -}}
 {{- range $name, $value := . }}

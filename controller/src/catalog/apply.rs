@@ -122,6 +122,14 @@ where
         },
     };
     let written = match written {
+        // They are merged, because the cache leaves out kubectl's annotation and replacing them all would drop it.
+        Some(written) if written.admin_settings().annotations != wanted.admin_settings().annotations => {
+            let changes = json!({ "metadata": { "annotations": wanted.metadata.annotations } });
+            writes::merge(api, &written.metadata, changes).await?
+        }
+        written => written,
+    };
+    let written = match written {
         Some(written) if written.status != wanted.status => {
             writes::replace(api, &written.metadata, &[("/status", json!(wanted.status))]).await?
         }

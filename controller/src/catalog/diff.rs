@@ -1,13 +1,17 @@
 //! What has to be written for a broker's classes and plans to match its catalog. Pure.
 
+mod inheritance;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use catalog_api::{Broker, Class, ClassSpec, GROUP, Plan, PlanSpec, Scope, names};
+use catalog_api::{AdminSettings, Broker, Class, ClassSpec, Plan, PlanSpec, SavedSettings, Scope, names};
 use catalog_rules::catalog::Listing;
 use catalog_rules::offerings::Offerings;
 use catalog_rules::parameters::schema_errors;
 use catalog_rules::schema::Schemas;
+use inheritance::Inheritance;
+pub use inheritance::snapshot;
 
 use super::entry::{Change, Entry, EntrySpec};
 
@@ -21,13 +25,22 @@ pub fn changes(listing: Listing, broker: &Broker, offerings: &Offerings, schemas
     // An entry that has become unreadable has not left the catalog, so it stays as it is.
     let unreadable: HashSet<_> = listing.skipped.iter().filter_map(|skipped| skipped.id.as_deref()).collect();
 
+    let inheritance = Inheritance::new(&listing, broker, offerings);
+
     let mut classes = Shelf::new(offerings.classes_of_broker(namespace, broker.name()));
     let mut class_names = HashMap::new();
+    // By object name: the external name that each class had before, under which its plans' settings are known.
+    let mut earlier_names = HashMap::new();
     for mut class in listing.classes {
         let name = classes.name_for(&class, |name| offerings.class(namespace, name).is_some());
+        let own_plans = listing.plans.iter().filter(|plan| plan.class_name() == class.name());
+        let plan_ids = own_plans.map(|plan| plan.spec.external_id.clone()).collect();
+        let source = inheritance.source(&SavedSettings::of_class(&class, plan_ids));
+        let earlier_name = source.map_or(&class.spec.external_name, |source| &source.external_name);
+        earlier_names.insert(name.clone(), earlier_name.clone());
         class_names.insert(class.name().to_owned(), name.clone());
         class.metadata.name = Some(name);
-        classes.want(class);
+        classes.want(class, |_| source);
     }
     let listed: HashSet<_> = class_names.values().map(String::as_str).collect();
     let frozen = |class: &Class| unreadable.contains(class.spec.id()) && !listed.contains(class.name());
@@ -40,7 +53,10 @@ pub fn changes(listing: Listing, broker: &Broker, offerings: &Offerings, schemas
         }
         plan.metadata.labels = Some(names::plan_labels(&plan));
         plan.status.schema_errors = schema_errors(schemas, &plan);
-        plans.want(plan);
+        plans.want(plan, |plan| {
+            let class = earlier_names.get(plan.class_name()).map_or("", String::as_str);
+            inheritance.source(&SavedSettings::of_plan(plan, class))
+        });
     }
     let plan_is_frozen = |plan: &Plan| {
         unreadable.contains(plan.spec.id())
@@ -51,18 +67,11 @@ pub fn changes(listing: Listing, broker: &Broker, offerings: &Offerings, schemas
 
 /// Whether the controller made it, as opposed to a user. The Go release gave namespaced entries no owner.
 pub fn is_managed<Spec: EntrySpec>(entry: &Entry<Spec>) -> bool {
-    is_owned(entry) || (entry.scope() == Scope::Namespaced && has_derived_name(entry))
+    entry.is_owned() || (entry.scope() == Scope::Namespaced && is_relisted(entry))
 }
 
-fn is_owned<Spec>(entry: &Entry<Spec>) -> bool {
-    let mut owners = entry.metadata.owner_references.iter().flatten();
-    owners.any(|owner| owner.controller == Some(true) && owner.api_version.starts_with(GROUP))
-}
-
-/// Old releases did not escape the id.
-fn has_derived_name<Spec: EntrySpec>(entry: &Entry<Spec>) -> bool {
-    let (name, id) = (entry.name(), entry.spec.id());
-    name == id || name == names::object_name(id) || name == names::broker_qualified(id, entry.spec.broker())
+fn is_relisted<Spec: EntrySpec>(entry: &Entry<Spec>) -> bool {
+    entry.is_from_catalog(entry.spec.id(), entry.spec.broker())
 }
 
 /// One broker's classes, or its plans.
@@ -74,7 +83,7 @@ struct Shelf<'a, Spec> {
 
 impl<'a, Spec: EntrySpec> Shelf<'a, Spec> {
     fn new(stored: Vec<&'a Arc<Entry<Spec>>>) -> Self {
-        let ours = stored.into_iter().filter(|entry| is_owned(entry) || has_derived_name(entry));
+        let ours = stored.into_iter().filter(|entry| is_relisted(entry));
         Self { unmatched: ours.map(|entry| (entry.spec.id(), entry)).collect(), changes: Vec::new() }
     }
 
@@ -86,9 +95,15 @@ impl<'a, Spec: EntrySpec> Shelf<'a, Spec> {
         }
     }
 
-    fn want(&mut self, listed: Entry<Spec>) {
+    /// `source` is asked only about an entry that is new, or is back in the catalog.
+    fn want<'s>(&mut self, listed: Entry<Spec>, source: impl FnOnce(&Entry<Spec>) -> Option<&'s SavedSettings>) {
         let stored = self.unmatched.remove(listed.spec.id()).cloned();
-        self.changes.extend(Some(Change::List { listed: listed.into(), stored }).filter(Change::is_needed));
+        let inherited = match &stored {
+            Some(stored) if !stored.status.removed_from_broker_catalog => stored.admin_settings(),
+            _ => source(&listed).map_or_else(AdminSettings::default, |source| source.settings.clone()),
+        };
+        let change = Change::List { listed: listed.into(), inherited: inherited.into(), stored };
+        self.changes.extend(Some(change).filter(Change::is_needed));
     }
 
     fn retire_the_rest(mut self, is_frozen: impl Fn(&Entry<Spec>) -> bool) -> Vec<Change<Spec>> {

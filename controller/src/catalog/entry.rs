@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use catalog_api::{ClassSpec, Object, OfferingStatus, PlanSpec};
+use catalog_api::{AdminFields, AdminSettings, ClassSpec, Object, OfferingStatus, PlanSpec};
 use catalog_rules::offerings::Offerings;
 use serde::Serialize;
 
 /// A class or a plan.
 pub type Entry<Spec> = Object<Spec, OfferingStatus>;
 
-pub trait EntrySpec: Clone + PartialEq + Serialize {
+pub trait EntrySpec: AdminFields + Clone + PartialEq + Serialize {
     fn id(&self) -> &str;
     fn broker(&self) -> &str;
-    /// Takes over what an admin may have set.
-    fn keep_settings(&mut self, stored: &Self);
     fn find<'a>(offerings: &'a Offerings, namespace: Option<&str>, name: &str) -> Option<&'a Arc<Entry<Self>>>;
 }
 
@@ -32,11 +30,6 @@ macro_rules! entry_spec {
                 }
             }
 
-            fn keep_settings(&mut self, stored: &Self) {
-                self.default_provision_parameters.clone_from(&stored.default_provision_parameters);
-                self.namespace_selector.clone_from(&stored.namespace_selector);
-            }
-
             fn find<'a>(offerings: &'a Offerings, namespace: Option<&str>, name: &str) -> Option<&'a Arc<Entry<Self>>> {
                 offerings.$find(namespace, name)
             }
@@ -48,8 +41,10 @@ entry_spec!(ClassSpec, class);
 entry_spec!(PlanSpec, plan);
 
 /// `listed` is the entry as the catalog has it. It is created if nothing is stored.
+///
+/// `inherited` is added in the write that creates it or ends its retirement, so it is never orderable without them.
 pub enum Change<Spec> {
-    List { listed: Box<Entry<Spec>>, stored: Option<Arc<Entry<Spec>>> },
+    List { listed: Box<Entry<Spec>>, inherited: Box<AdminSettings>, stored: Option<Arc<Entry<Spec>>> },
     Retire { stored: Arc<Entry<Spec>> },
 }
 
@@ -72,13 +67,17 @@ impl<Spec: EntrySpec> Change<Spec> {
     pub fn wanted(&self) -> Entry<Spec> {
         let mut wanted = self.entry().clone();
         match self {
-            Self::List { stored: None, .. } => {}
+            Self::List { stored: None, inherited, .. } => wanted.add_admin_settings(inherited),
             Self::Retire { .. } => wanted.status.removed_from_broker_catalog = true,
-            Self::List { stored: Some(stored), .. } => {
-                wanted.spec.keep_settings(&stored.spec);
+            Self::List { stored: Some(stored), inherited, .. } => {
                 let mut labels = stored.metadata.labels.clone().unwrap_or_default();
                 labels.extend(wanted.metadata.labels.take().into_iter().flatten());
                 wanted.metadata.labels = Some(labels);
+                wanted.metadata.annotations.clone_from(&stored.metadata.annotations);
+                wanted.add_admin_settings(&stored.admin_settings());
+                if stored.status.removed_from_broker_catalog {
+                    wanted.add_admin_settings(inherited);
+                }
                 let owners = stored.metadata.owner_references.iter().flatten();
                 let others = owners.filter(|owner| owner.controller != Some(true)).cloned();
                 wanted.metadata.owner_references.get_or_insert_default().extend(others);
@@ -97,7 +96,7 @@ impl<Spec: EntrySpec> Change<Spec> {
     pub fn onto(self, live: Option<Entry<Spec>>) -> Option<Self> {
         let stored = live.map(Arc::new);
         match self {
-            Self::List { listed, .. } => Some(Self::List { listed, stored }),
+            Self::List { listed, inherited, .. } => Some(Self::List { listed, inherited, stored }),
             Self::Retire { .. } => stored.map(|stored| Self::Retire { stored }),
         }
     }

@@ -1,5 +1,7 @@
 //! Deleting what is no longer offered, and brokers themselves, once nothing needs them.
 
+mod saving;
+
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -20,8 +22,13 @@ use crate::queue::{Next, Run};
 use crate::topic::Topic;
 use crate::writes;
 
-/// An entry that an admin has limited stays, or it would be open to all if the broker offered it again.
+/// Saves admins' settings, and deletes the retired entries that no instance uses.
+///
+/// One with settings stays, so that an admin can still see and change what it has if the broker offers it again.
 pub async fn sweep_retired(context: &Context, run: &Run, broker: &Broker) -> anyhow::Result<()> {
+    if !saving::save_settings(context, broker).await? {
+        return Ok(());
+    }
     let (namespace, name) = (broker.namespace(), broker.name());
     let (classes, plans) = {
         let cache = context.cache.read();
@@ -32,14 +39,14 @@ pub async fn sweep_retired(context: &Context, run: &Run, broker: &Broker) -> any
         let mut plans = cache.offerings.plans_of_broker(namespace, name);
         plans.retain(|plan| {
             plan.status.removed_from_broker_catalog
-                && plan.spec.namespace_selector.is_none()
+                && plan.admin_settings().is_empty()
                 && is_unused(Topic::UsersOfName(namespace, plan.name()))
                 && is_unused(Topic::UsersOfPlan(namespace, name, &plan.spec.external_id))
         });
         let mut classes = cache.offerings.classes_of_broker(namespace, name);
         classes.retain(|class| {
             class.status.removed_from_broker_catalog
-                && class.spec.namespace_selector.is_none()
+                && class.admin_settings().is_empty()
                 && is_unused(Topic::UsersOfName(namespace, class.name()))
         });
         (managed(classes), managed(plans))
@@ -55,8 +62,14 @@ pub async fn finalize(context: &Context, run: &Run, broker: &Broker) -> anyhow::
     let (namespace, name) = (broker.namespace(), broker.name());
     let users = users(&context.cache.read(), run, broker);
     if !users.is_empty() {
-        let message = format!("The broker is deleted once these are gone: {}", list(&users));
+        let place = namespace.map_or("--scope cluster".into(), |namespace| format!("--namespace {namespace}"));
+        let message = format!(
+            "The broker is being deleted, but is in use. To keep it, run `kubectl catalog recover broker {name} {place}`. \
+             Otherwise it is deleted once these are gone: {}",
+            list(&users)
+        );
         let mut status = broker.status.clone();
+        status.saved_settings = saving::current_settings(context, broker);
         super::show(&mut status, &Obstacle::waiting(Reason::DeletionBlockedByInstances, message.clone()));
         status.observed_generation = Some(broker.generation());
         status.conditions.observe(broker.generation());

@@ -13,6 +13,8 @@ pub fn all() -> Vec<Value> {
     twins.chain([instance(), binding()]).map(Definition::build).collect()
 }
 
+/// For instances and bindings only. `kubectl delete all --all` takes cluster-scoped kinds too, whatever the namespace.
+const WITH_CATEGORY_ALL: &[&str] = &["all", "svcat"];
 const STATUS_COLUMN: (&str, &str) = ("Status", ".status.lastConditionState");
 const NAME_COLUMN: (&str, &str) = ("External-Name", ".spec.externalName");
 
@@ -59,6 +61,7 @@ fn instance() -> Definition {
         ".spec.servicePlanRef.name",
     ];
     definition.omit(&["status.target.instanceID"]);
+    definition.categories = WITH_CATEGORY_ALL;
     definition.unseen_by_default()
 }
 
@@ -69,6 +72,7 @@ fn binding() -> Definition {
         vec![("Service-Instance", ".spec.instanceRef.name"), ("Secret-Name", ".spec.secretName"), STATUS_COLUMN];
     definition.selectable = vec![".spec.externalID", ".spec.instanceRef.name"];
     definition.labels["servicebinding.io/provisioned-service"] = "true".into();
+    definition.categories = WITH_CATEGORY_ALL;
     definition.unseen_by_default()
 }
 
@@ -78,6 +82,7 @@ struct Definition {
     scope: Scope,
     schema: Value,
     labels: Value,
+    categories: &'static [&'static str],
     columns: Vec<(&'static str, &'static str)>,
     selectable: Vec<&'static str>,
 }
@@ -97,6 +102,7 @@ impl Definition {
                 "properties": { "spec": structural::<Spec>(), "status": structural::<Status>() },
             }),
             labels: json!({ "svcat": "true" }),
+            categories: &["svcat"],
             columns: Vec::new(),
             selectable: Vec::new(),
         }
@@ -157,7 +163,7 @@ impl Definition {
                     "listKind": format!("{}List", self.kind),
                     "plural": self.plural,
                     "singular": self.kind.to_lowercase(),
-                    "categories": ["all", "svcat"],
+                    "categories": self.categories,
                 },
                 // The Go release's definitions are stored with true, and an upgrade that omits the field leaves it so.
                 "preserveUnknownFields": false,

@@ -1,10 +1,15 @@
 //! Classes and plans: a broker's catalog as objects.
 
+mod saved;
+mod settings;
+
+pub use saved::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use settings::*;
 
 use crate::values::{FreeForm, is_default, null_as_default};
-use crate::{JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParameterSchema};
+use crate::{GROUP, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParameterSchema, names};
 
 pub type Class = Object<ClassSpec, OfferingStatus>;
 pub type Plan = Object<PlanSpec, OfferingStatus>;
@@ -131,20 +136,31 @@ pub struct PlanSpec {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OfferingStatus {
-    /// The broker no longer offers it. It takes no new instances, and is deleted with its last one.
+    /// The broker no longer offers it. It takes no new instances, and is deleted with its last one unless an
+    /// admin has set something on it.
     pub removed_from_broker_catalog: bool,
     /// On a plan: which of its parameter schemas are broken, and so are not enforced.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub schema_errors: Vec<String>,
 }
 
-/// What an admin has set on one class or plan.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct SavedSettings {
-    /// The broker's id of the class or plan.
-    #[serde(rename = "externalID")]
-    pub external_id: String,
+impl<Spec> Object<Spec, OfferingStatus> {
+    /// Whether a broker is its controlling owner.
+    pub fn is_owned(&self) -> bool {
+        let mut owners = self.metadata.owner_references.iter().flatten();
+        owners.any(|owner| owner.controller == Some(true) && owner.api_version.starts_with(GROUP))
+    }
+
+    /// Whether it has a name that a relist gives. Old releases did not escape the id.
+    pub fn has_derived_name(&self, id: &str, broker: &str) -> bool {
+        let name = self.name();
+        name == id || name == names::object_name(id) || name == names::broker_qualified(id, broker)
+    }
+
+    /// Whether a relist takes it for the catalog's entry with that id, as opposed to a copy that a person made.
+    pub fn is_from_catalog(&self, id: &str, broker: &str) -> bool {
+        self.is_owned() || self.has_derived_name(id, broker)
+    }
 }
 
 impl Class {

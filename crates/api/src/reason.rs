@@ -44,7 +44,9 @@ reasons! {
     CatalogEntriesSkipped: "Some entries of the catalog are not listed; the rest are.",
         "Pass `status.skippedEntries` on to whoever runs the broker.";
     DeletionBlockedByInstances: "The broker is being deleted, and still has instances.",
-        "Delete the instances that the message names.";
+        "If it was deleted by mistake, run `kubectl catalog recover broker NAME`. Otherwise it goes once the instances that the message names are deprovisioned, which destroys their data.";
+    SettingsNotSaved: "What admins set on some classes or plans does not fit in the broker's `status.savedSettings`. This is only an Event.",
+        "Shorten the annotations or default parameters of the classes and plans that the message names.";
 
     ProvisionRequestInFlight: "The broker is being asked for the service.", "";
     Provisioning: "The broker is making the service.", "";
@@ -71,7 +73,8 @@ reasons! {
     ReferencesNonexistentServiceClass: "No class, or more than one, matches the spec.",
         "Compare with `kubectl catalog marketplace`. Register the broker, or pick one with `spec.brokerName`.";
     ReferencesNonexistentServicePlan: "The class has no such plan.", "Name one of the plans in the message.";
-    ReferencesNonexistentBroker: "The broker is gone, or is being deleted.", "Register it again under the same name.";
+    ReferencesNonexistentBroker: "The broker is gone, or is being deleted.",
+        "If it is being deleted by mistake, run `kubectl catalog recover broker NAME`. If it is gone, register it again under the same name.";
     ReferencesDeletedServiceClass: "The class has left the catalog.", "Order another class.";
     ReferencesDeletedServicePlan: "The plan has left the catalog.", "Name another plan.";
     PlanNotUpdatable: "The instance's plan does not allow a change of plan.", "Put the old plan back in the spec.";

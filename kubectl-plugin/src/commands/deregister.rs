@@ -12,7 +12,7 @@ use crate::{
 
 /// Remove a broker, with its classes and plans
 ///
-/// A broker that still has instances stays until they are deprovisioned.
+/// A broker that still has instances stays until they are deprovisioned. Until then, `recover broker` undoes this.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[("Remove a broker of the whole cluster", "deregister acme --scope cluster --wait")]))]
 pub struct Args {
@@ -41,7 +41,7 @@ impl Args {
             let names =
                 instances.iter().map(|each| format!("{}/{}", each.namespace().unwrap_or_default(), each.name()));
             terminal::warn(format!("the broker stays until its instances are deprovisioned: {}", some_of(names, 10)));
-            self.consent.require("Deregister it all the same? That cannot be taken back.")?;
+            self.consent.require("Deregister it all the same?")?;
         }
         report_deletion(&broker, cluster.delete(&broker, false).await?, self.wait.waiter(cluster)).await
     }

@@ -19,6 +19,7 @@ pub mod marketplace;
 pub mod pause;
 pub mod protect;
 pub mod provision;
+pub mod recover;
 pub mod register;
 pub mod rotate;
 pub mod share;

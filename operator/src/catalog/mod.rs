@@ -1,5 +1,6 @@
 //! The service catalog as a product of the engine.
 
+mod categories;
 mod certificate;
 mod leftovers;
 mod manifests;
@@ -25,7 +26,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
 
-pub use manifests::{Facts, manifests};
+pub use manifests::Facts;
 pub use rendering::Rendering;
 pub use spec::{DeletionPolicy, ServiceCatalog, ServiceCatalogSpec};
 
@@ -54,6 +55,13 @@ impl Release {
     fn webhook(&self) -> String {
         format!("{}-catalog-webhook", self.name)
     }
+}
+
+/// The objects that the chart would render for this spec.
+pub fn manifests(release: &Release, facts: &Facts, spec: &ServiceCatalogSpec) -> Result<Vec<serde_json::Value>> {
+    let mut objects = manifests::manifests(release, facts, spec)?;
+    categories::apply(spec, &mut objects);
+    Ok(objects)
 }
 
 /// A new webhook accepts what an old controller writes, so it goes first.

@@ -62,6 +62,8 @@ pub struct ServiceCatalogSpec {
     pub cascading_deletion_enabled: Option<bool>,
     /// Tell brokers which user asked.
     pub originating_identity_enabled: Option<bool>,
+    /// Put instances and bindings in the category "all", which `kubectl get all` and `kubectl delete all` cover.
+    pub include_in_category_all: Option<bool>,
     /// text or json.
     #[schemars(regex(pattern = "^(text|json)$"))]
     pub log_format: Option<String>,

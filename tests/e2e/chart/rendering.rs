@@ -115,3 +115,22 @@ async fn a_namespace_that_enforces_restricted_accepts_the_pods() {
         ns.apply(pod).args("--dry-run=server").await.ok();
     }
 }
+
+#[tokio::test]
+async fn only_instances_and_bindings_are_in_the_category_all_and_a_value_takes_them_out() {
+    let operator = catalog_operator::catalog::ServiceCatalog::definition();
+    assert_eq!(operator.spec.names.categories.unwrap_or_default(), [""; 0]);
+    let both = ["ServiceBinding", "ServiceInstance"].as_slice();
+    for (args, expected) in
+        [("", both), ("--set includeInCategoryAll=null", both), ("--set includeInCategoryAll=false", &[])]
+    {
+        let objects = render(args).await;
+        let kinds_in = |category: &str| {
+            let names = of_kind(&objects, "CustomResourceDefinition").into_iter().map(|crd| &crd["spec"]["names"]);
+            let members = names.filter(|names| names["categories"].as_array().unwrap().contains(&json!(category)));
+            members.map(|names| names["kind"].as_str().unwrap()).collect::<Vec<_>>()
+        };
+        assert_eq!(kinds_in("all"), expected, "{args}");
+        assert_eq!(kinds_in("svcat").len(), 8, "{args}");
+    }
+}

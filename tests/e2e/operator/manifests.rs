@@ -23,6 +23,7 @@ fn every_setting() -> Value {
         "requireAdoptForSuppliedIDs": true,
         "cascadingDeletionEnabled": true,
         "originatingIdentityEnabled": false,
+        "includeInCategoryAll": false,
         "logFormat": "json",
         "logLevel": "debug",
         "proxy": {"httpProxy": "http://proxy.example:80", "httpsProxy": "http://proxy.example:81", "noProxy": ".svc"},

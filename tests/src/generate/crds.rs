@@ -11,6 +11,10 @@ const NEWER_KEYS: [(&str, &str); 1] = [("selectableFields", "1.31")];
 /// Stands where the chart's labels go.
 const LABELS: &str = "chart-labels";
 
+/// The item of `spec.names.categories` that a value turns off, and the check of that value.
+const CATEGORY_ALL: &str = "    - all\n";
+const IF_CATEGORY_ALL: &str = "    {{- if include \"catalog.inCategoryAll\" . }}\n";
+
 pub fn templates() -> Result<Vec<(PathBuf, String)>> {
     let folder = crate::chart().join("templates/crds");
     let file = |crd| {
@@ -29,6 +33,7 @@ fn template(mut crd: Value) -> Result<String> {
     crd["spec"]["preserveUnknownFields"] = json!(false);
     let yaml = serde_saphyr::to_string(&crd)?.replace("{{", r#"{{ "{{" }}"#);
     let yaml = yaml.replace(&format!("{LABELS}: 0"), r#"{{- include "catalog.labels" . | nindent 4 }}"#);
+    let yaml = yaml.replace(CATEGORY_ALL, &format!("{IF_CATEGORY_ALL}{CATEGORY_ALL}    {{{{- end }}}}\n"));
     Ok(format!("{{{{- /* Written by `cargo xtask generate` from crates/api. */ -}}}}\n{}", guard_newer_keys(&yaml)))
 }
 

@@ -14,7 +14,6 @@ spec:
   group: servicecatalog.k8s.io
   names:
     categories:
-    - all
     - svcat
     kind: ClusterServiceBroker
     listKind: ClusterServiceBrokerList
@@ -260,11 +259,99 @@ spec:
                   What admins have set on the broker's classes and plans. One that is deleted and
                   listed again gets it back.
                 items:
-                  description: What an admin has set on one class or plan.
+                  description: >-
+                    What an admin has set on one class or plan, and how to recognise it under a new
+                    id. The list holds up to 256 KiB.
                   properties:
+                    classExternalName:
+                      description: "Of a plan: the name by which people order its class."
+                      type: string
+                    className:
+                      description: "Of a plan: the object name of its class."
+                      type: string
                     externalID:
                       description: The broker's id of the class or plan.
                       type: string
+                    externalName:
+                      description: The name by which people order it.
+                      type: string
+                    kind:
+                      description: Whether it is a class or a plan.
+                      enum:
+                      - Class
+                      - Plan
+                      type: string
+                    planIDs:
+                      description: "Of a class: the broker's ids of its plans."
+                      items:
+                        type: string
+                      type: array
+                    settings:
+                      description: What was set.
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Its annotations, without kubectl's copy of the manifest.
+                          type: object
+                        defaultProvisionParameters:
+                          description: Its spec.defaultProvisionParameters.
+                          nullable: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Its labels, without those that the controller writes.
+                          type: object
+                        namespaceSelector:
+                          description: Its spec.namespaceSelector.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                      type: object
+                    superseded:
+                      description: The broker has since listed it under another id, whose settings are more recent.
+                      type: boolean
                   type: object
                 type: array
               skippedEntries:

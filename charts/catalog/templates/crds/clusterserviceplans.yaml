@@ -14,7 +14,6 @@ spec:
   group: servicecatalog.k8s.io
   names:
     categories:
-    - all
     - svcat
     kind: ClusterServicePlan
     listKind: ClusterServicePlanList
@@ -178,7 +177,7 @@ spec:
               removedFromBrokerCatalog:
                 description: >-
                   The broker no longer offers it. It takes no new instances, and is deleted with
-                  its last one.
+                  its last one unless an admin has set something on it.
                 type: boolean
               schemaErrors:
                 description: "On a plan: which of its parameter schemas are broken, and so are not enforced."

@@ -15,7 +15,9 @@ spec:
   group: servicecatalog.k8s.io
   names:
     categories:
+    {{- if include "catalog.inCategoryAll" . }}
     - all
+    {{- end }}
     - svcat
     kind: ServiceBinding
     listKind: ServiceBindingList

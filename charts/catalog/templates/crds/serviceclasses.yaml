@@ -14,7 +14,6 @@ spec:
   group: servicecatalog.k8s.io
   names:
     categories:
-    - all
     - svcat
     kind: ServiceClass
     listKind: ServiceClassList
@@ -106,7 +105,7 @@ spec:
               removedFromBrokerCatalog:
                 description: >-
                   The broker no longer offers it. It takes no new instances, and is deleted with
-                  its last one.
+                  its last one unless an admin has set something on it.
                 type: boolean
             type: object
         type: object

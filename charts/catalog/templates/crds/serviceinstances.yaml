@@ -14,7 +14,9 @@ spec:
   group: servicecatalog.k8s.io
   names:
     categories:
+    {{- if include "catalog.inCategoryAll" . }}
     - all
+    {{- end }}
     - svcat
     kind: ServiceInstance
     listKind: ServiceInstanceList
