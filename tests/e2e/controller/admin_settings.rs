@@ -174,7 +174,10 @@ async fn settings_over_the_size_limit_are_reported_and_the_rest_are_saved() {
 
 /// A broker with credentials, settings, an instance and a binding.
 async fn in_use(scope: Scope) -> World {
-    let world = World::unregistered(scope).await;
+    put_to_use(World::unregistered(scope).await).await
+}
+
+async fn put_to_use(world: World) -> World {
     world.broker.require(Auth::bearer("open-sesame"));
     world.put_secret("login", json!({"token": "open-sesame"})).await;
     let secret = json!({"name": "login", "namespace": world.name});
@@ -281,4 +284,23 @@ async fn an_interrupted_recovery_is_finished_from_its_file() {
         assert_recovered(&world, &before).await;
     })
     .await;
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn deleting_the_category_all_spares_a_cluster_broker_and_deleting_svcat_can_be_undone() {
+    let (cluster, folder) = (Cluster::builder().start().await, tempfile::tempdir().unwrap());
+    let world = put_to_use(World::around(cluster.sandbox().await, Scope::Cluster)).await;
+    let (scratch, before) = (cluster.sandbox().await, world.get(&world.broker_object()).await);
+    // kubectl expands a category from its discovery cache, which may be older than the CRDs until this refreshes it.
+    assert!(scratch.kubectl("api-resources --categories=all").await.ok().contains("serviceinstances"));
+    scratch.kubectl("delete all --all --wait=false").await.ok();
+    assert_eq!(world.get(&world.broker_object()).await["metadata"]["deletionTimestamp"], Value::Null);
+
+    scratch.kubectl("delete svcat --all --wait=false").await.ok();
+    world.saying(&world.broker_object(), "recover broker").await;
+    let checkup = scratch.catalog("doctor").await;
+    assert!(checkup.stdout.contains("by mistake, run `kubectl catalog recover broker"), "{}", checkup.stdout);
+    recover(&world, folder.path(), "").await.ok();
+    assert_recovered(&world, &before).await;
 }
