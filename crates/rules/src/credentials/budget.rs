@@ -6,21 +6,33 @@ const BYTES: usize = 4 << 20;
 pub struct Budget {
     steps: usize,
     bytes: usize,
+    exhausted: bool,
 }
 
 impl Budget {
     pub fn new() -> Self {
-        Self { steps: STEPS, bytes: BYTES }
+        Self { steps: STEPS, bytes: BYTES, exhausted: false }
+    }
+
+    /// Whether a charge has failed. Such an error must not be handled like one of the expression's own.
+    pub fn is_exhausted(&self) -> bool {
+        self.exhausted
     }
 
     /// Pays for looking at one value.
     pub fn step(&mut self) -> Result<(), String> {
+        self.steps(1)
+    }
+
+    pub fn steps(&mut self, count: usize) -> Result<(), String> {
+        self.exhausted |= count > self.steps;
         let exhausted = || format!("the expressions take more than {STEPS} steps; use fewer ranges and wildcards");
-        self.steps = self.steps.checked_sub(1).ok_or_else(exhausted)?;
+        self.steps = self.steps.checked_sub(count).ok_or_else(exhausted)?;
         Ok(())
     }
 
     pub fn write(&mut self, bytes: usize) -> Result<(), String> {
+        self.exhausted |= bytes > self.bytes;
         let exhausted = || format!("the transforms and templates write more than {} MiB in all", BYTES >> 20);
         self.bytes = self.bytes.checked_sub(bytes).ok_or_else(exhausted)?;
         Ok(())

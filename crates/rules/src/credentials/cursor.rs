@@ -1,5 +1,6 @@
 //! A place in the text of an expression.
 
+#[derive(Clone)]
 pub struct Cursor<'a> {
     text: &'a str,
     rest: &'a str,
@@ -51,21 +52,50 @@ impl<'a> Cursor<'a> {
 
     /// A string in single or double quotes, if one comes next.
     pub fn string(&mut self) -> Result<Option<String>, String> {
+        let bytes = self.bytes()?;
+        bytes.map(String::from_utf8).transpose().map_err(|_| self.expected("a string whose escapes give UTF-8"))
+    }
+
+    /// The same as bytes, which the escapes `\xff` and `\377` may make invalid as UTF-8.
+    pub fn bytes(&mut self) -> Result<Option<Vec<u8>>, String> {
         let Some(quote @ ('"' | '\'')) = self.peek() else { return Ok(None) };
         self.take();
-        let mut string = String::new();
+        let mut bytes = Vec::new();
         loop {
-            match self.take().ok_or_else(|| self.expected("a closing quote"))? {
-                '\\' => string.extend(self.take().map(|escaped| match escaped {
-                    'n' => '\n',
-                    'r' => '\r',
-                    't' => '\t',
-                    other => other,
-                })),
-                character if character == quote => return Ok(Some(string)),
-                character => string.push(character),
+            bytes.extend(self.take_while(|character| character != quote && character != '\\').bytes());
+            if self.take().ok_or_else(|| self.expected("a closing quote"))? == quote {
+                return Ok(Some(bytes));
             }
+            let start = self.clone();
+            bytes.extend(self.escape().ok_or_else(|| start.expected(r"an escape such as \n, \\, \x41 or \u00e9"))?);
         }
+    }
+
+    /// What follows a backslash: one of Go's escapes, or punctuation that stands for itself.
+    fn escape(&mut self) -> Option<Vec<u8>> {
+        let byte = |code: u32| u8::try_from(code).ok().map(|byte| vec![byte]);
+        if self.peek()?.is_digit(8) {
+            return byte(self.digits(3, 8)?);
+        }
+        let character = match self.take()? {
+            'x' => return byte(self.digits(2, 16)?),
+            'u' => char::from_u32(self.digits(4, 16)?)?,
+            'U' => char::from_u32(self.digits(8, 16)?)?,
+            'a' => '\x07',
+            'b' => '\x08',
+            'f' => '\x0c',
+            'n' => '\n',
+            'r' => '\r',
+            't' => '\t',
+            'v' => '\x0b',
+            other if other.is_alphanumeric() => return None,
+            other => other,
+        };
+        Some(character.to_string().into())
+    }
+
+    fn digits(&mut self, count: usize, radix: u32) -> Option<u32> {
+        (0..count).try_fold(0, |code, _| Some(code * radix + self.take()?.to_digit(radix)?))
     }
 
     /// Gives the place and not the text, which may have a password written into it.

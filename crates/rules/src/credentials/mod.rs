@@ -135,7 +135,7 @@ impl Keys {
         match step {
             Step::Add(add) => {
                 let bytes = match (&add.json_path_expression, &add.string_value) {
-                    (Some(expression), _) => JsonPath::parse(expression)?.render(&self.values, budget)?.into(),
+                    (Some(expression), _) => JsonPath::parse(expression)?.render(&self.values, budget)?,
                     (None, Some(text)) => text.clone().into(),
                     (None, None) => add.value.clone().unwrap_or_default().0,
                 };

@@ -1,4 +1,4 @@
-//! A path in kubectl's dialect of JSONPath, such as `.hosts[?(@.role=="primary")].name`.
+//! A path in a template, such as `.hosts[?(@.role=="primary")].name`. It is more lenient than kubectl's JSONPath.
 
 use std::cmp::Ordering;
 
@@ -27,7 +27,15 @@ enum Selector {
     All,
 }
 
-const COMPARISONS: [(&str, &[Ordering]); 6] = [
+#[derive(Clone, Copy, PartialEq)]
+enum Checks {
+    /// Within a filter, where a missing key only fails the condition.
+    Nothing,
+    Keys,
+    KeysAndTypes,
+}
+
+pub const COMPARISONS: [(&str, &[Ordering]); 6] = [
     ("==", &[Ordering::Equal]),
     ("!=", &[Ordering::Less, Ordering::Greater]),
     ("<=", &[Ordering::Less, Ordering::Equal]),
@@ -63,19 +71,26 @@ impl Path {
 
     /// A key or index that nothing has is an error. A wildcard, slice or filter may match nothing.
     pub fn find<'a>(&self, start: &'a Value, budget: &mut Budget) -> Result<Vec<&'a Value>, String> {
-        self.walk(start, budget, true)
+        self.walk(start, budget, Checks::Keys)
     }
 
-    fn walk<'a>(&self, start: &'a Value, budget: &mut Budget, strict: bool) -> Result<Vec<&'a Value>, String> {
+    /// As [`Self::find`], but a step that fits the type of none of its inputs is an error too.
+    pub fn find_checking_types<'a>(&self, start: &'a Value, budget: &mut Budget) -> Result<Vec<&'a Value>, String> {
+        self.walk(start, budget, Checks::KeysAndTypes)
+    }
+
+    fn walk<'a>(&self, start: &'a Value, budget: &mut Budget, checks: Checks) -> Result<Vec<&'a Value>, String> {
         let mut current = vec![start];
         for step in &self.0 {
             budget.step()?;
-            let mut next = Vec::new();
-            for value in &current {
-                step.apply(value, &mut next, budget)?;
-            }
-            if let (true, [], [first, ..], Step::Select(selectors)) = (strict, &next[..], &current[..], step) {
+            let next = step.apply(&current, budget)?;
+            if let ([], [first, ..], Step::Select(selectors)) = (&next[..], &current[..], step)
+                && checks != Checks::Nothing
+            {
                 selectors.iter().try_for_each(|selector| selector.missing_from(first))?;
+            }
+            if checks == Checks::KeysAndTypes {
+                step.check_types(&current, budget)?;
             }
             current = next;
         }
@@ -84,31 +99,62 @@ impl Path {
 }
 
 impl Step {
-    fn apply<'a>(&self, value: &'a Value, found: &mut Vec<&'a Value>, budget: &mut Budget) -> Result<(), String> {
-        budget.step()?;
+    fn apply<'a>(&self, inputs: &[&'a Value], budget: &mut Budget) -> Result<Vec<&'a Value>, String> {
+        budget.steps(inputs.len())?;
+        let mut found = Vec::new();
         match self {
-            Self::Select(selectors) => {
+            // As in kubectl, all that one selector matches comes before what the next one matches.
+            Self::Select(selectors) if !inputs.is_empty() => {
                 for selector in selectors {
-                    budget.step()?;
-                    for selected in selector.select(value) {
-                        budget.step()?;
-                        found.push(selected);
+                    for value in inputs {
+                        let selected = selector.select(value);
+                        budget.steps(1 + selected.len())?;
+                        found.extend(selected);
                     }
                 }
             }
+            Self::Select(_) => {}
             Self::Descend => {
-                found.push(value);
-                children(value).try_for_each(|child| self.apply(child, found, budget))?;
-            }
-            Self::Filter { path, comparison } => {
-                for child in children(value) {
-                    budget.step()?;
-                    let passes = |left: &&Value| {
-                        comparison.as_ref().is_none_or(|(wanted, right)| wanted.contains(&compare(left, right)))
-                    };
-                    found.extend(path.walk(child, budget, false)?.iter().any(passes).then_some(child));
+                for value in inputs {
+                    found.push(*value);
+                    found.extend(self.apply(&Vec::from_iter(children(value)), budget)?);
                 }
             }
+            Self::Filter { path, comparison } => {
+                for child in inputs.iter().flat_map(|value| children(value)) {
+                    budget.step()?;
+                    let passes =
+                        |left: &&Value| comparison.as_ref().is_none_or(|(wanted, right)| holds(left, wanted, right));
+                    found.extend(path.walk(child, budget, Checks::Nothing)?.iter().any(passes).then_some(child));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Null counts as absent, and so as no wrong type.
+    fn check_types(&self, inputs: &[&Value], budget: &mut Budget) -> Result<(), String> {
+        let fits = |value: &Value| match self {
+            Self::Descend => true,
+            Self::Select(selectors) if matches!(selectors[..], [Selector::Slice { .. }]) => value.is_array(),
+            Self::Select(_) | Self::Filter { .. } => value.is_array() || value.is_object(),
+        };
+        let mut present = inputs.iter().filter(|value| !value.is_null()).peekable();
+        if present.peek().is_some() && !present.any(|value| fits(value)) {
+            return Err("a wildcard, a slice or a filter is applied to something that is not a list".into());
+        }
+        let Self::Filter { path, comparison: Some((_, right)) } = self else { return Ok(()) };
+        let mut mismatched = false;
+        for child in inputs.iter().flat_map(|value| children(value)) {
+            for left in path.walk(child, budget, Checks::Nothing)? {
+                if right.is_null() || compare(left, right).is_some() {
+                    return Ok(());
+                }
+                mismatched |= !left.is_null();
+            }
+        }
+        if mismatched {
+            return Err("a filter compares values of different types; quote a string, but not a number".into());
         }
         Ok(())
     }
@@ -134,29 +180,42 @@ impl Selector {
     }
 
     fn missing_from(&self, value: &Value) -> Result<(), String> {
-        match (self, value) {
-            (Self::Key(key), Value::Object(members)) if !members.is_empty() => {
-                Err(format!("the credentials have no key {}, only {}", quoted(key), quoted_list(members.keys())))
-            }
-            (Self::Key(key), _) => Err(format!("the credentials have no key {}", quoted(key))),
-            (Self::Index(index), _) => Err(format!("the credentials have no item [{index}] there")),
+        match self {
+            Self::Key(key) => Err(no_such_key(key, value)),
+            Self::Index(index) => Err(format!("the credentials have no item [{index}] there")),
             _ => Ok(()),
         }
     }
 }
 
-fn children(value: &Value) -> impl Iterator<Item = &Value> {
+pub fn no_such_key(key: &str, value: &Value) -> String {
+    match value.as_object().filter(|members| !members.is_empty()) {
+        Some(members) => format!("the credentials have no key {}, only {}", quoted(key), quoted_list(members.keys())),
+        None => format!("the credentials have no key {}", quoted(key)),
+    }
+}
+
+pub fn children(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|members| members.values()))
 }
 
-/// Values of different types are unequal, in no useful order.
-fn compare(left: &Value, right: &Value) -> Ordering {
+/// `None` for values of different types, and for lists and objects.
+pub fn compare(left: &Value, right: &Value) -> Option<Ordering> {
     match (left, right) {
         (Value::String(left), Value::String(right)) => Some(left.cmp(right)),
-        (Value::Number(left), Value::Number(right)) => left.as_f64().partial_cmp(&right.as_f64()),
-        _ => (left == right).then_some(Ordering::Equal),
+        (Value::Number(left), Value::Number(right)) => match (left.as_i64(), right.as_i64()) {
+            (Some(left), Some(right)) => Some(left.cmp(&right)),
+            _ => left.as_f64().partial_cmp(&right.as_f64()),
+        },
+        (Value::Bool(left), Value::Bool(right)) => Some(left.cmp(right)),
+        (Value::Null, Value::Null) => Some(Ordering::Equal),
+        _ => None,
     }
-    .unwrap_or(Ordering::Less)
+}
+
+/// Between values that have no order, only `!=` holds.
+fn holds(left: &Value, wanted: &[Ordering], right: &Value) -> bool {
+    compare(left, right).map_or(wanted == [Ordering::Less, Ordering::Greater], |ordering| wanted.contains(&ordering))
 }
 
 /// What follows a dot. A backslash makes the next character part of the key.

@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::{budget::Budget, cursor::Cursor, jsonpath::joined, path::Path, stored_form};
+use super::{budget::Budget, cursor::Cursor, path::Path, stored_form};
 use crate::wording::quoted;
 
 const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -63,6 +63,16 @@ impl Template {
         }
         Ok(output)
     }
+}
+
+/// What `path` matches, with spaces between.
+fn joined(path: &Path, start: &Value, print: fn(&Value) -> String, budget: &mut Budget) -> Result<String, String> {
+    let mut text = String::new();
+    for (index, value) in path.find(start, budget)?.into_iter().enumerate() {
+        text += if index == 0 { "" } else { " " };
+        budget.append(&mut text, &print(value))?;
+    }
+    Ok(text)
 }
 
 impl Filter {

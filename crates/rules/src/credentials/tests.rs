@@ -82,7 +82,10 @@ fn jsonpath_is_kubectls_dialect() {
         (r#"{.nodes[?(@.role=="primary")].name}{.nodes[?(@.weight > 2)].name}{.nodes[?(@.role)].name}"#, "n1n2n1"),
         (r#"{range .nodes[*]}{.name}={.weight}{"\n"}{end}"#, "n1=2\nn2=10\n"),
         ("{range .hosts[*]}{@},{end}", "a,b,c,"),
-        ("{.hosts} {.my-key} {.none} {.big} {.tls}", "[a b c] map[a.b:1 z:<] <nil> 9007199254740993 true"),
+        (
+            "{.hosts} {.my-key} {.none} {.big} {.tls}",
+            r#"["a","b","c"] {"a.b":1,"z":"\u003c"} null 9007199254740993 true"#,
+        ),
     ] {
         assert_eq!(jsonpath(expression).as_deref(), Ok(expected), "{expression}");
     }
@@ -94,6 +97,7 @@ fn templates_escape_for_where_the_value_goes() {
         ("db://{{.user}}:{{ .password | urlencode }}@{{ .hosts[0] }}", "db://ann:p%40ss%20w%2Frd%22@a"),
         (r#"{"p":{{ .password|json }},"n":{{ .port|json }}}"#, r#"{"p":"p@ss w/rd\"","n":5432}"#),
         ("{{ .user | base64 | json }} {{ .hosts }}", r#""YW5u" ["a","b","c"]"#),
+        (r#"{{ "\u00e9" }} {{ .nodes[*]['name','weight'] }}"#, "é n1 n2 2 10"),
         (r#"{{ "{{" }} é }}"#, "{{ é }}"),
     ] {
         assert_eq!(template(text).as_deref(), Ok(expected), "{text}");
