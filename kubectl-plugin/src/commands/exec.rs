@@ -1,4 +1,7 @@
+mod names;
+
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     io,
     process::{Command, ExitCode},
@@ -8,63 +11,26 @@ use anyhow::{Context, Result};
 use catalog_api::Binding;
 
 use crate::{cluster::Cluster, completion, help::examples, state::Tracked, terminal};
-
-/// Keys come from a broker, which must not get to choose what runs on this machine.
-const STEERING_NAMES: &[&str] = &[
-    "PATH",
-    "HOME",
-    "SHELL",
-    "ENV",
-    "IFS",
-    "CDPATH",
-    "PS4",
-    "PROMPT_COMMAND",
-    "SHELLOPTS",
-    "ZDOTDIR",
-    "PAGER",
-    "EDITOR",
-    "VISUAL",
-    "KUBECONFIG",
-    "CLASSPATH",
-    "GCONV_PATH",
-    "PSQLRC",
-    "PSQL_PAGER",
-    "NODE_OPTIONS",
-    "NODE_PATH",
-    "RUBYOPT",
-    "RUBYLIB",
-    "JAVA_TOOL_OPTIONS",
-    "JDK_JAVA_OPTIONS",
-    "_JAVA_OPTIONS",
-    "OPENSSL_CONF",
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "ALL_PROXY",
-    "http_proxy",
-    "https_proxy",
-    "all_proxy",
-];
-const STEERING_PREFIXES: &[&str] = &["LD_", "DYLD_", "BASH_", "PYTHON", "PERL5", "GIT_", "XDG_", "LESS"];
+use names::Names;
 
 /// Run a local program with a binding's credentials in its environment
 ///
-/// Each key of the Secret becomes a variable of that name, as with a pod's envFrom. Keys that steer programs, such as
-/// PATH and LD_PRELOAD, are left out. The exit code is the program's.
+/// A key of the Secret becomes a variable of that name if it is a usual name for a credential, such as uri, PGPASSWORD
+/// or DATABASE_URL, or if the binding's transforms or template name it. Other keys are left out with a warning, because
+/// a variable can make a program run code or use a proxy. --allow sets them, and so does the prefix DB_ or BINDING_.
+/// The exit code is the program's.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Open a database's prompt", "exec orders-db -- sh -c 'psql \"$uri\"'"),
     ("Give a program DB_HOST, DB_PASSWORD and so on", "exec orders-db --prefix DB_ --upper -- env"),
+    ("Set a variable that would be left out", "exec orders-db --allow PGOPTIONS -- psql"),
 ]))]
 pub struct Args {
     /// The binding
     #[arg(add = completion::bindings())]
     binding: String,
-    /// Put this before each variable's name
-    #[arg(long, default_value = "", hide_default_value = true)]
-    prefix: String,
-    /// Write names in capitals, with _ for what a shell would not take
-    #[arg(long)]
-    upper: bool,
+    #[command(flatten)]
+    names: Names,
     /// The program and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -78,25 +44,39 @@ impl Args {
             secret.with_context(|| format!("binding {} has no credentials yet: {}", self.binding, binding.story()))?;
         let (program, arguments) = self.command.split_first().context("name a program after --")?;
         let mut command = Command::new(program);
-        for (key, value) in secret.data.unwrap_or_default() {
-            let name = self.variable(&key);
-            if STEERING_NAMES.contains(&name.as_str())
-                || STEERING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-            {
-                terminal::warn(format!("{name} is not set, since it steers programs; --prefix gives it another name"));
+        let (declared, mut left_out) = (declared_keys(&binding), Vec::new());
+        let mut entries = Vec::from_iter(secret.data.unwrap_or_default());
+        // With --upper two keys may give one name. The one that the binding declares is set last, and so wins.
+        entries.sort_by_key(|(key, _)| declared.contains(key.as_str()));
+        for (key, value) in entries {
+            let name = self.names.variable(&key);
+            if !self.names.permits(&key, declared.contains(key.as_str())) {
+                left_out.push(name);
             } else if let Some(text) = String::from_utf8(value.0).ok().filter(|text| !text.contains('\0')) {
                 command.env(name, text);
             } else {
                 terminal::warn(format!("{name} is not set, since its value is not text"));
             }
         }
+        if !left_out.is_empty() {
+            terminal::warn(format!(
+                "not set from binding {}: {}. A variable that is not known as a credential could change what the \
+                 program runs or where it connects. Add --allow NAME for one that you trust, or --prefix BINDING_",
+                self.binding,
+                left_out.join(", ")
+            ));
+        }
         hand_over(command.args(arguments)).with_context(|| format!("cannot run {}", program.display()))
     }
+}
 
-    fn variable(&self, key: &str) -> String {
-        let key = if self.upper { key.to_ascii_uppercase().replace(['-', '.'], "_") } else { key.into() };
-        format!("{}{key}", self.prefix)
-    }
+/// The keys that the binding's author chose. Those of `addKeysFrom` are not among them: that Secret may be a broker's.
+fn declared_keys(binding: &Binding) -> BTreeSet<&str> {
+    let transformed = binding.spec.secret_transforms.iter().filter_map(|transform| {
+        transform.add_key.as_ref().map(|add| &add.key).or(transform.rename_key.as_ref().map(|rename| &rename.to))
+    });
+    let templated = binding.spec.secret_template.iter().flat_map(|template| template.data.keys());
+    transformed.chain(templated).map(String::as_str).collect()
 }
 
 /// Becomes the program, so that signals and the exit code are its own.

@@ -2,6 +2,7 @@
 
 mod browsing;
 mod conventions;
+mod environment;
 mod manifests;
 mod ordering;
 mod platform;
