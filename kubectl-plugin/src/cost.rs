@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use catalog_api::JsonObject;
+use catalog_rules::wording::printable;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -29,28 +31,52 @@ impl fmt::Display for Money {
     }
 }
 
-pub struct Cost {
-    amount: Money,
-    unit: String,
+/// Where brokers put prices in a plan's metadata. Only the first is the specification's.
+const METADATA_KEYS: [&str; 5] = ["costs", "cost", "prices", "price", "pricing"];
+/// A larger amount is no real price, and sums of such amounts could overflow.
+const LARGEST_AMOUNT: f64 = 1e15;
+const LONGEST_TEXT: usize = 80;
+
+pub enum Cost {
+    Priced {
+        amount: Money,
+        unit: String,
+    },
+    /// An entry that does not follow the convention, as the broker wrote it.
+    Unreadable(String),
 }
 
 impl Cost {
-    /// A plan's `metadata.costs`. Entries of another form are left out.
-    pub fn all(costs: &Value) -> Vec<Self> {
-        let read = |cost: &Value| {
-            let amounts = cost["amount"].as_object()?.iter().filter_map(|(currency, amount)| {
-                let amount = amount.as_f64().or_else(|| amount.as_str()?.parse().ok())?;
-                amount.is_finite().then(|| (currency.to_uppercase(), amount))
-            });
-            let amount = Money(amounts.collect());
-            (!amount.0.is_empty()).then(|| Self { amount, unit: cost["unit"].as_str().unwrap_or_default().to_owned() })
+    /// Every cost that a plan's metadata states, in whatever form.
+    pub fn all(metadata: &JsonObject) -> Vec<Self> {
+        let stated = METADATA_KEYS.iter().filter_map(|key| metadata.get(*key));
+        let entries = stated.flat_map(|costs| costs.as_array().map_or(std::slice::from_ref(costs), Vec::as_slice));
+        let is_blank = |entry: &Value| {
+            entry.is_null() || entry.as_str() == Some("") || entry.as_object().is_some_and(|entry| entry.is_empty())
         };
-        costs.as_array().into_iter().flatten().filter_map(read).collect()
+        entries.filter(|entry| !is_blank(entry)).flat_map(Self::read).collect()
+    }
+
+    /// An entry with some amounts that cannot be read gives both a price and its own text.
+    fn read(entry: &Value) -> Vec<Self> {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let stated = entry["amount"].as_object();
+        let amounts = stated.into_iter().flatten().filter_map(|(currency, amount)| {
+            let amount = amount.as_f64().or_else(|| amount.as_str()?.trim().parse().ok())?;
+            (0.0..=LARGEST_AMOUNT).contains(&amount).then(|| (currency.to_uppercase(), amount))
+        });
+        let amount = Money(amounts.collect());
+        let is_complete = stated.is_some_and(|stated| !stated.is_empty() && stated.len() == amount.0.len());
+        let unit = if entry["unit"].is_null() { String::new() } else { text(&entry["unit"]) };
+        let priced = (!amount.0.is_empty()).then_some(Self::Priced { amount, unit });
+        let unreadable = (!is_complete).then(|| Self::Unreadable(printable(&text(entry), LONGEST_TEXT)));
+        priced.into_iter().chain(unreadable).collect()
     }
 
     /// The period that it recurs in, and how many of those make a month of 730 hours.
     fn period(&self) -> Option<(&'static str, f64)> {
-        match self.unit.trim().to_lowercase().trim_start_matches("per ") {
+        let Self::Priced { unit, .. } = self else { return None };
+        match unit.trim().to_lowercase().trim_start_matches("per ") {
             "hourly" | "hour" => Some(("hour", 730.0)),
             "daily" | "day" => Some(("day", 730.0 / 24.0)),
             "weekly" | "week" => Some(("week", 730.0 / 168.0)),
@@ -60,22 +86,34 @@ impl Cost {
         }
     }
 
-    /// What recurs, as a month's worth. One-off and metered costs are not in it.
+    pub fn is_zero(&self) -> bool {
+        matches!(self, Self::Priced { amount, .. } if amount.0.values().all(|amount| *amount == 0.0))
+    }
+
+    /// What recurs, as a month's worth. [`Self::not_monthly`] has the rest.
     pub fn monthly(costs: &[Self]) -> Option<Money> {
         let mut total = None::<Money>;
-        for (cost, (_, times)) in costs.iter().filter_map(|cost| Some((cost, cost.period()?))) {
-            total.get_or_insert_default().add(&cost.amount, times);
+        for cost in costs {
+            if let (Self::Priced { amount, .. }, Some((_, times))) = (cost, cost.period()) {
+                total.get_or_insert_default().add(amount, times);
+            }
         }
         total
+    }
+
+    /// The one-off, metered and unreadable costs, other than those of zero.
+    pub fn not_monthly(costs: &[Self]) -> impl Iterator<Item = &Self> {
+        costs.iter().filter(|cost| cost.period().is_none() && !cost.is_zero())
     }
 }
 
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.period() {
-            Some((period, _)) => write!(f, "{}/{period}", self.amount),
-            None if self.unit.is_empty() => write!(f, "{}", self.amount),
-            None => write!(f, "{} ({})", self.amount, self.unit),
+        match (self, self.period()) {
+            (Self::Unreadable(text), _) => write!(f, "unknown ({text})"),
+            (Self::Priced { amount, .. }, Some((period, _))) => write!(f, "{amount}/{period}"),
+            (Self::Priced { amount, unit }, None) if unit.is_empty() => write!(f, "{amount}"),
+            (Self::Priced { amount, unit }, None) => write!(f, "{amount} ({unit})"),
         }
     }
 }
@@ -86,17 +124,41 @@ mod tests {
 
     use super::*;
 
+    fn costs(metadata: Value) -> Vec<Cost> {
+        Cost::all(&serde_json::from_value(metadata).unwrap())
+    }
+
     #[test]
     fn a_month_holds_what_recurs_and_nothing_else() {
-        let costs = Cost::all(&json!([
+        let costs = costs(json!({"costs": [
             {"amount": {"usd": 99}, "unit": "MONTHLY"},
             {"amount": {"USD": 0.015}, "unit": "Hourly"},
             {"amount": {"usd": 100}, "unit": "SETUP FEE"},
-            {"amount": "a lot"},
-        ]));
+        ]}));
         let shown: Vec<_> = costs.iter().map(Cost::to_string).collect();
         assert_eq!(shown, ["99.00 USD/month", "0.015 USD/hour", "100.00 USD (SETUP FEE)"]);
         assert_eq!(Cost::monthly(&costs).unwrap().to_string(), "109.95 USD");
         assert_eq!(Cost::monthly(&costs[2..]), None);
+    }
+
+    #[test]
+    fn no_cost_outside_the_monthly_sum_is_dropped() {
+        let monthly = |amount| json!({"costs": [{"amount": amount, "unit": "MONTHLY"}]});
+        for (metadata, words) in [
+            (json!({"costs": {"amount": {"usd": 1}, "unit": 30}}), "1.00 USD (30)"),
+            (json!({"costs": [5]}), "unknown (5)"),
+            (json!({"price": "$5"}), "unknown ($5)"),
+            (monthly(json!(5)), r#""amount":5"#),
+            (monthly(json!({})), r#""amount":{}"#),
+            (monthly(json!({"usd": 1, "eur": "1,50"})), "1,50"),
+            (monthly(json!({"usd": 1, "USD": 2})), r#""USD":2"#),
+            (monthly(json!({"usd": -1})), "-1"),
+            (monthly(json!({"usd": "NaN"})), "NaN"),
+            (monthly(json!({"usd": 1e308})), "308"),
+        ] {
+            let rest = Vec::from_iter(Cost::not_monthly(&costs(metadata.clone())).map(Cost::to_string));
+            assert!(rest.len() == 1 && rest[0].contains(words), "{metadata}: {rest:?}");
+        }
+        assert!(costs(json!({"costs": [null, {}], "cost": ""})).is_empty());
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     catalog::Catalog,
     cluster::instance_key,
     cost::{Cost, Money},
-    views::offering::costs,
+    views::offering::{costs, is_free},
 };
 
 #[derive(Default, Serialize)]
@@ -20,6 +20,8 @@ pub struct Usage {
     pub monthly_cost: Money,
     /// Instances that are not free, and whose plan gives no recurring cost.
     pub unpriced: usize,
+    /// Instances that have other costs besides the monthly one.
+    pub partly_priced: usize,
 }
 
 #[derive(Default, Serialize)]
@@ -35,6 +37,8 @@ pub struct Group {
     pub free: bool,
     /// Of all the group's instances.
     pub monthly_cost: Option<Money>,
+    /// The costs of one instance that have no monthly sum.
+    pub other_costs: Vec<String>,
 }
 
 impl Usage {
@@ -47,20 +51,30 @@ impl Usage {
                 [namespace, catalog.class_name(instance), catalog.plan_name(instance), catalog.broker_name(instance)];
             let group = groups.entry(key).or_insert_with(|| {
                 let [namespace, class, plan, broker] = key.map(str::to_owned);
-                Group { namespace, class, plan, broker, ..Group::default() }
+                Group { namespace, class, plan, broker, free: true, ..Group::default() }
             });
             group.instances += 1;
             if !bound.contains(&(namespace, instance.name())) && instance.status.shared_bindings.is_empty() {
                 group.unbound.push(instance.name().into());
             }
             let plan = catalog.plan_of(instance);
-            match plan.and_then(|plan| Cost::monthly(&costs(plan))) {
+            let (listed, free) = (plan.map(costs).unwrap_or_default(), plan.is_some_and(is_free));
+            let others = Vec::from_iter(Cost::not_monthly(&listed).map(Cost::to_string));
+            // A plan that is not free and lists only zeros has a price that the catalog does not give.
+            match Cost::monthly(&listed).filter(|_| free || !listed.iter().all(Cost::is_zero)) {
                 Some(cost) => {
                     group.monthly_cost.get_or_insert_default().add(&cost, 1.0);
                     usage.monthly_cost.add(&cost, 1.0);
+                    usage.partly_priced += usize::from(!others.is_empty());
                 }
-                None if plan.is_some_and(|plan| plan.spec.free) => group.free = true,
-                None => usage.unpriced += 1,
+                None => usage.unpriced += usize::from(!free),
+            }
+            // A retired plan and its successor may share a name, and so a group.
+            group.free &= free;
+            for other in others {
+                if !group.other_costs.contains(&other) {
+                    group.other_costs.push(other);
+                }
             }
         }
         Self { items: groups.into_values().collect(), ..usage }

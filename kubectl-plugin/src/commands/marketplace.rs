@@ -11,7 +11,7 @@ use crate::{
     help::examples,
     output::{Output, manifest, qualified_name},
     terminal::{self, Tone, text::counted},
-    views::{self, Layout, marketplace::Offer},
+    views::{self, Layout, marketplace::Offer, offering::price},
 };
 
 /// List the services that this namespace can order
@@ -58,7 +58,11 @@ impl Args {
 
         let namespaces = offers.iter().any(|offer| offer.class.namespace().is_some());
         let layout = Layout { wide: self.output.is_wide(), namespaces };
-        let data = |offer: &Offer| json!({"class": manifest(offer.class), "plans": Value::from_iter(offer.plans.iter().map(manifest))});
+        let data = |offer: &Offer| {
+            let plans = Value::from_iter(offer.plans.iter().map(manifest));
+            let prices = Value::from_iter(offer.plans.iter().map(|plan| (&*plan.spec.external_name, price(plan))));
+            json!({"class": manifest(offer.class), "plans": plans, "prices": prices})
+        };
         self.output.print(
             || Value::from_iter(offers.iter().map(data)),
             offers.iter().map(|offer| qualified_name(offer.class)),

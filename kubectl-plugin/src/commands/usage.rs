@@ -16,7 +16,7 @@ use crate::{
 /// Count instances and their monthly cost, and find those with no binding
 ///
 /// Costs are the catalog's list prices. Hourly, daily, weekly and yearly ones are converted at 730 hours a month; one-off
-/// and metered ones are left out. Currencies are not converted.
+/// and metered ones, and any that cannot be read, are listed beside the sum. Currencies are not converted.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("See what this namespace has", "usage"),

@@ -36,13 +36,24 @@ fn metadata<'a>(metadata: &'a Option<JsonObject>, key: &str) -> &'a Value {
 }
 
 pub fn costs(plan: &Plan) -> Vec<Cost> {
-    Cost::all(metadata(&plan.spec.external_metadata, "costs"))
+    plan.spec.external_metadata.as_ref().map(Cost::all).unwrap_or_default()
 }
 
-/// The costs; failing that, `free` or `paid`.
+/// `spec.free` is true when a broker does not set it, so a stated cost overrules it.
+pub fn is_free(plan: &Plan) -> bool {
+    plan.spec.free && costs(plan).iter().all(Cost::is_zero)
+}
+
+/// The costs; failing that, `free` or `paid`. A plan that is not free is not shown as costing zero and nothing else.
 pub fn price(plan: &Plan) -> String {
-    let costs = costs(plan).iter().map(Cost::to_string).reduce(|all, next| format!("{all} + {next}"));
-    costs.unwrap_or_else(|| if plan.spec.free { "free" } else { "paid" }.into())
+    let costs = costs(plan);
+    let listed = Vec::from_iter(costs.iter().map(Cost::to_string)).join(" + ");
+    match (&costs[..], plan.spec.free) {
+        ([], true) => "free".into(),
+        ([], false) => "paid".into(),
+        (_, false) if costs.iter().all(Cost::is_zero) => format!("paid (listed as {listed})"),
+        _ => listed,
+    }
 }
 
 fn bullets(plan: &Plan) -> impl Iterator<Item = &str> {

@@ -10,11 +10,8 @@ use crate::{
 };
 
 pub fn page(usage: &Usage) -> Page {
-    let cost = |group: &Group| match &group.monthly_cost {
-        Some(cost) => cost.to_string(),
-        None => if group.free { "free" } else { "unknown" }.into(),
-    };
     let several_brokers = usage.items.windows(2).any(|pair| pair[0].broker != pair[1].broker);
+    let has_other_costs = usage.items.iter().any(|group| !group.other_costs.is_empty());
     let mut page = table(
         &usage.items,
         &[
@@ -23,7 +20,8 @@ pub fn page(usage: &Usage) -> Page {
             ("PLAN", true, &|group| (&group.plan).into()),
             ("BROKER", several_brokers, &|group| (&group.broker).into()),
             ("INSTANCES", true, &|group| group.instances.to_string().into()),
-            ("MONTHLY COST", true, &|group| cost(group).into()),
+            ("MONTHLY COST", true, &|group| monthly_cost(group).into()),
+            ("OTHER COSTS, EACH", has_other_costs, &|group| group.other_costs.join(" + ").into()),
             ("WITH NO BINDING", true, &|group| Tone::Busy.of(some_of(&group.unbound, 5))),
         ],
     );
@@ -34,9 +32,25 @@ pub fn page(usage: &Usage) -> Page {
     if usage.unpriced > 0 {
         total += &format!("; the catalog gives no monthly cost for {} of them", usage.unpriced);
     }
+    if usage.partly_priced > 0 {
+        total += &format!("; the sum leaves out other costs for {} of them", usage.partly_priced);
+    }
     page.gap();
     page.line(Tone::Strong.of(total));
     page
+}
+
+fn monthly_cost(group: &Group) -> String {
+    match &group.monthly_cost {
+        Some(cost) => cost.to_string(),
+        None => if group.free { "free" } else { "unknown" }.into(),
+    }
+}
+
+/// What the amounts in a row leave out. A spreadsheet would add up an empty cell as zero.
+fn other_costs(group: &Group) -> String {
+    let is_unknown = group.monthly_cost.is_none() && !group.free && group.other_costs.is_empty();
+    if is_unknown { "unknown".into() } else { group.other_costs.join(" + ") }
 }
 
 /// A row for each group, with a column for each currency so that no instance is counted twice.
@@ -47,14 +61,13 @@ pub fn csv(usage: &Usage) -> Result<String> {
         ["namespace", "class", "plan", "broker", "instances", "unbound", "unbound_instances"].map(str::to_owned);
     let cost_titles =
         currencies().map(|currency| format!("monthly_cost_{}", currency.replace(|c: char| !c.is_alphanumeric(), "_")));
-    writer.write_record(titles.into_iter().chain(cost_titles))?;
+    writer.write_record(titles.into_iter().chain(cost_titles).chain(["other_costs".into()]))?;
     for group in &usage.items {
         let texts = [&group.namespace, &group.class, &group.plan, &group.broker].map(|text| inert(text));
         let counts = [group.instances.to_string(), group.unbound.len().to_string(), inert(&group.unbound.join(" "))];
         let amount = |currency| Some(group.monthly_cost.as_ref()?.0.get(currency)?.to_string());
-        writer.write_record(
-            texts.into_iter().chain(counts).chain(currencies().map(|each| amount(each).unwrap_or_default())),
-        )?;
+        let amounts = currencies().map(|each| amount(each).unwrap_or_default());
+        writer.write_record(texts.into_iter().chain(counts).chain(amounts).chain([inert(&other_costs(group))]))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }

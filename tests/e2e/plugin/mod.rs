@@ -2,6 +2,7 @@
 
 mod browsing;
 mod conventions;
+mod costs;
 mod environment;
 mod manifests;
 mod ordering;
