@@ -2,6 +2,8 @@
 
 mod browsing;
 mod conventions;
+mod costs;
+mod environment;
 mod manifests;
 mod ordering;
 mod platform;
