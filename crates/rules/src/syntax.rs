@@ -8,10 +8,15 @@ pub fn is_label_value(text: &str) -> bool {
     text.len() <= 63 && text.chars().all(is_key_character) && text.trim_matches(['-', '_', '.']) == text
 }
 
-/// The key of a label or annotation.
+/// The key of a label, or the name of a finalizer.
 pub fn is_qualified_name(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
     prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
+}
+
+/// Unlike that of a label, its prefix may have capitals.
+pub fn is_annotation_key(text: &str) -> bool {
+    is_qualified_name(&text.to_lowercase())
 }
 
 /// The name of most kinds of object.

@@ -10,8 +10,16 @@ pub fn status_of(error: &Error) -> Option<&Status> {
     }
 }
 
+/// Whether the user lacks a right, as opposed to having sent an update that admission refused.
 pub fn is_forbidden(error: &Error) -> bool {
-    status_of(error).is_some_and(Status::is_forbidden)
+    status_of(error).is_some_and(|status| status.is_forbidden() && !lists_faults(status))
+}
+
+/// The webhook refuses an update with 403, and anything else with 422. The API server's own 403 for a namespace that is
+/// being deleted has a cause too, but is no denial by a webhook.
+fn lists_faults(status: &Status) -> bool {
+    let is_refusal = status.code == 422 || status.code == 403 && status.message.starts_with("admission webhook");
+    is_refusal && status.details.as_ref().is_some_and(|details| !details.causes.is_empty())
 }
 
 pub fn is_unreachable(error: &Error) -> bool {
@@ -56,7 +64,7 @@ pub fn describe_error(error: &Error) -> String {
 
 fn describe_status(status: &Status) -> String {
     match &status.details {
-        Some(details) if status.code == 422 && !details.causes.is_empty() => {
+        Some(details) if lists_faults(status) => {
             let causes = details.causes.iter().map(|cause| format!("\n  {}: {}", cause.field, cause.message));
             format!("{} {:?} was refused:{}", details.kind, details.name, causes.collect::<String>())
         }

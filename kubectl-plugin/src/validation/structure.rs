@@ -87,7 +87,8 @@ fn check_metadata(metadata: &Value, found: &mut Findings) {
     for entries in ["labels", "annotations"] {
         for (key, value) in metadata[entries].as_object().into_iter().flatten() {
             let field = format!("metadata.{entries}[{key}]");
-            if !syntax::is_qualified_name(&if entries == "labels" { key.clone() } else { key.to_lowercase() }) {
+            let is_key = if entries == "labels" { syntax::is_qualified_name } else { syntax::is_annotation_key };
+            if !is_key(key) {
                 found.invalid(field, format!("the key must be {}", syntax::QUALIFIED_NAME));
             } else if entries == "labels" && !value.as_str().is_some_and(syntax::is_label_value) {
                 found.invalid(field, format!("must be {}", syntax::LABEL_VALUE));

@@ -56,6 +56,7 @@ async fn dry_run(user: &Sandbox, method: Method, object: &str, body: &Value) -> 
     let plural = format!("{}s", kind.to_lowercase()).replace("classs", "classes");
     let path = format!("/apis/{}{scope}/{plural}/{name}", catalog_api::API_VERSION);
     let content = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+    let denial = if method == Method::PATCH { 403 } else { 422 };
     let request = Request::builder()
         .method(method)
         .uri(format!("{}?dryRun=All", path.trim_end_matches('/')))
@@ -71,9 +72,11 @@ async fn dry_run(user: &Sandbox, method: Method, object: &str, body: &Value) -> 
     }
     match head.status.as_u16() {
         200..300 => lines.push("admitted".into()),
-        422 => lines.extend(answer["details"]["causes"].as_array().unwrap().iter().map(|cause| {
-            format!("denied {}: {}", cause["field"].as_str().unwrap(), cause["message"].as_str().unwrap())
-        })),
+        code if code == denial && answer["details"]["causes"].is_array() => {
+            lines.extend(answer["details"]["causes"].as_array().unwrap().iter().map(|cause| {
+                format!("denied {}: {}", cause["field"].as_str().unwrap(), cause["message"].as_str().unwrap())
+            }));
+        }
         403 => lines.push("forbidden by RBAC".into()),
         _ => panic!("{path}: {answer}"),
     }

@@ -1,15 +1,25 @@
 //! From the JSON of a request to typed objects, and from what the rules filled in back to a patch of that JSON.
+//!
+//! The API server validates an object only after this webhook, and answers a fault with 422, on which
+//! `kubectl apply --force` and Flux delete the object. So an update that it would refuse is refused here first.
+
+mod metadata;
+mod schema;
 
 use catalog_api::Object;
 use catalog_rules::wording::printable;
-use catalog_rules::{Fault, FaultKind};
-use serde::Serialize;
+use catalog_rules::{Fault, FaultKind, Findings};
+use kube::core::ObjectMeta;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use serde_path_to_error::Segment;
 
+use self::schema::Schema;
 use super::wire::Request;
+
+const MOST_FAULTS: usize = 50;
 
 /// The object of a request, and the stored one on an update.
 pub struct Document<Spec, Status> {
@@ -17,6 +27,7 @@ pub struct Document<Spec, Status> {
     pub old: Option<Object<Spec, Status>>,
     raw: Value,
     old_raw_spec: Value,
+    schema: Option<&'static Schema>,
 }
 
 impl<Spec, Status> Document<Spec, Status>
@@ -24,26 +35,56 @@ where
     Spec: Default + PartialEq + Serialize + DeserializeOwned,
     Status: Default + DeserializeOwned,
 {
-    pub fn parse(request: &Request) -> Result<Self, Fault> {
-        let mut raw = json_of(request.object.as_deref())?;
+    pub fn parse(request: &Request) -> Result<Self, Findings> {
+        let mut found = Findings::default();
+        match Self::read(request, &mut found) {
+            Ok(document) if found.faults.is_empty() => return Ok(document),
+            Ok(_) => {}
+            Err(fault) => {
+                found.faults.retain(|other| other.field != fault.field);
+                found.faults.insert(0, fault);
+            }
+        }
+        found.faults.truncate(MOST_FAULTS);
+        Err(found)
+    }
+
+    /// An error means that the object cannot be read. What the API server would refuse in an update goes to `found`.
+    fn read(request: &Request, found: &mut Findings) -> Result<Self, Fault> {
+        let (mut raw, managed_fields) = json_of(request.object.as_deref())?;
         // The API server ignores the status in a write of the object.
         raw.as_object_mut().map(|object| object.remove("status"));
         let old_raw = request.old_object.as_deref().map(|old| json_of(Some(old))).transpose()?;
+        let old_raw = old_raw.map(|(object, _)| object);
         let old_raw_spec = old_raw.as_ref().map_or(Value::Null, |old| old["spec"].clone());
+
+        let schema = Schema::of_spec(&request.kind.kind);
+        let object = without_nulls(&raw, schema);
+        if let Some(old_raw) = &old_raw {
+            // Metadata that does not parse is reported with the whole object, below.
+            if let [Ok(new), Ok(old)] = [&object, old_raw].map(|object| ObjectMeta::deserialize(&object["metadata"])) {
+                let manager = request.options.as_ref().and_then(|options| options.field_manager.as_deref());
+                metadata::check_update(&new, &old, manager, found);
+            }
+            metadata::check_managed_fields(&managed_fields, found);
+            if let Some((schema, spec)) = schema.zip(object.get("spec")) {
+                schema.check(spec, old_raw.get("spec"), "spec", found);
+            }
+        }
 
         // What is stored already must not block the update that would mend it, nor a deletion.
         let mut new: Object<Spec, Status> =
-            typed(raw.clone(), |field| old_raw_spec.get(field).is_some_and(|stored| *stored == raw["spec"][field]))?;
+            typed(object, |field| old_raw_spec.get(field).is_some_and(|stored| *stored == raw["spec"][field]))?;
         let mut old = old_raw.map(|old| typed(old, |_| true)).transpose()?;
         for object in std::iter::once(&mut new).chain(&mut old) {
             object.metadata.namespace.clone_from(&request.namespace);
         }
-        Ok(Self { new, old, raw, old_raw_spec })
+        Ok(Self { new, old, raw, old_raw_spec, schema })
     }
 
     /// The patch that gives the request's object what the rules changed in `admitted`, and touches nothing else.
     pub fn patch(&self, admitted: &Object<Spec, Status>) -> json_patch::Patch {
-        let mut patched = self.raw.clone();
+        let mut patched = without_nulls(&self.raw, self.schema);
         carry_over(&mut patched["metadata"], json!(self.new.metadata), json!(admitted.metadata));
         let spec = json!(admitted.spec);
         if self.old.as_ref().is_some_and(|old| old.spec == admitted.spec) {
@@ -67,10 +108,19 @@ pub fn metadata_of<Spec, Status>(text: Option<&RawValue>) -> Result<Object<Spec,
 where
     Object<Spec, Status>: DeserializeOwned,
 {
-    typed(json!({"metadata": json_of(text)?["metadata"]}), |_| false)
+    typed(json!({"metadata": json_of(text)?.0["metadata"]}), |_| false)
 }
 
-fn json_of(text: Option<&RawValue>) -> Result<Value, Fault> {
+fn without_nulls(object: &Value, schema: Option<&Schema>) -> Value {
+    let mut object = object.clone();
+    if let Some((schema, spec)) = schema.zip(object.get_mut("spec")) {
+        schema.drop_nulls(spec);
+    }
+    object
+}
+
+/// The object, and apart from it its `managedFields`.
+fn json_of(text: Option<&RawValue>) -> Result<(Value, Value), Fault> {
     let unreadable = |why: String| Fault::new(FaultKind::Invalid, "spec", format!("the object cannot be read: {why}"));
     let text = text.ok_or_else(|| unreadable("it is missing".into()))?;
     let mut object: Map<String, Value> =
@@ -80,8 +130,9 @@ fn json_of(text: Option<&RawValue>) -> Result<Value, Fault> {
             return Err(Fault::new(FaultKind::Invalid, part, "must be an object"));
         }
     }
-    object.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
-    Ok(object.into())
+    let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
+    let managed_fields = metadata.and_then(|metadata| metadata.remove("managedFields"));
+    Ok((object.into(), managed_fields.unwrap_or_default()))
 }
 
 /// The CRD's schema is applied only after this hook, so wrong types arrive here. A status that does not parse reads as

@@ -47,7 +47,7 @@ impl Bench {
     fn admit(&self, kind: &str, object: &Value, old: Option<&Value>) -> Option<Value> {
         let response = self.send(&review(kind, object, old)).expect("the review is well formed");
         if response["allowed"] != true {
-            assert_eq!(response["status"]["code"], 422, "{response}");
+            assert_eq!(response["status"]["code"], if old.is_some() { 403 } else { 422 }, "{response}");
             return None;
         }
         let mut stored = object.clone();
@@ -220,6 +220,9 @@ fn no_review_panics_the_handler() {
         if let Some(response) = bench.send(&review) {
             prop_assert_eq!(&response["uid"], &review["request"]["uid"]);
             prop_assert!(response["allowed"] == true || response["status"]["message"].is_string());
+            if review["request"]["operation"] == "UPDATE" {
+                prop_assert!(!matches!(response["status"]["code"].as_u64(), Some(409 | 422)));
+            }
         }
     });
 }
@@ -251,4 +254,32 @@ fn nesting_past_what_the_parser_takes_is_a_denial() {
     let mut object = valid("ServiceInstance");
     object["spec"]["parameters"] = (0..300).fold(json!(1), |inner, _| json!({ "a": inner }));
     assert_eq!(Bench::new().admit("ServiceInstance", &object, None), None);
+}
+
+#[test]
+fn annotations_leave_room_for_those_that_admission_adds() {
+    let bench = Bench::new();
+    let stored = bench.admit("ServiceInstance", &valid("ServiceInstance"), None).unwrap();
+    let with_note = |length: usize| {
+        let mut object = stored.clone();
+        object["metadata"]["annotations"]["note"] = "x".repeat(length).into();
+        object
+    };
+    let nearly_full = with_note(256 * 1024 - 300);
+    assert!(bench.admit("ServiceInstance", &with_note(255 * 1024), Some(&stored)).is_some());
+    assert!(bench.admit("ServiceInstance", &nearly_full, Some(&stored)).is_none());
+    assert!(bench.admit("ServiceInstance", &nearly_full, Some(&nearly_full)).is_some());
+}
+
+#[test]
+fn a_stale_update_of_a_deleted_object_is_left_to_the_api_server() {
+    let bench = Bench::new();
+    let mut stored = valid("ServiceBroker");
+    stored["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+    stored["metadata"]["resourceVersion"] = "2".into();
+    let mut update = stored.clone();
+    update["metadata"]["finalizers"] = json!(["example.com/removed"]);
+    assert!(bench.admit("ServiceBroker", &update, Some(&stored)).is_none());
+    update["metadata"]["resourceVersion"] = "1".into();
+    assert!(bench.admit("ServiceBroker", &update, Some(&stored)).is_some());
 }

@@ -30,6 +30,13 @@ pub struct Request {
     pub object: Option<Box<RawValue>>,
     pub old_object: Option<Box<RawValue>>,
     pub dry_run: Option<bool>,
+    pub options: Option<Options>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Options {
+    pub field_manager: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -80,7 +87,7 @@ impl Request {
             Ok(Outcome { findings, patch }) => {
                 response["warnings"] = json!(findings.warnings);
                 if !findings.faults.is_empty() {
-                    response["status"] = self.invalid(findings);
+                    response["status"] = self.denial(findings);
                 } else {
                     response["allowed"] = true.into();
                     if !patch.is_empty() {
@@ -90,7 +97,7 @@ impl Request {
                 }
             }
             Err(error) => {
-                let message = format!("no verdict was reached, so try again: {error:#}");
+                let message = escape_immutable(&format!("no verdict was reached, so try again: {error:#}"));
                 response["status"] =
                     json!({"status": "Failure", "code": 500, "reason": "InternalError", "message": message});
             }
@@ -98,8 +105,9 @@ impl Request {
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
     }
 
-    /// The status that a built-in kind would give. kubectl prints its causes; other clients print its message.
-    fn invalid(&self, findings: &Findings) -> Value {
+    /// An update is denied with 403, because `kubectl apply --force`, Argo CD and Flux answer a 422 or a 409 by deleting
+    /// the object. kubectl prints the causes of a 422 only, so the message of a 403 lists them too.
+    fn denial(&self, findings: &Findings) -> Value {
         let mut fields = BTreeMap::<&str, Vec<&Fault>>::new();
         for fault in &findings.faults {
             fields.entry(&fault.field).or_default().push(fault);
@@ -115,12 +123,25 @@ impl Request {
             json!({"reason": reason, "field": field, "message": messages.join("; ")})
         };
         let kind = &self.kind.kind;
+        let object = format!("{kind} {}", quoted(&self.name));
+        let (code, reason, message) = if self.operation == Operation::Update {
+            let lines: String = fields.values().flatten().map(|fault| format!("\n* {fault}")).collect();
+            (403, "Forbidden", escape_immutable(&format!("{object} was not changed:{lines}")))
+        } else {
+            (422, "Invalid", format!("{object} is invalid: {}", findings.refusal().unwrap_or_default()))
+        };
         json!({
             "status": "Failure",
-            "code": 422,
-            "reason": "Invalid",
-            "message": format!("{kind} {} is invalid: {}", quoted(&self.name), findings.refusal().unwrap_or_default()),
+            "code": code,
+            "reason": reason,
+            "message": message,
             "details": {"group": GROUP, "kind": kind, "name": self.name, "causes": fields.into_iter().map(cause).collect::<Value>()},
         })
     }
+}
+
+/// Flux deletes an object when an error says "is immutable" or "immutable field", whatever its code, and a message may
+/// quote those words from a user or a broker. With the escape, a quoted value still means the same in JSON and YAML.
+fn escape_immutable(message: &str) -> String {
+    message.replace("immutable", r"\u0069mmutable")
 }

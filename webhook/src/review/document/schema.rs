@@ -1,0 +1,179 @@
+//! The part of a CRD's schema that the API server validates a spec against, applied before the API server does.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use catalog_api::crd;
+use catalog_rules::Findings;
+use catalog_rules::wording::{list, printable, type_of};
+use serde::Deserialize;
+use serde_json::Value;
+
+/// Descriptions and the schema of the status are left out, which keeps the eight of them small.
+static SPECS: LazyLock<BTreeMap<String, Schema>> = LazyLock::new(|| {
+    let entry = |definition: Value| {
+        let kind = definition["spec"]["names"]["kind"].as_str()?.to_owned();
+        Some((kind, Schema::deserialize(spec_schema(&definition)).ok()?))
+    };
+    crd::all().into_iter().filter_map(entry).collect()
+});
+
+fn spec_schema(definition: &Value) -> &Value {
+    &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Schema {
+    r#type: String,
+    format: String,
+    nullable: bool,
+    r#enum: Vec<Value>,
+    minimum: Option<f64>,
+    maximum: Option<f64>,
+    required: Vec<String>,
+    properties: BTreeMap<String, Schema>,
+    additional_properties: Option<Box<Schema>>,
+    items: Option<Box<Schema>>,
+}
+
+impl Schema {
+    pub fn of_spec(kind: &str) -> Option<&'static Self> {
+        SPECS.get(kind)
+    }
+
+    /// Removes the fields that are null and may not be. The API server does so itself, except in a server-side apply,
+    /// where it would answer them with 422.
+    pub fn drop_nulls(&self, value: &mut Value) {
+        match (value, &self.items) {
+            (Value::Object(fields), _) => fields.retain(|name, field| {
+                let Some(schema) = self.field(name) else { return true };
+                schema.drop_nulls(field);
+                schema.nullable || !field.is_null()
+            }),
+            (Value::Array(items), Some(schema)) => items.iter_mut().for_each(|item| schema.drop_nulls(item)),
+            _ => {}
+        }
+    }
+
+    /// Follows the API server's validation ratcheting: a value that equals the stored one passes, and the items of a
+    /// list that changed are all checked anew.
+    pub fn check(&self, value: &Value, stored: Option<&Value>, path: &str, found: &mut Findings) {
+        if stored == Some(value) || self.nullable && value.is_null() {
+            return;
+        }
+        if let Some(message) = self.mismatch(value) {
+            return found.invalid(printable(path, 200), message);
+        }
+        match (value, &self.items) {
+            (Value::Object(fields), _) => {
+                for name in self.required.iter().filter(|name| !fields.contains_key(*name)) {
+                    found.required(printable(&format!("{path}.{name}"), 200), "must be set");
+                }
+                for (name, field) in fields {
+                    if let Some(schema) = self.field(name) {
+                        schema.check(
+                            field,
+                            stored.and_then(|stored| stored.get(name)),
+                            &format!("{path}.{name}"),
+                            found,
+                        );
+                    }
+                }
+            }
+            (Value::Array(items), Some(schema)) => {
+                for (index, item) in items.iter().enumerate() {
+                    schema.check(item, None, &format!("{path}[{index}]"), found);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn field(&self, name: &str) -> Option<&Self> {
+        self.properties.get(name).or(self.additional_properties.as_deref())
+    }
+
+    /// The message never repeats the value, which may be a password in the wrong place.
+    fn mismatch(&self, value: &Value) -> Option<String> {
+        let actual = if value.is_i64() && self.r#type == "integer" { "integer" } else { type_of(value) };
+        if actual != self.r#type {
+            return Some(format!("must be of type {}, not {actual}", self.r#type));
+        }
+        if !self.r#enum.is_empty() && !self.r#enum.contains(value) {
+            return Some(format!("must be one of {}", list(&self.r#enum)));
+        }
+        if let Some(text) = value.as_str().filter(|_| self.format == "byte") {
+            let is_base64 = !text.is_empty() && BASE64_STANDARD.decode(text).is_ok();
+            return (!is_base64).then(|| "must be base64 and not empty; leave it out to have none".into());
+        }
+        let number = value.as_f64()?;
+        let is_32_bits = self.format == "int32";
+        let minimum = self.minimum.or(is_32_bits.then_some(i32::MIN.into())).filter(|minimum| number < *minimum);
+        let maximum = self.maximum.or(is_32_bits.then_some(i32::MAX.into())).filter(|maximum| number > *maximum);
+        minimum
+            .map(|limit| format!("must be at least {limit}"))
+            .or(maximum.map(|limit| format!("must be at most {limit}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn assert_understood(schema: &Value, path: &str) {
+        for (keyword, value) in schema.as_object().unwrap() {
+            match keyword.as_str() {
+                "properties" => {
+                    for (name, field) in value.as_object().unwrap() {
+                        assert_understood(field, &format!("{path}.{name}"));
+                    }
+                }
+                "items" | "additionalProperties" => assert_understood(value, path),
+                "format" if schema["type"] == "integer" || value == "byte" => {}
+                "type" | "nullable" | "enum" | "minimum" | "maximum" | "required" => {}
+                "description" | "x-kubernetes-preserve-unknown-fields" | "x-kubernetes-map-type" => {}
+                _ => {
+                    panic!("{path} has {keyword}: {value}; check it in `Schema`, or a forced apply deletes the object")
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn every_constraint_in_the_definitions_is_checked() {
+        for definition in crd::all() {
+            let kind = definition["spec"]["names"]["kind"].as_str().unwrap();
+            assert_understood(spec_schema(&definition), kind);
+            assert!(Schema::of_spec(kind).is_some(), "{kind}");
+        }
+    }
+
+    fn faults(value: Value, stored: Value) -> Vec<String> {
+        let schema = json!({"type": "object", "properties": {
+            "count": {"type": "integer", "format": "int32", "minimum": 0},
+            "names": {"type": "array", "items": {"type": "string"}},
+        }});
+        let mut found = Findings::default();
+        Schema::deserialize(schema).unwrap().check(&value, Some(&stored), "spec", &mut found);
+        found.faults.iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn a_number_is_held_to_its_range() {
+        assert_eq!(faults(json!({"count": -1}), json!({})), ["spec.count: must be at least 0"]);
+        assert_eq!(faults(json!({"count": 1_i64 << 31}), json!({})), ["spec.count: must be at most 2147483647"]);
+        assert!(faults(json!({"count": i32::MAX}), json!({})).is_empty());
+    }
+
+    #[test]
+    fn a_stored_fault_passes_until_its_list_changes() {
+        let stored = json!({"names": [null]});
+        assert!(faults(json!({"names": [null], "count": 1}), stored.clone()).is_empty());
+        assert_eq!(faults(json!({"names": [null, "a"]}), stored), ["spec.names[0]: must be of type string, not null"]);
+    }
+}
