@@ -115,3 +115,14 @@ async fn a_denial_never_has_the_word_that_flux_looks_for() {
     assert!(!message.contains("immutable"), "{message}");
     assert!(message.contains(r#""\u0069mmutable field""#), "{message}");
 }
+
+#[tokio::test]
+async fn the_plugin_lists_the_faults_of_a_refused_update() {
+    let applied = Applied::new().await;
+    let error = applied.shop.ns.catalog("update orders -p backup.hour=24 -p region=us-east --yes").await.err();
+    let expected = r#"error: ServiceInstance "orders" was refused:
+  spec.parameters.backup.hour: must be from 0 to 23, not 24
+  spec.parameters.region: can be set only when the instance is created; the plan does not let an update change it
+"#;
+    assert!(error.ends_with(expected), "{error}");
+}

@@ -40,10 +40,7 @@ where
         match Self::read(request, &mut found) {
             Ok(document) if found.faults.is_empty() => return Ok(document),
             Ok(_) => {}
-            Err(fault) => {
-                found.faults.retain(|other| other.field != fault.field);
-                found.faults.insert(0, fault);
-            }
+            Err(fault) => found.faults.insert(0, fault),
         }
         found.faults.truncate(MOST_FAULTS);
         Err(found)
@@ -67,14 +64,18 @@ where
                 metadata::check_update(&new, &old, manager, found);
             }
             metadata::check_managed_fields(&managed_fields, found);
-            if let Some((schema, spec)) = schema.zip(object.get("spec")) {
-                schema.check(spec, old_raw.get("spec"), "spec", found);
-            }
         }
+
+        let changed_spec = object.get("spec").filter(|spec| old_raw.is_some() && **spec != old_raw_spec).cloned();
 
         // What is stored already must not block the update that would mend it, nor a deletion.
         let mut new: Object<Spec, Status> =
             typed(object, |field| old_raw_spec.get(field).is_some_and(|stored| *stored == raw["spec"][field]))?;
+        if let Some((schema, mut spec)) = schema.zip(changed_spec) {
+            // The API server validates the patched spec, where an empty string has become the default that it stands for.
+            carry_over(&mut spec, json!(new.spec), json!(new.spec));
+            schema.check(&spec, Some(&old_raw_spec), "spec", found);
+        }
         let mut old = old_raw.map(|old| typed(old, |_| true)).transpose()?;
         for object in std::iter::once(&mut new).chain(&mut old) {
             object.metadata.namespace.clone_from(&request.namespace);
