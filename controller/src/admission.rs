@@ -19,7 +19,7 @@ pub fn record<Spec, Status>(
         admission.digest = signature::digest(object);
     }
     let message = (!is_checked).then(|| explanation(object));
-    let cause = message.as_deref().map(|message| (Reason::ErrorWithParameters, message));
+    let cause = message.as_deref().map(|message| (Reason::AdmissionBypassed, message));
     conditions.toggle(AdmissionBypassed, cause, Timestamp::now());
 }
 

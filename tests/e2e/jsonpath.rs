@@ -52,7 +52,7 @@ async fn compare(seeds: std::ops::Range<u64>) {
 
         let results = ask_controller(&ns, &broker, &format!("seed-{seed}"), &cases, &documents).await;
         for (Case { expression, document, expected }, actual) in cases.iter().zip(&results) {
-            if expression.comparable(expected) != expression.comparable(actual) {
+            if expression.comparable(&in_go_notation(expected)) != expression.comparable(&in_go_notation(actual)) {
                 let (text, document) = (&expression.text, &documents[*document]);
                 differences.push(format!(
                     "seed {seed}: {text}\n  kubectl: {expected:?}\n  ours:    {actual:?}\n  on {document}"
@@ -104,4 +104,31 @@ async fn ask_controller(
     ns.wait_ready(&format!("servicebinding/{name}")).await;
     let secret = ns.secret(name).await;
     (0..cases.len()).map(|index| secret[&format!("case{index}")].clone()).collect()
+}
+
+/// Rewrites the lists, objects and nulls that kubectl prints as JSON in the notation that transforms use for them.
+fn in_go_notation(mut text: &str) -> String {
+    fn notation(value: &Value) -> String {
+        let join = |parts: Vec<String>| parts.join(" ");
+        match value {
+            Value::Null => "<nil>".into(),
+            Value::String(text) => in_go_notation(text),
+            Value::Array(items) => format!("[{}]", join(items.iter().map(notation).collect())),
+            Value::Object(members) => {
+                format!("map[{}]", join(members.iter().map(|(key, value)| format!("{key}:{}", notation(value))).collect()))
+            }
+            plain => plain.to_string(),
+        }
+    }
+    let mut rewritten = String::new();
+    while let Some(first) = text.chars().next() {
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+        let (part, length) = match matches!(first, '[' | '{').then(|| values.next()) {
+            Some(Some(Ok(value))) => (notation(&value), values.byte_offset()),
+            _ => (first.into(), first.len_utf8()),
+        };
+        rewritten += &part;
+        text = &text[length..];
+    }
+    rewritten.replace("null", "<nil>")
 }

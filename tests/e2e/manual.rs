@@ -14,7 +14,7 @@ async fn every_how_to_works_and_a_namespace_moves_to_another_cluster_with_its_ro
     tokio::join!(register(&old, &broker), register(&new, &broker));
     assert_eq!(
         std::fs::read_dir(workspace().join("docs/how-to")).unwrap().count(),
-        PAGES.len() + 1,
+        PAGES.len() + 2,
         "a page is not run"
     );
 

@@ -172,6 +172,7 @@ impl World for Pass<'_> {
         let can_upgrade = self.upgrade_available(accepted).is_some();
         Ok(Some(Intent {
             retain: spec.deletion_policy == Some(DeletionPolicy::Retain),
+            protected: self.instance().is_protected(),
             has_dependants: self.bindings.hold_up_deletion(),
             follows: Changes {
                 parameters: spec.watch_parameters_from_changes && !spec.parameters_from.is_empty(),

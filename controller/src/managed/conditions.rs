@@ -107,6 +107,14 @@ pub fn headline(seen: &Observed<Sent>, state: State) -> Option<Headline> {
                 Headline::new(tone, words.sending, format!("The {} {is}{}", words.call, cause_of_mitigation(seen)))
             })
         }
+        State::Protected => {
+            let message = format!(
+                "The instance is being deleted, but is protected, so it is not deprovisioned. To keep the service, set \
+                 spec.deletionPolicy to Retain; to delete it, remove the label {}",
+                keys::PROTECTED
+            );
+            Headline::new(Tone::Stalled, Reason::DeletionBlockedByProtection, message)
+        }
         State::WaitingForRevocations => {
             let message = "The rotation waits until some of the many old credentials are revoked";
             Headline::new(Tone::Trouble, Reason::RotationFailed, message)

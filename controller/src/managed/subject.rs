@@ -267,6 +267,7 @@ where
             paused: self.object.is_annotated(keys::PAUSED) || self.is_broker_paused(),
             abandon: self.object.is_annotated(keys::ABANDON),
             retain: false,
+            protected: false,
             has_dependants: false,
             follows: Changes::NONE,
             limits: Limits {
@@ -341,7 +342,7 @@ where
             self.publish(is_warning, headline.reason, &headline.message);
         }
         if !self.is_checked && !self.object.status.progress().conditions.holds(AdmissionBypassed) {
-            self.publish(true, Reason::ErrorWithParameters, &admission::explanation(&self.object));
+            self.publish(true, Reason::AdmissionBypassed, &admission::explanation(&self.object));
         }
         self.take_in(written);
         Ok(Saved::Written)

@@ -121,6 +121,10 @@ reasons! {
 
     ErrorWithParameters: "A source of parameters cannot be read, or the parameters do not fit the plan's schema.",
         "Correct the spec, Secret or ConfigMap that the message names.";
+    AdmissionBypassed: "The object was written while no webhook was registered. Its id counts as supplied, and no Secret is read for it.",
+        "Run the `kubectl annotate` command in the message, as someone who may read the Secrets that the object names.";
+    DeletionBlockedByProtection: "The instance was deleted past the webhook, but is protected, so it is not deprovisioned.",
+        "To keep the service, set `spec.deletionPolicy: Retain`. To delete it, remove the label `servicecatalog.k8s.io/protected`.";
     ErrorFindingNamespaceForInstance: "The namespace is not known yet, or is being deleted.", "";
     ExternalIDInUse: "Something else has this `externalID`. It is left alone.",
         "Create the object anew without an id. If that service is yours, take it over with `kubectl catalog adopt`.";

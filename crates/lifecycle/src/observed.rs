@@ -30,6 +30,8 @@ pub struct Intent {
     pub paused: bool,
     pub abandon: bool,
     pub retain: bool,
+    /// The webhook refuses to delete a protected instance, but the deletion of its CRD does not ask the webhook.
+    pub protected: bool,
     /// An instance has bindings.
     pub has_dependants: bool,
     /// What is kept up to date even while the spec stands still.

@@ -141,6 +141,8 @@ pub enum State {
     BackingOff(Verb),
     Refused(Verb),
     WaitingForBindings,
+    /// The instance is being deleted, but is protected.
+    Protected,
     /// A rotation waits until there are fewer old credentials.
     WaitingForRevocations,
 }

@@ -69,8 +69,15 @@ async fn nothing_leaks_and_nothing_is_taken_on_trust() {
     assert!(!holds(&world.ready("servicebinding/thief").await, "AdmissionBypassed"));
     assert_eq!(world.secret("thief").await["token"], "treasure");
 
-    for object in ["servicebinding/thief", BINDING, INSTANCE] {
+    for object in ["servicebinding/thief", BINDING] {
         world.remove(object).await;
     }
+    // The deletion of a CRD deletes its objects without asking any webhook.
+    world.kubectl(format!("label {INSTANCE} servicecatalog.k8s.io/protected=true")).await.ok();
+    world.kubectl("delete crd serviceinstances.servicecatalog.k8s.io --wait=false").await.ok();
+    world.stalled(INSTANCE, "is protected").await;
+    assert!(world.broker.instances().contains_key(&checked_id));
+    world.kubectl(format!("label {INSTANCE} servicecatalog.k8s.io/protected-")).await.ok();
+    world.wait_gone("customresourcedefinition/serviceinstances.servicecatalog.k8s.io").await;
     assert!(world.broker.instances().keys().eq(["theirs"]) && world.broker.bindings().is_empty());
 }

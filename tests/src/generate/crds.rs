@@ -28,6 +28,7 @@ pub fn templates() -> Result<Vec<(PathBuf, String)>> {
 fn template(mut crd: Value) -> Result<String> {
     crd["metadata"]["annotations"]["helm.sh/resource-policy"] = json!("keep");
     crd["metadata"]["annotations"]["argocd.argoproj.io/sync-options"] = json!("Delete=false,Prune=false");
+    crd["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"] = json!("disabled");
     crd["metadata"]["labels"][LABELS] = json!(0);
     // The Go release's CRDs are stored with `true`, which an upgrade keeps unless told otherwise.
     crd["spec"]["preserveUnknownFields"] = json!(false);

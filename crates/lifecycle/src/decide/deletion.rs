@@ -23,6 +23,9 @@ pub(super) fn release_if_free<P: Properties>(seen: &Observed<P>) -> Flow<P> {
 
 pub(super) fn wind_down<P: Properties>(seen: &Observed<P>) -> Decision<P> {
     let record = &seen.record;
+    if seen.intent.protected && !(record.is_polling() && record.verb() == Some(Verb::Delete)) {
+        return Break(Step::Rest(State::Protected, None));
+    }
     eject(seen, |_| true)?;
     if !record.credentials.retired.is_empty() || record.rotation_id().is_some() {
         return unbind_all(seen);

@@ -110,6 +110,7 @@ impl World for History {
             paused: object.paused,
             abandon: object.abandon,
             retain: object.retain,
+            protected: false,
             has_dependants: cluster.has_bindings,
             follows: Changes { parameters: object.watches_source, ..Changes::NONE },
             limits: Limits {

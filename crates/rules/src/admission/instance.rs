@@ -137,6 +137,9 @@ fn update(instance: &mut Instance, old: &Instance, context: &Context, verdict: &
 fn keep_what_was_filled_in(instance: &mut Instance, old: &Instance) {
     if is_from_manifest(instance) {
         keep(&mut instance.spec.maintenance_info, &old.spec.maintenance_info);
+        if old.is_protected() {
+            instance.metadata.labels.get_or_insert_default().entry(keys::PROTECTED.into()).or_insert("true".into());
+        }
     }
     let (spec, was) = (&mut instance.spec, &old.spec);
     keep(&mut spec.broker_name, &was.broker_name);

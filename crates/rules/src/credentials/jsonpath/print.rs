@@ -1,23 +1,27 @@
-//! A match as kubectl prints it.
+//! A match as text.
 
-use catalog_api::checksum::{Integers, go_json};
 use serde_json::Value;
 
 pub fn print(value: &Value) -> String {
     match value {
-        Value::String(text) => text.clone(),
         Value::Number(number) if !number.is_i64() => number.as_f64().map_or_else(|| number.to_string(), float),
-        other => go_json(&as_decoded(other), Integers::Exact),
+        other => go_notation(other),
     }
 }
 
-/// kubectl holds an integer that is too large for 64 signed bits as a float.
-fn as_decoded(value: &Value) -> Value {
+/// Today's kubectl prints a list, an object and null as JSON. The Go release printed them in Go's notation, and the
+/// Secrets of existing bindings must keep their values.
+fn go_notation(value: &Value) -> String {
     match value {
-        Value::Number(number) if !number.is_i64() => number.as_f64().into(),
-        Value::Array(items) => items.iter().map(as_decoded).collect(),
-        Value::Object(members) => members.iter().map(|(key, member)| (key.as_str(), as_decoded(member))).collect(),
-        other => other.clone(),
+        Value::Null => "<nil>".into(),
+        Value::Array(items) => format!("[{}]", items.iter().map(go_notation).collect::<Vec<_>>().join(" ")),
+        Value::Object(members) => {
+            let mut members: Vec<_> = members.iter().collect();
+            members.sort_by_key(|(key, _)| *key);
+            let members: Vec<_> = members.iter().map(|(key, value)| format!("{key}:{}", go_notation(value))).collect();
+            format!("map[{}]", members.join(" "))
+        }
+        plain => crate::credentials::stored_form(plain),
     }
 }
 
