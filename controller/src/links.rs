@@ -1,11 +1,14 @@
 //! The connection to each broker: its client, its credentials, and a log line and metrics for each call.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use catalog_api::{AuthScheme, AuthSecret, Broker, Reason, UserInfo};
 use catalog_daemon::Key;
-use catalog_osb::{ApiVersion, Auth, Caller, Client, Endpoint, Identity, Redactor, Reply};
+use catalog_osb::{
+    ApiVersion, Auth, Caller, Catalog, Client, Endpoint, Fetched, Identity, Outcome, Poll, Problem, Redactor, Reply,
+};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use parking_lot::Mutex;
@@ -14,10 +17,24 @@ use serde_json::Value;
 use crate::context::Context;
 use crate::managed::Obstacle;
 use crate::metrics::Labelled;
+use crate::queue::JobKind;
 use crate::writes::plain;
 
-#[derive(Default)]
-pub struct Links(Mutex<HashMap<Key, Kept>>);
+/// What a broker answers to an API version that it does not accept.
+const PRECONDITION_FAILED: u16 = 412;
+
+pub struct Links {
+    kept: Mutex<HashMap<Key, Kept>>,
+    /// The brokers that have refused the API version in their status since their last pass.
+    refused_version: Mutex<HashSet<Key>>,
+    started: Timestamp,
+}
+
+impl Default for Links {
+    fn default() -> Self {
+        Self { kept: Mutex::default(), refused_version: Mutex::default(), started: Timestamp::now() }
+    }
+}
 
 #[derive(Clone)]
 struct Kept {
@@ -34,16 +51,56 @@ pub struct Link<'a> {
     /// The resourceVersion of the auth Secret; empty with none.
     pub auth_version: String,
     caller: Caller,
+    /// Whether the broker's spec sets the API version.
+    is_pinned: bool,
 }
 
 impl Links {
+    pub fn take_version_refusal(&self, broker: &Key) -> bool {
+        self.refused_version.lock().remove(broker)
+    }
+
     pub fn forget(&self, broker: &Key) {
-        self.0.lock().remove(broker);
+        self.kept.lock().remove(broker);
     }
 }
 
+/// The version in the broker's spec, else the one that it accepted at the last fetch of its catalog.
 pub fn api_version(context: &Context, broker: &Broker) -> ApiVersion {
-    broker.spec.api_version.parse().unwrap_or(context.settings.osb_api_preferred_version)
+    let known = broker.spec.api_version.parse().or_else(|_| broker.status.api_version.parse());
+    known.unwrap_or(context.settings.osb_api_preferred_version)
+}
+
+/// Whether an earlier process settled on another version than this one prefers, as after a change of the flag.
+pub fn needs_negotiation(context: &Context, broker: &Broker) -> bool {
+    let fetched = broker.status.last_catalog_retrieval_time.as_ref();
+    broker.spec.api_version.is_empty()
+        && api_version(context, broker) != context.settings.osb_api_preferred_version
+        && fetched.is_none_or(|time| time.0.as_second() < context.links.started.as_second())
+}
+
+/// What a call about an instance or a binding can come to.
+pub trait Meaning: Labelled {
+    /// The call did nothing, and is to be made again.
+    fn retry(problem: Problem) -> Self;
+}
+
+impl<T> Meaning for Outcome<T> {
+    fn retry(problem: Problem) -> Self {
+        Self::TryLater(problem)
+    }
+}
+
+impl Meaning for Poll {
+    fn retry(problem: Problem) -> Self {
+        Self::Error(problem)
+    }
+}
+
+impl<T> Meaning for Fetched<T> {
+    fn retry(problem: Problem) -> Self {
+        Self::Error(problem)
+    }
 }
 
 impl<'a> Link<'a> {
@@ -59,12 +116,17 @@ impl<'a> Link<'a> {
     async fn open(context: &'a Context, broker: &Broker, rereads: bool) -> Result<Self, Obstacle> {
         let key = Key::of(&broker.metadata);
         let endpoint = endpoint(context, broker);
-        let kept = context.links.0.lock().get(&key).filter(|kept| kept.endpoint == endpoint).cloned();
+        let kept = context.links.kept.lock().get(&key).filter(|kept| kept.endpoint == endpoint).cloned();
         let mut kept = match kept {
             Some(kept) => kept,
             None => {
                 let unusable = |error| Obstacle::stalled(Reason::ErrorFetchingCatalog, format!("{error}"));
-                Kept { client: Client::new(&endpoint).map_err(unusable)?, endpoint, auth: None }
+                let mut client = Client::new(&endpoint).map_err(unusable)?;
+                let allowed = context.settings.namespaced_broker_url.clone();
+                if broker.namespace().is_some() && !allowed.is_empty() {
+                    client = client.with_allow_list(move |url| allowed.iter().any(|prefix| prefix.covers(url)));
+                }
+                Kept { client, endpoint, auth: None }
             }
         };
         let secret = broker.auth_secret();
@@ -80,10 +142,11 @@ impl<'a> Link<'a> {
             })?;
             kept.auth = Some((auth, broker.generation(), version));
         }
-        context.links.0.lock().insert(key.clone(), kept.clone());
+        context.links.kept.lock().insert(key.clone(), kept.clone());
         let (auth, auth_version) = kept.auth.map(|(auth, _, version)| (auth, version)).unzip();
         let (auth_version, caller) = (auth_version.unwrap_or_default(), Caller { auth, ..Caller::default() });
-        Ok(Self { context, broker: key, client: kept.client, auth_version, caller })
+        let is_pinned = broker.spec.api_version.parse::<ApiVersion>().is_ok();
+        Ok(Self { context, broker: key, client: kept.client, auth_version, caller, is_pinned })
     }
 
     /// Calls are made for this user, and these values are taken out of whatever the broker says.
@@ -94,8 +157,61 @@ impl<'a> Link<'a> {
         self
     }
 
+    /// Fetches the catalog in the first version that the broker accepts. It starts from the preferred version each
+    /// time, so that a broker that was upgraded gets a newer one.
+    pub async fn negotiate_catalog(&self) -> Result<(Catalog, ApiVersion), Problem> {
+        let first = match self.is_pinned {
+            true => self.client.api_version(),
+            false => self.context.settings.osb_api_preferred_version,
+        };
+        let mut refusal = String::new();
+        for version in first.negotiation_order() {
+            match self.catalog(version).await {
+                Err(problem) if problem.status == Some(PRECONDITION_FAILED) => refusal = problem.message,
+                fetched => return fetched.map(|catalog| (catalog, version)),
+            }
+            if self.is_pinned {
+                return Err(Problem::new(format!(
+                    "API version {version} is refused; remove spec.apiVersion to have the version negotiated ({refusal})"
+                )));
+            }
+        }
+        let (oldest, latest) = (ApiVersion::V2_11, ApiVersion::LATEST);
+        Err(Problem::new(format!(
+            "every API version from {oldest} to {latest} is refused; have the broker accept one of them ({refusal})"
+        )))
+    }
+
+    async fn catalog(&self, version: ApiVersion) -> Result<Catalog, Problem> {
+        let client = self.client.with_api_version(version);
+        let fetch = |caller: Caller| async move { client.catalog(&Caller { identity: None, ..caller }).await };
+        self.send_once(fetch).await.meaning
+    }
+
+    /// Makes one call. If the broker no longer accepts the version, its next pass finds another and the call is retried.
+    pub async fn send<T: Meaning, F: Future<Output = Reply<T>>>(&self, call: impl FnOnce(Caller) -> F) -> T {
+        let reply = self.send_once(call).await;
+        if reply.status != Some(PRECONDITION_FAILED) || self.is_pinned {
+            return reply.meaning;
+        }
+        // A 412 may be about this one object, which must not change the version for all of the others.
+        let version = self.client.api_version();
+        let Err(problem) = Box::pin(self.catalog(version)).await else { return reply.meaning };
+        if problem.status != Some(PRECONDITION_FAILED) {
+            return T::retry(Problem::new(
+                "the broker answered 412, and its catalog could not be fetched to check the API version",
+            ));
+        }
+        let cached = self.context.cache.read().broker(&self.broker).cloned();
+        if cached.is_some_and(|broker| api_version(self.context, &broker) == version) {
+            self.context.links.refused_version.lock().insert(self.broker.clone());
+            self.context.queue.wake(JobKind::Broker, self.broker.clone());
+        }
+        T::retry(Problem::new(format!("the broker answered 412 to API version {version}, so another is negotiated")))
+    }
+
     /// Makes one call under a fresh request identity.
-    pub async fn send<T: Labelled, F: Future<Output = Reply<T>>>(&self, call: impl FnOnce(Caller) -> F) -> T {
+    async fn send_once<T: Labelled, F: Future<Output = Reply<T>>>(&self, call: impl FnOnce(Caller) -> F) -> Reply<T> {
         let (request_id, start) = (uuid::Uuid::new_v4().to_string(), Instant::now());
         let reply = call(Caller { request_id: request_id.clone(), ..self.caller.clone() }).await;
         let (elapsed, outcome) = (start.elapsed(), reply.meaning.label());
@@ -109,7 +225,7 @@ impl<'a> Link<'a> {
             milliseconds = elapsed.as_millis() as u64,
             "called the broker"
         );
-        reply.meaning
+        reply
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use catalog_daemon::{Flags, parse_duration, parse_positive_duration};
 use catalog_osb::ApiVersion;
+use catalog_rules::admission::UrlPrefix;
 use clap::{ArgAction, Parser};
 
 /// Turns brokers' catalogs into classes and plans, and provisions and binds what people order.
@@ -29,7 +30,7 @@ pub struct Settings {
     #[arg(long, default_value = "60s", value_parser = parse_positive_duration)]
     pub osb_api_request_timeout: Duration,
 
-    /// The Open Service Broker API version to speak, unless the broker sets its own.
+    /// The Open Service Broker API version to try first, unless the broker sets its own.
     #[arg(long, default_value = "2.17")]
     pub osb_api_preferred_version: ApiVersion,
 
@@ -60,6 +61,10 @@ pub struct Settings {
     /// Serve ServiceBrokers as well as ClusterServiceBrokers.
     #[arg(long, default_value_t = true, action = ArgAction::Set)]
     pub namespaced_brokers: bool,
+
+    /// A URL prefix within which a ServiceBroker may be redirected (repeatable) [default: any]
+    #[arg(long)]
+    pub namespaced_broker_url: Vec<UrlPrefix>,
 
     /// Serve only these namespaces [default: all]
     #[arg(long, value_delimiter = ',')]

@@ -19,9 +19,9 @@ use serde_json::json;
 
 use crate::cache::is_older;
 use crate::context::Context;
-use crate::links::Link;
+use crate::links::{Link, needs_negotiation};
 use crate::managed::Obstacle;
-use crate::queue::{Next, Run, backoff};
+use crate::queue::{JobKind, Next, Run, backoff};
 use crate::topic::Topic;
 use crate::{watches, writes};
 
@@ -42,6 +42,7 @@ pub async fn reconcile(context: &Arc<Context>, run: &Run) -> anyhow::Result<Next
     let broker = context.cache.read().broker(key).cloned();
     let uid = broker.as_ref().and_then(|broker| broker.metadata.uid.as_ref());
     let mut failing = context.broker_notes.take(key, uid);
+    let refused_version = context.links.take_version_refusal(key);
     let Some(broker) = &broker else {
         context.links.forget(key);
         return Ok(Next::Never);
@@ -49,11 +50,28 @@ pub async fn reconcile(context: &Arc<Context>, run: &Run) -> anyhow::Result<Next
     // Writing or deleting a whole catalog takes long, and fetching it may.
     run.free_worker();
     let next = match broker.is_deleting() {
+        _ if refused_version && !broker.is_annotated(keys::PAUSED) => renegotiate(context, run, broker).await,
         true => removal::finalize(context, run, broker).await,
         false => keep_listed(context, run, broker, &mut failing).await,
     };
     context.broker_notes.keep(key, uid, failing);
     next
+}
+
+/// It lists nothing, so it also serves a broker that is being deleted and still has instances to deprovision.
+async fn renegotiate(context: &Context, run: &Run, broker: &Broker) -> anyhow::Result<Next> {
+    let negotiated = match Link::to(context, broker).await {
+        Ok(link) => link.negotiate_catalog().await.ok().map(|(_, version)| version.to_string()),
+        Err(_) => None,
+    };
+    // A relist reports a failure. A broker that is not Ready gets one anyway, with a backoff that is to be kept.
+    if run.nudged || (negotiated.is_none() && broker.status.conditions.is_ready()) {
+        context.queue.nudge(JobKind::Broker, run.job.key.clone());
+    }
+    if let Some(api_version) = negotiated {
+        save(context, broker, BrokerStatus { api_version, ..broker.status.clone() }).await?;
+    }
+    Ok(Next::After(Duration::from_millis(10)))
 }
 
 async fn keep_listed(
@@ -84,7 +102,9 @@ async fn keep_listed(
     // Until it has worked, whatever asked for this relist is still owed one.
     failing.failures += 1;
     failing.auth_version = auth_version(context, broker);
-    let Some(outcome) = relist(context, broker).await.transpose() else { return Ok(Next::OnChange) };
+    let Some(outcome) = relist(context, broker, &mut status.api_version).await.transpose() else {
+        return Ok(Next::OnChange);
+    };
     let longest = MAX_FETCH_BACKOFF.min(context.settings.operation_polling_maximum_backoff_duration);
     failing.until = Some(Instant::now() + backoff(failing.failures, longest.min(interval(context, broker))));
     let worked = outcome.is_ok();
@@ -109,7 +129,7 @@ fn time_to_relist(context: &Context, run: &Run, broker: &Broker, failing: &mut B
     }
     let is_watched = broker.auth_secret().is_some_and(|secret| watches::sees_secrets_in(context, secret.namespace));
     let auth_changed = is_watched && auth_version.is_none_or(|version| is_older(&status.auth_secret_version, &version));
-    if run.nudged || auth_changed || !status.conditions.is_ready() {
+    if run.nudged || auth_changed || !status.conditions.is_ready() || needs_negotiation(context, broker) {
         return Some(Duration::ZERO);
     }
     let last = status.last_catalog_retrieval_time.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0);
@@ -133,16 +153,21 @@ struct Relisted {
     auth_version: String,
 }
 
-/// `None` if the broker turns out to be on its way out.
-async fn relist(context: &Arc<Context>, broker: &Broker) -> Result<Option<Relisted>, Obstacle> {
+/// `None` if the broker turns out to be on its way out. `api_version` is set even if a later step fails.
+async fn relist(
+    context: &Arc<Context>,
+    broker: &Broker,
+    api_version: &mut String,
+) -> Result<Option<Relisted>, Obstacle> {
     let not_synced = |error: anyhow::Error| Obstacle::waiting(Reason::ErrorSyncingCatalog, format!("{error:#}"));
     if let Some(secret) = broker.auth_secret().filter(|secret| watches::sees_secrets_in(context, secret.namespace)) {
         auth_secret::hold(context, secret).await.map_err(not_synced)?;
     }
     let link = Link::afresh(context, broker).await?;
-    let client = &link.client;
-    let catalog = link.send(|caller| async move { client.catalog(&caller).await }).await;
-    let catalog = catalog.map_err(|problem| Obstacle::waiting(Reason::ErrorFetchingCatalog, problem.message))?;
+    let fetched = link.negotiate_catalog().await;
+    let (catalog, version) =
+        fetched.map_err(|problem| Obstacle::waiting(Reason::ErrorFetchingCatalog, problem.message))?;
+    *api_version = version.to_string();
 
     // Comparing thousands of plans and compiling their schemas would hold up the watches.
     let (shared, owner) = (context.clone(), broker.clone());

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::json::{Fields, Malformed};
@@ -28,6 +29,7 @@ pub struct Service {
     pub metadata: Option<RawObject>,
     pub plans: Vec<Plan>,
     pub unreadable_plans: Vec<Unreadable>,
+    pub ignored: Vec<IgnoredField>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,9 +47,22 @@ pub struct Plan {
     pub maximum_polling_duration: Option<Duration>,
     pub maintenance_info: Option<MaintenanceInfo>,
     pub metadata: Option<RawObject>,
-    pub instance_create_schema: Option<RawObject>,
-    pub instance_update_schema: Option<RawObject>,
-    pub binding_create_schema: Option<RawObject>,
+    pub instance_create_schema: Schema,
+    pub instance_update_schema: Schema,
+    pub binding_create_schema: Schema,
+    pub ignored: Vec<IgnoredField>,
+}
+
+/// A parameter schema, if there is one. An error is the field that should have been it, or should have held it.
+pub type Schema = Result<Option<RawObject>, IgnoredField>;
+
+/// An optional field that counts as absent because it is not what the specification asks for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IgnoredField {
+    /// With dots, from the service or plan.
+    pub path: String,
+    /// Reads on from the path. It quotes no value.
+    pub why: String,
 }
 
 /// A JSON object kept as text, which takes a tenth of the memory of its tree.
@@ -94,48 +109,112 @@ fn entries<T>(list: Vec<&RawValue>, read: fn(&Fields) -> Result<T, Malformed>) -
 fn service(fields: &Fields) -> Result<Service, Malformed> {
     let (plans, unreadable_plans) = entries(fields.optional("plans", "a list")?.unwrap_or_default(), plan);
     let is_set = |name| flag(fields, name).map(Option::unwrap_or_default);
+    let mut optional = OptionalFields::default();
     Ok(Service {
         id: identifier(fields, "id")?,
         name: identifier(fields, "name")?,
-        description: fields.text("description").unwrap_or_default(),
+        description: optional.read(fields, "description", "a string").unwrap_or_default(),
         bindable: is_set("bindable")?,
         plan_updateable: is_set("plan_updateable")?,
         instances_retrievable: is_set("instances_retrievable")?,
         bindings_retrievable: is_set("bindings_retrievable")?,
         allow_context_updates: is_set("allow_context_updates")?,
-        tags: fields.lenient("tags").unwrap_or_default(),
-        requires: fields.lenient("requires").unwrap_or_default(),
-        metadata: fields.opaque("metadata")?.map(RawValue::to_owned),
+        tags: optional.read(fields, "tags", "a list of strings").unwrap_or_default(),
+        requires: optional.read(fields, "requires", "a list of strings").unwrap_or_default(),
+        metadata: optional.metadata(fields)?,
         plans,
         unreadable_plans,
+        ignored: optional.ignored,
     })
 }
 
 fn plan(fields: &Fields) -> Result<Plan, Malformed> {
-    let (schemas, maintenance) = (fields.child("schemas"), fields.child("maintenance_info"));
-    let schema = |resource, action| -> Result<_, Malformed> {
-        Ok(schemas.child(resource).child(action).opaque("parameters")?.map(RawValue::to_owned))
-    };
+    let mut optional = OptionalFields::default();
     Ok(Plan {
         id: identifier(fields, "id")?,
         name: identifier(fields, "name")?,
-        description: fields.text("description").unwrap_or_default(),
+        description: optional.read(fields, "description", "a string").unwrap_or_default(),
         free: flag(fields, "free")?.unwrap_or(true),
         bindable: flag(fields, "bindable")?,
         plan_updateable: flag(fields, "plan_updateable")?,
         binding_rotatable: flag(fields, "binding_rotatable")?.unwrap_or_default(),
-        maximum_polling_duration: fields
-            .lenient("maximum_polling_duration")
-            .filter(|seconds: &f64| *seconds > 0.0)
-            .map(|seconds| Duration::from_secs(seconds.ceil().min(i32::MAX.into()) as u64)),
-        maintenance_info: maintenance
-            .text("version")
-            .map(|version| MaintenanceInfo { version, description: maintenance.text("description") }),
-        metadata: fields.opaque("metadata")?.map(RawValue::to_owned),
-        instance_create_schema: schema("service_instance", "create")?,
-        instance_update_schema: schema("service_instance", "update")?,
-        binding_create_schema: schema("service_binding", "create")?,
+        maximum_polling_duration: optional.polling_duration(fields),
+        maintenance_info: optional.maintenance_info(fields),
+        metadata: optional.metadata(fields)?,
+        instance_create_schema: optional.schema(fields, "service_instance", "create")?,
+        instance_update_schema: optional.schema(fields, "service_instance", "update")?,
+        binding_create_schema: optional.schema(fields, "service_binding", "create")?,
+        ignored: optional.ignored,
     })
+}
+
+/// Reads the fields that an entry can do without, and notes each one that it has to ignore.
+#[derive(Default)]
+struct OptionalFields {
+    ignored: Vec<IgnoredField>,
+}
+
+impl OptionalFields {
+    fn ignore(&mut self, path: &str, why: String) -> IgnoredField {
+        let field = IgnoredField { path: path.into(), why };
+        if !self.ignored.contains(&field) {
+            self.ignored.push(field.clone());
+        }
+        field
+    }
+
+    /// `fields` holds the last segment of `path`.
+    fn read<'a, T: Deserialize<'a>>(&mut self, fields: &Fields<'a>, path: &str, expected: &str) -> Option<T> {
+        let value = fields.optional(last_segment(path), expected);
+        value.map_err(|_| self.ignore(path, format!("is not {expected}"))).ok()?
+    }
+
+    fn object<'a>(&mut self, fields: &Fields<'a>, path: &str) -> Result<Fields<'a>, IgnoredField> {
+        match fields.type_of(last_segment(path)) {
+            None | Some("an object") => Ok(fields.child(last_segment(path))),
+            Some(other) => Err(self.ignore(path, format!("is {other}, not an object"))),
+        }
+    }
+
+    fn metadata(&mut self, fields: &Fields) -> Result<Option<RawObject>, Malformed> {
+        Ok(self.object(fields, "metadata").ok().and(fields.opaque("metadata")?).map(RawValue::to_owned))
+    }
+
+    /// Brokers write 0 for no limit.
+    fn polling_duration(&mut self, plan: &Fields) -> Option<Duration> {
+        let seconds: f64 = self.read(plan, "maximum_polling_duration", "a number")?;
+        if seconds < 0.0 {
+            self.ignore("maximum_polling_duration", "is negative".into());
+        }
+        (seconds > 0.0).then(|| Duration::from_secs(seconds.ceil().min(i32::MAX.into()) as u64))
+    }
+
+    fn maintenance_info(&mut self, plan: &Fields) -> Option<MaintenanceInfo> {
+        let info = self.object(plan, "maintenance_info").ok().filter(|info| !info.is_empty())?;
+        let Some(version) = info.text("version") else {
+            self.ignore("maintenance_info", "has no `version` that is a string".into());
+            return None;
+        };
+        let description: Option<String> = self.read(&info, "maintenance_info.description", "a string");
+        Some(MaintenanceInfo { version, description: description.filter(|text| !text.is_empty()) })
+    }
+
+    fn schema(&mut self, plan: &Fields, resource: &str, action: &str) -> Result<Schema, Malformed> {
+        let holder = self.object(plan, "schemas").and_then(|schemas| {
+            let actions = self.object(&schemas, &format!("schemas.{resource}"))?;
+            let holder = self.object(&actions, &format!("schemas.{resource}.{action}"))?;
+            self.object(&holder, &format!("schemas.{resource}.{action}.parameters"))?;
+            Ok(holder)
+        });
+        Ok(match holder {
+            Ok(holder) => Ok(holder.opaque("parameters")?.map(RawValue::to_owned)),
+            Err(ignored) => Err(ignored),
+        })
+    }
+}
+
+fn last_segment(path: &str) -> &str {
+    path.rsplit('.').next().unwrap_or(path)
 }
 
 fn identifier(fields: &Fields, name: &str) -> Result<String, Malformed> {
@@ -169,7 +248,9 @@ mod tests {
         let text = json!({"services": [{"id": "s", "name": "s", "tags": {"a": 1}, "new": 1, "plans": [plan]}]});
         let catalog = Catalog::parse(&text.to_string()).unwrap();
         let plan = &catalog.services[0].plans[0];
-        assert!(plan.free && plan.metadata.is_none() && plan.instance_create_schema.is_none());
+        assert!(plan.free && plan.metadata.is_none() && matches!(plan.instance_create_schema, Ok(None)));
+        let ignored = catalog.services[0].ignored.iter().chain(&plan.ignored).map(|field| field.path.as_str());
+        assert_eq!(Vec::from_iter(ignored), ["tags", "metadata", "schemas.service_instance.update"]);
         assert_eq!((plan.maximum_polling_duration, plan.bindable, &plan.maintenance_info), (None, None, &None));
     }
 

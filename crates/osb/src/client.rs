@@ -2,20 +2,23 @@
 
 use std::{
     error::Error,
+    net::SocketAddr,
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use reqwest::{
-    Method, Response,
-    header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue, InvalidHeaderValue, RETRY_AFTER},
+    ClientBuilder, Method, Response, Url,
+    header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue, InvalidHeaderValue, LOCATION, RETRY_AFTER},
 };
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use crate::{
     ApiVersion, BrokerUrl, Caller, Catalog, Fetched, Operation, Outcome, Poll, Problem, Redactor, UrlError, limits,
-    meaning::{Answer, Exchange, retry_after},
+    meaning::{Answer, Exchange, Redirect, retry_after},
+    problem::TLS_FAILURE,
+    redirect::{self, AllowList},
     request::{Bind, Provision, Target, Update},
     response::{BindingDetails, Details, InstanceDetails},
     tls,
@@ -57,8 +60,10 @@ pub struct Reply<T> {
 pub struct Client {
     http: reqwest::Client,
     url: Arc<BrokerUrl>,
-    timeout: Duration,
+    endpoint: Arc<Endpoint>,
+    address: Option<SocketAddr>,
     version: ApiVersion,
+    allow_list: Option<AllowList>,
 }
 
 struct Call<'a> {
@@ -96,19 +101,17 @@ impl<'a> Call<'a> {
 
 impl Client {
     pub fn new(endpoint: &Endpoint) -> Result<Self, EndpointError> {
+        Self::connecting_to(endpoint, None)
+    }
+
+    /// With an `address`, it connects there in place of the URL's host name, which the certificate must still have.
+    pub fn connecting_to(endpoint: &Endpoint, address: Option<SocketAddr>) -> Result<Self, EndpointError> {
         tls::install_provider();
-        let url: BrokerUrl = endpoint.url.parse()?;
-        let mut http = reqwest::Client::builder()
-            .user_agent(concat!("service-catalog/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .timeout(endpoint.timeout)
-            // It must fire before the other, since only it proves that nothing was sent.
-            .connect_timeout(limits::CONNECT.min(endpoint.timeout / 4 * 3))
-            .pool_idle_timeout(Duration::from_secs(15));
-        if url.is_loopback() {
-            http = http.no_proxy();
+        let mut url: BrokerUrl = endpoint.url.parse()?;
+        if let Some(address) = address {
+            url.set_port(address.port());
         }
+        let mut http = builder(&url, endpoint.timeout, address);
         if !url.is_https() {
             // Spares the memory of the system's roots.
             http = http.tls_certs_only([]);
@@ -119,7 +122,18 @@ impl Client {
             http = http.tls_backend_preconfigured(config);
         }
         let http = http.build().map_err(|error| EndpointError::Tls(root_cause(error)))?;
-        Ok(Self { http, url: url.into(), timeout: endpoint.timeout, version: endpoint.api_version })
+        let (version, endpoint) = (endpoint.api_version, Arc::new(endpoint.clone()));
+        Ok(Self { http, url: url.into(), endpoint, address, version, allow_list: None })
+    }
+
+    /// Follows only the redirects to URLs that `allows` accepts.
+    pub fn with_allow_list(self, allows: impl Fn(&Url) -> bool + Send + Sync + 'static) -> Self {
+        Self { allow_list: Some(Arc::new(allows)), ..self }
+    }
+
+    /// A client for another version, on the same connections.
+    pub fn with_api_version(&self, version: ApiVersion) -> Self {
+        Self { version, ..self.clone() }
     }
 
     pub fn api_version(&self) -> ApiVersion {
@@ -225,25 +239,58 @@ impl Client {
     }
 
     async fn exchange(&self, caller: &Caller, call: &Call<'_>) -> Exchange {
-        let url = match self.url.join(&call.path, &call.query) {
+        let first = match self.url.join(&call.path, &call.query) {
             Ok(url) => url,
             Err(error) => return Exchange::Impossible(error.to_string()),
         };
         let Ok(headers) = self.headers(caller) else {
             return Exchange::NotSent("the broker's token holds a character that no HTTP header may".into());
         };
-        let mut request = self.http.request(call.method(), url).headers(headers);
-        if let Some(body) = &call.body {
-            request = request.json(body);
-        }
-        match request.send().await {
-            Ok(response) => Exchange::Answered(self.answer(call.operation, response).await),
-            Err(error) if error.is_builder() => Exchange::Impossible(format!("bad request: {}", root_cause(error))),
-            Err(error) if error.is_connect() => {
-                Exchange::NotSent(format!("cannot connect to the broker: {}", root_cause(error)))
+        let (start, mut url, mut followed) = (Instant::now(), first.clone(), 0);
+        loop {
+            let time_left = self.endpoint.timeout.saturating_sub(start.elapsed());
+            let mut request = self.http.request(call.method(), url.clone()).headers(headers.clone()).timeout(time_left);
+            if let Some(body) = &call.body {
+                request = request.json(body);
             }
-            Err(error) => Exchange::Lost(format!("the broker did not answer: {}", self.interruption(error))),
+            let response = match request.send().await {
+                Ok(response) => response,
+                Err(error) => return self.failure(error, url).await,
+            };
+            if !response.status().is_redirection() {
+                return Exchange::Answered(self.answer(call.operation, response, None).await);
+            }
+            let status = response.status().as_u16();
+            let location = response.headers().get(LOCATION).and_then(|value| str::from_utf8(value.as_bytes()).ok());
+            match redirect::follow(status, location, &first, &url, followed, self.allow_list.as_ref()) {
+                Ok(next) => (url, followed) = (next, followed + 1),
+                Err(refused) => return Exchange::Answered(self.answer(call.operation, response, Some(refused)).await),
+            }
         }
+    }
+
+    async fn failure(&self, error: reqwest::Error, url: Url) -> Exchange {
+        if error.is_builder() {
+            return Exchange::Impossible(format!("bad request: {}", root_cause(error)));
+        }
+        if !error.is_connect() {
+            return Exchange::Lost(format!("the broker did not answer: {}", self.interruption(error)));
+        }
+        let Some(refusal) = tls::diagnosis::tls_error(&error).cloned() else {
+            let cause = root_cause(error);
+            // Some servers hang up on a client with which they have nothing in common, and send no alert.
+            let hint = match cause.contains("handshake eof") {
+                true => "; check that it offers TLS 1.3, or TLS 1.2 with ECDHE and AES-GCM or ChaCha20",
+                false => "",
+            };
+            return Exchange::NotSent(format!("cannot connect to the broker: {cause}{hint}"));
+        };
+        let builder = builder(&self.url, self.endpoint.timeout, self.address);
+        // Boxed, or it would enlarge the future of every call.
+        let presented = Box::pin(tls::inspection::presented_certificates(builder, url)).await;
+        let bundle = tls::certificates(&self.endpoint.ca_bundle).unwrap_or_default();
+        let causes = tls::diagnosis::explain(&refusal, &presented, &bundle);
+        Exchange::NotSent(format!("{TLS_FAILURE}: {}", Redactor::default().quote(&causes)))
     }
 
     fn headers(&self, caller: &Caller) -> Result<HeaderMap, InvalidHeaderValue> {
@@ -264,13 +311,14 @@ impl Client {
         Ok(headers)
     }
 
-    async fn answer(&self, operation: Operation, response: Response) -> Answer {
+    async fn answer(&self, operation: Operation, response: Response, redirect: Option<Redirect>) -> Answer {
         let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
         let limit = if operation == Operation::Catalog { limits::CATALOG_BYTES } else { limits::ANSWER_BYTES };
         Answer {
             status: response.status().as_u16(),
             retry_after: header.and_then(|header| retry_after(header, SystemTime::now())),
             body: self.body(response, limit).await,
+            redirect,
         }
     }
 
@@ -287,7 +335,25 @@ impl Client {
     }
 
     fn interruption(&self, error: reqwest::Error) -> String {
-        if error.is_timeout() { format!("timed out after {:?}", self.timeout) } else { root_cause(error) }
+        if error.is_timeout() { format!("timed out after {:?}", self.endpoint.timeout) } else { root_cause(error) }
+    }
+}
+
+/// Everything but the trust in certificates.
+fn builder(url: &BrokerUrl, timeout: Duration, address: Option<SocketAddr>) -> ClientBuilder {
+    let http = reqwest::Client::builder()
+        .user_agent(concat!("service-catalog/", env!("CARGO_PKG_VERSION")))
+        // reqwest would turn a DELETE into a GET after a 303, and does not say which Location it refused.
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .timeout(timeout)
+        // It must fire before the other, since only it proves that nothing was sent.
+        .connect_timeout(limits::CONNECT.min(timeout / 4 * 3))
+        .pool_idle_timeout(Duration::from_secs(15));
+    match address {
+        Some(address) => http.no_proxy().resolve(url.host(), address),
+        None if url.is_loopback() => http.no_proxy(),
+        None => http,
     }
 }
 

@@ -52,6 +52,21 @@ impl<'a> Fields<'a> {
         serde_json::from_str(self.raw(name)?.get()).ok()
     }
 
+    /// The JSON type of a field that is present, with its article.
+    pub fn type_of(&self, name: &str) -> Option<&'static str> {
+        Some(match self.raw(name)?.get().bytes().next()? {
+            b'{' => "an object",
+            b'[' => "a list",
+            b'"' => "a string",
+            b't' | b'f' => "a boolean",
+            _ => "a number",
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.values().all(Option::is_none)
+    }
+
     /// A string that is not empty.
     pub fn text(&self, name: &str) -> Option<String> {
         self.lenient(name).filter(|text: &String| !text.is_empty())

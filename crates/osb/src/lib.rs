@@ -7,11 +7,14 @@ mod caller;
 pub mod catalog;
 #[cfg(feature = "client")]
 mod client;
+mod error_text;
 mod json;
 pub mod limits;
 pub mod meaning;
 mod problem;
 mod redact;
+#[cfg(feature = "client")]
+mod redirect;
 pub mod request;
 pub mod response;
 #[cfg(feature = "client")]

@@ -16,5 +16,7 @@ pub const DASHBOARD_URL_BYTES: usize = 8192;
 pub const MESSAGE_BYTES: usize = 700;
 /// A longer `Retry-After` counts as this.
 pub const RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+/// How many redirects one call follows.
+pub const REDIRECTS: usize = 5;
 /// How long DNS, TCP and TLS may take together.
 pub const CONNECT: Duration = Duration::from_secs(10);

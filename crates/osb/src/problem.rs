@@ -2,7 +2,10 @@
 
 use std::{fmt, time::Duration};
 
-use crate::{Redactor, json::Fields};
+use crate::{Redactor, error_text, json::Fields};
+
+/// How the message of a failed TLS handshake starts.
+pub(crate) const TLS_FAILURE: &str = "cannot connect to the broker over TLS";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -40,15 +43,16 @@ impl Problem {
         }
     }
 
+    /// Whether the broker was reached, but the TLS handshake with it failed.
+    pub fn is_tls_failure(&self) -> bool {
+        self.status.is_none() && self.message.starts_with(TLS_FAILURE)
+    }
+
     /// Reads an error body, which may be empty or no JSON at all, and puts its words after `lead`.
     pub(crate) fn from_body(lead: &str, body: &str, redactor: &Redactor) -> Self {
         let fields = Fields::parse(body).unwrap_or_default();
         let error = fields.text("error");
-        // A page of HTML says nothing in its first lines, and JSON that we do not know may hold credentials.
-        let plain_text = || Some(body.trim().to_owned()).filter(|text| !text.contains(['<', '{', '[']));
-        let description = fields.text("description").or_else(|| fields.text("message")).or_else(plain_text);
-        let words: Vec<&str> = error.iter().chain(&description).map(String::as_str).collect();
-        let words = redactor.quote(&words.join(": "));
+        let words = error_text::extract(body, redactor);
         Self {
             code: error.as_deref().and_then(ErrorCode::parse),
             instance_usable: fields.lenient("instance_usable").unwrap_or(true),

@@ -52,10 +52,15 @@ impl Redactor {
 
     /// `words` without secrets or control characters, cut to [`limits::MESSAGE_BYTES`].
     pub fn quote(&self, words: &str) -> String {
+        self.redact(words, limits::MESSAGE_BYTES).replace(char::is_control, " ")
+    }
+
+    /// `words` without secrets, cut at about `limit` bytes.
+    pub(crate) fn redact(&self, words: &str, limit: usize) -> String {
         let words = words.trim();
         let (mut quoted, mut hidden_until) = (String::new(), 0);
         for (at, character) in words.char_indices() {
-            if quoted.len().max(at / 16) >= limits::MESSAGE_BYTES {
+            if quoted.len().max(at / 16) >= limit {
                 return quoted + "...";
             }
             // Secrets may overlap, so one is looked for even inside another.
@@ -63,7 +68,7 @@ impl Redactor {
             if at >= hidden_until {
                 match secret_end {
                     Some(_) => quoted.push_str("<redacted>"),
-                    None => quoted.push(if character.is_control() { ' ' } else { character }),
+                    None => quoted.push(character),
                 }
             }
             hidden_until = hidden_until.max(secret_end.unwrap_or(0));

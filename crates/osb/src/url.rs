@@ -56,6 +56,15 @@ impl BrokerUrl {
         self.0.scheme() == "https"
     }
 
+    pub fn host(&self) -> &str {
+        self.0.host_str().unwrap_or_default()
+    }
+
+    pub fn set_port(&mut self, port: u16) {
+        // It fails only for a URL with no host, which http and https do not allow.
+        let _ = self.0.set_port(Some(port));
+    }
+
     pub fn is_loopback(&self) -> bool {
         match self.0.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),

@@ -18,6 +18,11 @@ impl ApiVersion {
     pub const V2_17: Self = Self { minor: 17 };
     pub const LATEST: Self = Self::V2_17;
 
+    /// Every version, in the order in which a broker is asked: this one, the older ones from the newest, the newer ones.
+    pub fn negotiation_order(self) -> impl Iterator<Item = Self> {
+        (Self::V2_11.minor..=self.minor).rev().chain(self.minor + 1..=Self::LATEST.minor).map(|minor| Self { minor })
+    }
+
     /// Whether instances and bindings can be fetched, and so whether binding can be asynchronous.
     pub fn can_fetch(self) -> bool {
         self >= Self::V2_14

@@ -1,6 +1,7 @@
 //! The checks of `doctor`.
 
 mod admission;
+pub mod brokers;
 mod objects;
 mod servers;
 
@@ -51,7 +52,7 @@ impl Finding {
 
 #[derive(Serialize)]
 pub struct Check {
-    pub name: &'static str,
+    pub name: String,
     #[serde(flatten)]
     pub finding: Finding,
 }
@@ -64,7 +65,7 @@ async fn check(name: &'static str, look: impl Future<Output = Result<Option<Find
         Ok(Err(error)) => Health::Failed.because(describe_error(&error).lines().next().unwrap_or_default()),
         Err(_) => Health::Failed.because(format!("no answer within {}s", PATIENCE.as_secs())),
     };
-    Some(Check { name, finding })
+    Some(Check { name: name.into(), finding })
 }
 
 /// Objects are looked for in `namespace`, or everywhere that the user may look.

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::{
-    checkup::{self, Check, Health},
+    checkup::{self, Check, Health, brokers::ConnectTo},
     cluster::Cluster,
     help::examples,
     output::Output,
@@ -15,11 +15,17 @@ use crate::{
 /// It stores nothing, skips what you may not see, and exits 1 if a check fails. Brokers, instances and bindings are looked
 /// for in every namespace unless you name one.
 #[derive(clap::Args)]
-#[command(after_help = examples(&[("Check everything", "doctor"), ("Look only at one team's objects", "doctor -n shop")]))]
+#[command(after_help = examples(&[("Check everything", "doctor"), ("Look only at one team's objects", "doctor -n shop"), ("Before a takeover, check the brokers' certificates", "doctor --brokers")]))]
 pub struct Args {
     /// Look in every namespace, even with -n
     #[arg(short = 'A', long, hide = true)]
     all_namespaces: bool,
+    /// Only connect to each broker from here, without its auth Secret, to check its TLS and redirects
+    #[arg(long)]
+    brokers: bool,
+    /// Reach a broker's host at another address, such as a port-forward (repeatable)
+    #[arg(long, value_name = "HOST=IP:PORT", requires = "brokers")]
+    connect_to: Vec<ConnectTo>,
     #[command(flatten)]
     output: Output,
 }
@@ -27,9 +33,12 @@ pub struct Args {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<ExitCode> {
         let namespace = cluster.connection.namespace.as_deref().filter(|_| !self.all_namespaces);
-        let checks = checkup::run(cluster, namespace).await;
+        let checks = match self.brokers {
+            true => checkup::brokers::run(cluster, namespace, &self.connect_to).await?,
+            false => checkup::run(cluster, namespace).await,
+        };
         let failed = Vec::from_iter(
-            checks.iter().filter(|check| check.finding.health == Health::Failed).map(|check| check.name.to_owned()),
+            checks.iter().filter(|check| check.finding.health == Health::Failed).map(|check| check.name.clone()),
         );
         let code = if failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         self.output.print(|| &checks, failed, || page(&checks))?;
@@ -46,7 +55,7 @@ fn page(checks: &[Check]) -> Page {
             Health::Failed => Tone::Bad.of("✗ "),
             Health::Skipped => Tone::Faint.of("- "),
         };
-        page.row([mark + name, (&finding.summary).into()]);
+        page.row([mark + name.as_str(), (&finding.summary).into()]);
         finding.details.iter().for_each(|detail| page.row(["".into(), detail.into()]));
     }
     page

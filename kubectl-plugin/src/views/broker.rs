@@ -47,7 +47,7 @@ pub fn details(broker: &Broker, classes: &[Class], events: Option<&[Event]>) -> 
     page.field("Authentication", auth.unwrap_or("none".into()));
     page.field_if("TLS", spec.insecure_skip_tls_verify.then(|| Tone::Busy.of("the certificate is not verified")));
     page.field_if("TLS", spec.ca_bundle.as_ref().map(|_| "verified against spec.caBundle"));
-    page.field("API version", &spec.api_version);
+    page.field("API version", if spec.api_version.is_empty() { &broker.status.api_version } else { &spec.api_version });
     page.field_if("Timeout", spec.request_timeout.as_ref().map(|timeout| &timeout.0));
     let relist = match (spec.relist_behavior, &spec.relist_duration) {
         (Some(RelistBehavior::Manual), _) => "on request".into(),

@@ -109,7 +109,7 @@ impl Overlay<'_> {
         lay(container, "imagePullPolicy", &self.values["imagePullPolicy"]);
         lay(container, "resources", &own["resources"]);
         self.flags(&mut container["args"]);
-        for url in self.spec.namespaced_broker_url_allow_list.iter().flatten().filter(|_| !is_controller) {
+        for url in self.spec.namespaced_broker_url_allow_list.iter().flatten() {
             push(&mut container["args"], json!(format!("--namespaced-broker-url={url}")));
         }
     }

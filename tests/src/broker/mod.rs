@@ -13,6 +13,7 @@
 mod call;
 mod conformance;
 mod ledger;
+mod openssl;
 mod script;
 mod server;
 
@@ -30,6 +31,7 @@ use tokio::sync::watch;
 pub use call::Call;
 use ledger::Ledger;
 pub use ledger::Resource;
+pub use openssl::{OpensslBroker, TlsSetup};
 use script::Scripts;
 pub use script::{Gate, Script};
 pub use server::Certificate;
@@ -80,6 +82,11 @@ impl ScriptedBroker {
     /// It ends in `/NAME`, so that a call to a stopped broker never counts for one that got the same port.
     pub fn url(&self) -> &str {
         &self.server.url
+    }
+
+    /// A URL under which each call is redirected to [`Self::url`] with this status.
+    pub fn redirecting_url(&self, status: u16) -> String {
+        format!("{}/redirect-{status}", self.url())
     }
 
     /// The PEM certificate to trust, if it serves TLS.

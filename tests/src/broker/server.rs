@@ -113,6 +113,9 @@ impl Handler {
     /// An error closes the connection.
     async fn handle(&self, request: Request<Incoming>) -> Result<Response<Body>> {
         let (request, body) = request.into_parts();
+        if let Some((status, location)) = redirect(&request.uri.to_string()) {
+            return Ok(Response::builder().status(status).header("location", location).body(Body::empty())?);
+        }
         let path = request.uri.path().strip_prefix(&self.prefix).context("meant for another broker")?;
         let Some(call) = Call::parse(&request, path, &to_bytes(Body::new(body), usize::MAX).await?) else {
             self.state.send_modify(|state| state.violations.push(format!("there is no {} {path}", request.method)));
@@ -122,6 +125,13 @@ impl Handler {
         // A task of its own, since a real broker carries on when its caller hangs up.
         tokio::spawn(perform(script, call, self.state.clone())).await?
     }
+}
+
+/// `/NAME/redirect-307/REST` is answered 307, with the location `/NAME/REST`.
+fn redirect(target: &str) -> Option<(u16, String)> {
+    let (base, rest) = target.split_once("/redirect-")?;
+    let (status, rest) = rest.split_once('/')?;
+    Some((status.parse().ok()?, format!("{base}/{rest}")))
 }
 
 impl State {

@@ -41,6 +41,9 @@ spec:
               "osb-api-request-timeout" $own.osbApiRequestTimeout
               "reconciliation-retry-duration" $own.reconciliationRetryDuration
             ) | trim | nindent 12 }}
+            {{- range .Values.namespacedBrokerURLAllowList }}
+            - {{ printf "--namespaced-broker-url=%s" . | quote }}
+            {{- end }}
           env:
             {{- include "catalog.pod.env" $pod | nindent 12 }}
             {{- $proxy := .Values.proxy | default dict }}

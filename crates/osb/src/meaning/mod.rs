@@ -116,6 +116,15 @@ pub struct Answer {
     pub retry_after: Option<Duration>,
     /// Or why it could not be read whole.
     pub body: Result<String, String>,
+    pub redirect: Option<Redirect>,
+}
+
+/// A redirect that was not followed.
+pub struct Redirect {
+    /// Reads on from "because".
+    pub why: &'static str,
+    /// Without its login and query.
+    pub location: Option<String>,
 }
 
 impl Exchange {
@@ -149,6 +158,8 @@ impl Exchange {
             }
             // Each of these asks for the request to be sent elsewhere, so it was not carried out.
             301 | 302 | 307 | 308 => Outcome::TryLater(problem()),
+            // A 303 may follow work that was done, or come from a login page. Neither is a failure that leaves an orphan.
+            300..400 => Outcome::Unclear { problem: problem(), mitigate: false },
             410 if operation.deletes() => Outcome::Gone,
             401 | 408 | 429 => Outcome::TryLater(problem()),
             // Only the body tells a refusal from a `ConcurrencyError`.
@@ -202,11 +213,19 @@ impl Exchange {
             Self::Impossible(why) | Self::NotSent(why) | Self::Lost(why) => return Problem::new(why),
             Self::Answered(answer) => answer,
         };
+        if let Some(Redirect { why, location }) = &answer.redirect {
+            let location =
+                location.as_ref().map(|url| format!(": Location {}", redactor.quote(url))).unwrap_or_default();
+            return answer.stamp(Problem::new(format!(
+                "the broker answered {}, a redirect that is not followed because {why} (set the broker's spec.url to \
+                 its final address){location}",
+                answer.status
+            )));
+        }
         let hint = match answer.status {
-            ..300 => ", which the protocol does not allow here",
-            300..=399 => ", a redirect, which is never followed (register the broker under its final URL)",
+            ..=399 => ", which the protocol does not allow here",
             401 => " (check the credentials in its auth Secret)",
-            412 => " (it may need an older apiVersion)",
+            _ if answer.body.is_err() => " with a body that broke off or is too large",
             _ => "",
         };
         // The body of a misplaced success may hold credentials.

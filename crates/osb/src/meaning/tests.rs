@@ -4,11 +4,16 @@ use super::*;
 use crate::response::{BindingDetails, InstanceDetails};
 
 fn answered(status: u16, body: &str) -> Exchange {
-    Exchange::Answered(Answer { status, retry_after: Some(Duration::from_secs(7)), body: Ok(body.into()) })
+    Exchange::Answered(Answer {
+        status,
+        retry_after: Some(Duration::from_secs(7)),
+        body: Ok(body.into()),
+        redirect: None,
+    })
 }
 
 fn cut_off(status: u16) -> Exchange {
-    Exchange::Answered(Answer { status, retry_after: None, body: Err("it broke off".into()) })
+    Exchange::Answered(Answer { status, retry_after: None, body: Err("it broke off".into()), redirect: None })
 }
 
 fn word<T>(outcome: Outcome<T>) -> &'static str {
@@ -47,7 +52,7 @@ fn each_answer_to_a_change_has_the_meaning_that_the_specification_gives_it() {
         (answered(202, r#"{"operation": 1}"#), ["mitigate", "unclear", "unclear"]),
         (answered(202, &long_token), ["mitigate", "unclear", "unclear"]),
         (answered(204, ""), ["mitigate", "unclear", "unclear"]),
-        (answered(303, ""), ["mitigate", "unclear", "unclear"]),
+        (answered(303, ""), ["unclear", "unclear", "unclear"]),
         (answered(307, ""), ["later", "later", "later"]),
         (answered(400, "nonsense"), ["refused", "refused", "refused"]),
         (answered(401, ""), ["later", "later", "later"]),

@@ -44,7 +44,7 @@ impl fmt::Display for UrlPrefix {
 }
 
 impl UrlPrefix {
-    pub(super) fn covers(&self, url: &Url) -> bool {
+    pub fn covers(&self, url: &Url) -> bool {
         let (allowed, host) = (self.0.host_str().unwrap_or_default(), url.host_str().unwrap_or_default());
         let rest = url.path().strip_prefix(self.0.path().trim_end_matches('/'));
         // A proxy may decode an escaped slash, and then resolve the dots beside it.

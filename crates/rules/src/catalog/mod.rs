@@ -3,12 +3,15 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use catalog_api::{API_VERSION, Broker, Class, ClassSpec, JsonObject, MaintenanceInfo, Plan, PlanSpec, names};
-use catalog_osb::catalog::{self as osb, RawObject, Unreadable};
+use catalog_api::{
+    API_VERSION, Broker, Class, ClassSpec, JsonObject, MaintenanceInfo, ParameterSchema, Plan, PlanSpec, names,
+};
+use catalog_osb::catalog::{self as osb, IgnoredField, RawObject, Unreadable};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::findings::Findings;
 use crate::restrictions::Restrictions;
+use crate::schema;
 use crate::wording::quoted;
 
 #[cfg(test)]
@@ -22,7 +25,8 @@ pub const MAX_ENTRY_BYTES: usize = 1 << 20;
 pub struct Listing {
     pub classes: Vec<Class>,
     pub plans: Vec<Plan>,
-    /// What the broker offers but cannot be listed. What the restrictions leave out is not among it.
+    /// What the broker offers but cannot be listed: whole entries, then fields of listed ones. What the
+    /// restrictions leave out is not among it.
     pub skipped: Vec<Skipped>,
 }
 
@@ -37,7 +41,14 @@ pub struct Skipped {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {
     Service,
-    Plan { service_name: String },
+    Plan {
+        service_name: String,
+    },
+    /// A field of a service or plan that is listed without it.
+    Field {
+        path: String,
+        owner: String,
+    },
 }
 
 impl fmt::Display for Skipped {
@@ -47,6 +58,7 @@ impl fmt::Display for Skipped {
         match &self.entry {
             Entry::Service => write!(f, "service {name}{id}: {}", self.why),
             Entry::Plan { service_name } => write!(f, "plan {name}{id} of {}: {}", quoted(service_name), self.why),
+            Entry::Field { path, owner } => write!(f, "field `{path}` of {owner}: {}", self.why),
         }
     }
 }
@@ -59,6 +71,7 @@ pub fn convert(catalog: osb::Catalog, broker: &Broker) -> Result<Listing, Findin
         class_names: HashSet::new(),
         plan_names: HashSet::new(),
         listing: Listing::default(),
+        ignored_fields: Vec::new(),
     };
     lister.skip_unreadable(&Entry::Service, catalog.unreadable);
     for mut service in catalog.services {
@@ -68,6 +81,7 @@ pub fn convert(catalog: osb::Catalog, broker: &Broker) -> Result<Listing, Findin
             lister.skip(&Entry::Service, service.id, service.name, why);
         }
     }
+    lister.listing.skipped.append(&mut lister.ignored_fields);
     Ok(lister.listing)
 }
 
@@ -77,6 +91,7 @@ struct Lister<'a> {
     class_names: HashSet<String>,
     plan_names: HashSet<String>,
     listing: Listing,
+    ignored_fields: Vec<Skipped>,
 }
 
 impl Lister<'_> {
@@ -97,6 +112,7 @@ impl Lister<'_> {
                 class.spec.plan_count = Some(count as i64);
                 self.class_names.insert(class.name().into());
                 self.listing.classes.push(class);
+                self.note_ignored(&service.ignored, format!("service {}", quoted(&service.name)));
             }
         }
         Ok(())
@@ -110,11 +126,24 @@ impl Lister<'_> {
                 continue;
             }
             match plan(&offered, class_name, self.broker) {
-                Ok(plan) if self.plan_names.insert(plan.name().into()) => self.listing.plans.push(plan),
+                Ok(plan) if self.plan_names.insert(plan.name().into()) => {
+                    self.listing.plans.push(plan);
+                    let owner = format!("plan {} of {}", quoted(&offered.name), quoted(&service.name));
+                    self.note_ignored(&offered.ignored, owner);
+                }
                 Ok(_) => self.skip(&entry, offered.id, offered.name, "an earlier plan has the same id".into()),
                 Err(why) => self.skip(&entry, offered.id, offered.name, why),
             }
         }
+    }
+
+    fn note_ignored(&mut self, fields: &[IgnoredField], owner: String) {
+        self.ignored_fields.extend(fields.iter().map(|IgnoredField { path, why }| Skipped {
+            entry: Entry::Field { path: path.clone(), owner: owner.clone() },
+            id: None,
+            name: None,
+            why: format!("it {why}"),
+        }));
     }
 
     fn skip(&mut self, entry: &Entry, id: String, name: String, why: String) {
@@ -164,7 +193,7 @@ fn plan(offered: &osb::Plan, class_name: &str, broker: &Broker) -> Result<Plan, 
     let (create, update, bind) =
         (&offered.instance_create_schema, &offered.instance_update_schema, &offered.binding_create_schema);
     let texts = maintenance_texts.chain([&offered.id, &offered.name, &offered.description]);
-    check_size(texts, [&offered.metadata, create, update, bind])?;
+    check_size(texts, [create, update, bind].into_iter().flatten().chain([&offered.metadata]))?;
     let spec = PlanSpec {
         external_name: offered.name.clone(),
         external_id: offered.id.clone(),
@@ -176,9 +205,9 @@ fn plan(offered: &osb::Plan, class_name: &str, broker: &Broker) -> Result<Plan, 
         binding_rotatable: offered.binding_rotatable,
         maximum_polling_duration: offered.maximum_polling_duration.map(|limit| limit.as_secs() as i64),
         maintenance_info,
-        instance_create_parameter_schema: object(create)?.map(Into::into),
-        instance_update_parameter_schema: object(update)?.map(Into::into),
-        service_binding_create_parameter_schema: object(bind)?.map(Into::into),
+        instance_create_parameter_schema: parameter_schema(create)?,
+        instance_update_parameter_schema: parameter_schema(update)?,
+        service_binding_create_parameter_schema: parameter_schema(bind)?,
         ..PlanSpec::default()
     };
     let mut plan = Plan::new(&names::object_name(&offered.id), broker.namespace(), spec);
@@ -199,6 +228,13 @@ fn check_size<'a>(
         return Err(format!("it is larger than the limit of {} MiB", MAX_ENTRY_BYTES >> 20));
     }
     Ok(())
+}
+
+fn parameter_schema(offered: &osb::Schema) -> Result<Option<ParameterSchema>, String> {
+    match offered {
+        Ok(raw) => Ok(object(raw)?.map(Into::into)),
+        Err(IgnoredField { path, why }) => Ok(Some(schema::placeholder(format!("`{path}` {why}")))),
+    }
 }
 
 fn object(raw: &Option<RawObject>) -> Result<Option<JsonObject>, String> {

@@ -13,6 +13,7 @@ mod place;
 mod tests;
 
 pub use cache::Schemas;
+use catalog_api::{JsonObject, ParameterSchema};
 use certainty::Certainty;
 pub(crate) use certainty::Unseen;
 use effort::Effort;
@@ -31,6 +32,15 @@ const LARGEST_SCHEMA: usize = 256 << 10;
 const MOST_FINDINGS: usize = 50;
 /// How many problems are worded at all. An update excuses some before they are reported.
 const MOST_PROBLEMS: usize = 500;
+
+/// The one member of a [`placeholder`].
+const UNREADABLE: &str = "x-servicecatalog-unreadable";
+
+/// Stands in a plan for a schema that is no object, which the CRD cannot hold. It allows any parameters, and counts as
+/// broken, so that the plan's status and admission say why nothing is checked.
+pub(crate) fn placeholder(why: String) -> ParameterSchema {
+    JsonObject::from_iter([(UNREADABLE.to_owned(), Value::from(why))]).into()
+}
 
 /// Whether a message may repeat the offending value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +80,9 @@ pub(crate) struct Report {
 
 impl Schema {
     fn compile(mut source: Value) -> Result<Self, BrokenSchema> {
+        if let Some(why) = source[UNREADABLE].as_str() {
+            return Err(BrokenSchema(format!("cannot be read: in the broker's catalog, {}", printable(why, 160))));
+        }
         pattern::respell_all(&mut source);
         let draft = Draft::Draft4.detect(&source);
         if draft == Draft::Unknown {

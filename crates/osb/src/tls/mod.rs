@@ -1,5 +1,8 @@
 //! Trust in a broker's own CA bundle.
 
+pub mod diagnosis;
+pub mod inspection;
+
 use std::sync::Arc;
 
 use rustls::{
@@ -21,21 +24,42 @@ pub fn install_provider() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
+/// `None` if one of them is damaged.
+pub fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
+    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
+    CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().ok()
+}
+
 /// A configuration that trusts the certificates in `pem` and no others. `None` if it holds none.
 pub fn trusting_only(pem: &[u8]) -> Option<ClientConfig> {
-    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
-    let bundle: Vec<_> = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().ok()?;
+    let bundle = certificates(pem)?;
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(bundle.iter().cloned());
     let provider = CryptoProvider::get_default()?;
     let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build().ok()?;
-    let verifier = Arc::new(BundleVerifier { bundle, chains });
+    config(Arc::new(BundleVerifier { bundle, chains }))
+}
+
+fn config(verifier: Arc<dyn ServerCertVerifier>) -> Option<ClientConfig> {
+    let provider = CryptoProvider::get_default()?;
     let config = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions().ok()?;
     Some(config.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
 }
 
-/// The usual verification, but a server may also present a CA certificate that is itself in the bundle.
-/// That is what `openssl req -x509` makes, and Go and OpenSSL accept it.
+/// Whether the error is only about who issued a certificate, or about its being a CA's. Its dates are checked before
+/// any of these can arise, and its name only after them.
+fn is_about_the_issuer(error: &CertificateError) -> bool {
+    match error {
+        CertificateError::UnknownIssuer
+        | CertificateError::BadSignature
+        | CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+        | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => true,
+        CertificateError::Other(other) => matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity)),
+        _ => false,
+    }
+}
+
+/// The usual verification, but as in Go, a certificate that is itself in the bundle is trusted whoever issued it.
 #[derive(Debug)]
 struct BundleVerifier {
     bundle: Vec<CertificateDer<'static>>,
@@ -51,12 +75,10 @@ impl ServerCertVerifier for BundleVerifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        let is_pinned = self.bundle.iter().any(|trusted| trusted == presented);
+        let intermediates = if is_pinned { &[] } else { intermediates };
         match self.chains.verify_server_cert(presented, intermediates, name, ocsp, now) {
-            // The dates are checked before this error can arise, the name only after it.
-            Err(Error::InvalidCertificate(CertificateError::Other(other)))
-                if matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
-                    && self.bundle.iter().any(|trusted| trusted == presented) =>
-            {
+            Err(Error::InvalidCertificate(error)) if is_pinned && is_about_the_issuer(&error) => {
                 verify_server_name(&ParsedCertificate::try_from(presented)?, name)?;
                 Ok(ServerCertVerified::assertion())
             }
