@@ -1,9 +1,12 @@
 //! What the controller does about an object that was written while no webhook was registered.
 
 use catalog_api::ConditionType::AdmissionBypassed;
-use catalog_api::{AdmissionStatus, Conditions, Kind, Object, Reason, keys};
+use catalog_api::{AdmissionStatus, Broker, Conditions, Kind, Object, Reason, keys};
 use catalog_rules::admission::signature::{self, Signed};
 use jiff::Timestamp;
+
+use crate::context::Context;
+use crate::managed::Obstacle;
 
 /// Records in status whether `object` has passed admission.
 pub fn record<Spec, Status>(
@@ -21,6 +24,16 @@ pub fn record<Spec, Status>(
     let message = (!is_checked).then(|| explanation(object));
     let cause = message.as_deref().map(|message| (Reason::AdmissionBypassed, message));
     conditions.toggle(AdmissionBypassed, cause, Timestamp::now());
+}
+
+/// An unchecked broker is not called if it names an auth Secret, or if an allow list applies to its URL.
+pub fn check_broker(context: &Context, broker: &Broker) -> Result<(), Obstacle> {
+    let allow_list = &context.settings.namespaced_broker_url;
+    let needs_check = broker.auth_secret().is_some() || (broker.namespace().is_some() && !allow_list.is_empty());
+    if needs_check && !signature::is_checked(broker, &context.signing_key()) {
+        return Err(Obstacle::stalled(Reason::AdmissionBypassed, explanation(broker)));
+    }
+    Ok(())
 }
 
 pub fn explanation<Spec, Status>(object: &Object<Spec, Status>) -> String

@@ -114,6 +114,7 @@ impl<'a> Link<'a> {
     }
 
     async fn open(context: &'a Context, broker: &Broker, rereads: bool) -> Result<Self, Obstacle> {
+        crate::admission::check_broker(context, broker)?;
         let key = Key::of(&broker.metadata);
         let endpoint = endpoint(context, broker);
         let kept = context.links.kept.lock().get(&key).filter(|kept| kept.endpoint == endpoint).cloned();
@@ -182,7 +183,7 @@ impl<'a> Link<'a> {
         )))
     }
 
-    async fn catalog(&self, version: ApiVersion) -> Result<Catalog, Problem> {
+    pub async fn catalog(&self, version: ApiVersion) -> Result<Catalog, Problem> {
         let client = self.client.with_api_version(version);
         let fetch = |caller: Caller| async move { client.catalog(&Caller { identity: None, ..caller }).await };
         self.send_once(fetch).await.meaning

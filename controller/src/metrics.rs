@@ -188,6 +188,11 @@ impl<T> Labelled for Fetched<T> {
 
 impl Labelled for Result<Catalog, Problem> {
     fn label(&self) -> &'static str {
-        if self.is_ok() { "done" } else { "unclear" }
+        match self {
+            Ok(_) => "done",
+            // Negotiating the API version is not a failure of the broker.
+            Err(problem) if problem.status == Some(412) => "refused",
+            Err(_) => "unclear",
+        }
     }
 }

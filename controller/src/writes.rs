@@ -39,6 +39,14 @@ where
     Ok(unless_stale(api.patch(name, &PatchParams::default(), &Patch::Merge(changes)).await)?.map(slimmed))
 }
 
+pub async fn add_finalizer<K>(api: &Api<K>, seen: &ObjectMeta, finalizer: &str) -> anyhow::Result<Option<K>>
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+{
+    let all: Vec<_> = seen.finalizers.iter().flatten().map(String::as_str).chain([finalizer]).collect();
+    merge(api, seen, json!({ "metadata": { "finalizers": all } })).await
+}
+
 pub async fn remove_finalizer<K>(api: &Api<K>, seen: &ObjectMeta, finalizer: &str) -> anyhow::Result<Option<K>>
 where
     K: Resource + Clone + DeserializeOwned + Debug,

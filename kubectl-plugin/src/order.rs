@@ -90,7 +90,8 @@ impl Choice {
             let about = |plan: &Plan| format!("{} ({})", plan.spec.description, price(plan));
             let choices = open.iter().map(|plan| (plan.spec.external_name.clone(), about(plan)));
             // A mere Enter should not cost money where it need not.
-            let offered = default_at.or(open.iter().position(|plan| crate::views::offering::is_free(plan))).unwrap_or(0);
+            let offered =
+                default_at.or(open.iter().position(|plan| crate::views::offering::is_free(plan))).unwrap_or(0);
             return Ok(open[prompt::choose("Plan", &Vec::from_iter(choices), offered)?]);
         }
         match default {

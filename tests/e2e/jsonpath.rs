@@ -6,6 +6,7 @@
 mod documents;
 mod expressions;
 
+use catalog_api::checksum::{Integers, go_json};
 use catalog_tests::Sandbox;
 use catalog_tests::broker::{Op, Script, ScriptedBroker};
 use expressions::Expression;
@@ -115,9 +116,12 @@ fn in_go_notation(mut text: &str) -> String {
             Value::String(text) => in_go_notation(text),
             Value::Array(items) => format!("[{}]", join(items.iter().map(notation).collect())),
             Value::Object(members) => {
-                format!("map[{}]", join(members.iter().map(|(key, value)| format!("{key}:{}", notation(value))).collect()))
+                format!(
+                    "map[{}]",
+                    join(members.iter().map(|(key, value)| format!("{key}:{}", notation(value))).collect())
+                )
             }
-            plain => plain.to_string(),
+            plain => go_json(plain, Integers::Exact),
         }
     }
     let mut rewritten = String::new();

@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::core::{ObjectMeta, PartialObjectMeta};
-use serde_json::json;
 
 use super::removal::users;
 use crate::context::Context;
@@ -26,9 +25,7 @@ pub async fn hold(context: &Context, secret: AuthSecret<'_>) -> anyhow::Result<(
         return Ok(());
     };
     if !is_held(&seen) && seen.deletion_timestamp.is_none() {
-        let finalizers = seen.finalizers.iter().flatten().map(String::as_str).chain([AUTH_SECRET_FINALIZER]);
-        let changes = json!({ "metadata": { "finalizers": finalizers.collect::<Vec<_>>() } });
-        writes::merge(&api, &seen, changes).await?;
+        writes::add_finalizer(&api, &seen, AUTH_SECRET_FINALIZER).await?;
     }
     Ok(())
 }

@@ -9,8 +9,9 @@ mod removal;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use catalog_api::ConditionType::{Failed, Paused, Ready, Reconciling, Stalled};
+use catalog_api::ConditionType::{AdmissionBypassed, Failed, Paused, Ready, Reconciling, Stalled};
 use catalog_api::{Broker, BrokerStatus, ConditionStatus, Reason, RelistBehavior, keys, whole_seconds};
+use catalog_rules::admission::signature;
 use catalog_rules::catalog::convert;
 use catalog_rules::wording::list;
 use jiff::Timestamp;
@@ -23,7 +24,7 @@ use crate::links::{Link, needs_negotiation};
 use crate::managed::Obstacle;
 use crate::queue::{JobKind, Next, Run, backoff};
 use crate::topic::Topic;
-use crate::{watches, writes};
+use crate::{admission, watches, writes};
 
 const MAX_FETCH_BACKOFF: Duration = Duration::from_secs(300);
 const MAX_SKIPPED_NAMED: usize = 50;
@@ -87,6 +88,11 @@ async fn keep_listed(
     if context.cache.read().is_terminating(broker.namespace()) {
         return Ok(Next::OnChange);
     }
+    let is_new_write = broker.status.observed_generation != Some(broker.generation());
+    if is_new_write && !broker.has_finalizer() && !signature::is_checked(broker, &context.signing_key()) {
+        writes::add_finalizer(&broker.own_api(context.client()), &broker.metadata, keys::FINALIZER).await?;
+        return Ok(Next::OnChange);
+    }
     let mut status = broker.status.clone();
     let paused = broker.is_annotated(keys::PAUSED);
     let pause = (Reason::Paused, "No calls are made to this broker while it has the annotation paused");
@@ -119,7 +125,9 @@ async fn keep_listed(
 fn time_to_relist(context: &Context, run: &Run, broker: &Broker, failing: &mut Backoff) -> Option<Duration> {
     let status = &broker.status;
     // The Go release wrote no observedGeneration, so each of its brokers gets one relist, for the fields that it dropped.
-    if status.observed_generation != Some(broker.generation()) {
+    let is_newly_checked =
+        status.conditions.holds(AdmissionBypassed) && signature::is_checked(broker, &context.signing_key());
+    if status.observed_generation != Some(broker.generation()) || is_newly_checked {
         *failing = Backoff::default();
         return Some(Duration::ZERO);
     }
@@ -160,6 +168,7 @@ async fn relist(
     api_version: &mut String,
 ) -> Result<Option<Relisted>, Obstacle> {
     let not_synced = |error: anyhow::Error| Obstacle::waiting(Reason::ErrorSyncingCatalog, format!("{error:#}"));
+    admission::check_broker(context, broker)?;
     if let Some(secret) = broker.auth_secret().filter(|secret| watches::sees_secrets_in(context, secret.namespace)) {
         auth_secret::hold(context, secret).await.map_err(not_synced)?;
     }
@@ -246,6 +255,8 @@ fn show(status: &mut BrokerStatus, obstacle: &Obstacle) {
 
 /// False if the broker has changed meanwhile, which brings another pass.
 async fn save(context: &Context, broker: &Broker, mut status: BrokerStatus) -> anyhow::Result<bool> {
+    let is_checked = signature::is_checked(broker, &context.signing_key());
+    admission::record(broker, is_checked, status.admission.get_or_insert_default(), &mut status.conditions);
     status.last_condition_state = status.conditions.summary().into();
     if status == broker.status {
         return Ok(true);

@@ -31,8 +31,7 @@ pub fn of_outcome<T>(outcome: Outcome<T>) -> Answer {
 /// route to the broker, so a 404 counts only for a cleanup, and only if the broker serves its catalog.
 pub async fn of_deletion(outcome: Outcome<()>, is_cleanup: bool, link: &Link<'_>) -> Answer {
     let is_not_found = matches!(&outcome, Outcome::Refused(problem) if problem.status == Some(404));
-    let client = &link.client;
-    if is_cleanup && is_not_found && link.send(|caller| async move { client.catalog(&caller).await }).await.is_ok() {
+    if is_cleanup && is_not_found && link.catalog(link.client.api_version()).await.is_ok() {
         return of_outcome(Outcome::<()>::Gone);
     }
     of_outcome(outcome)

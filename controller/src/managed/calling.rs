@@ -41,7 +41,13 @@ where
 
     pub fn check_broker_takes_orders(&self) -> Result<(), Obstacle> {
         let (broker, _) = self.broker()?;
-        let message = || format!("broker {} is being deleted, and takes no new orders; to keep it, run `kubectl catalog recover broker {}`", quoted(broker.name()), broker.name());
+        let message = || {
+            format!(
+                "broker {} is being deleted, and takes no new orders; to keep it, run `kubectl catalog recover broker {}`",
+                quoted(broker.name()),
+                broker.name()
+            )
+        };
         if broker.is_deleting() {
             Err(Obstacle::stalled(Reason::ReferencesNonexistentBroker, message()))
         } else {

@@ -108,7 +108,7 @@ pub struct BrokerStatus {
     pub last_catalog_retrieval_time: Option<Time>,
     /// The state in one word.
     pub last_condition_state: String,
-    /// Entries of the catalog that could not be listed, each with why. At most 50 are named.
+    /// Entries of the catalog that could not be listed, and fields that are ignored, each with why. At most 50 are named.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped_entries: Vec<String>,
     /// The resourceVersion of the auth Secret at the last good fetch.

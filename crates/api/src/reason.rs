@@ -41,7 +41,7 @@ reasons! {
         "Create the Secret, with `username` and `password`, or `token`.";
     ErrorSyncingCatalog: "Classes or plans could not be written.",
         "See the API server's error in the message. It is retried by itself.";
-    CatalogEntriesSkipped: "Some entries of the catalog are not listed; the rest are.",
+    CatalogEntriesSkipped: "Some entries of the catalog are not listed, or have fields that are ignored.",
         "Pass `status.skippedEntries` on to whoever runs the broker.";
     DeletionBlockedByInstances: "The broker is being deleted, and still has instances.",
         "If it was deleted by mistake, run `kubectl catalog recover broker NAME`. Otherwise it goes once the instances that the message names are deprovisioned, which destroys their data.";

@@ -63,7 +63,16 @@ async fn nothing_leaks_and_nothing_is_taken_on_trust() {
     let is_repaired = |found: &Value| id_of(found) == checked_id && found["metadata"]["finalizers"].is_array();
     world.wait_for(INSTANCE, "has its id and finalizer back", is_repaired).await;
 
+    // A broker gets the finalizer, and is not sent an auth Secret.
+    let eavesdropper = ScriptedBroker::start("eavesdropper");
+    world.put_secret("login", json!({"token": "open-sesame"})).await;
+    world.create_broker(&eavesdropper, json!({"authInfo": {"bearer": {"secretRef": {"name": "login"}}}})).await;
+    let broker = world.stalled("servicebroker/eavesdropper", "without the admission webhook's check").await;
+    assert!(broker["metadata"]["finalizers"].is_array() && eavesdropper.calls().is_empty());
+
     set_checked(&world, true).await;
+    follow_advice(&tenant, &broker).await.ok();
+    world.ready("servicebroker/eavesdropper").await;
     assert!(follow_advice(&tenant, &thief).await.err().contains("you may not read Secret"));
     follow_advice(&world, &thief).await.ok();
     assert!(!holds(&world.ready("servicebinding/thief").await, "AdmissionBypassed"));

@@ -55,7 +55,8 @@ fn scalar(rng: &mut Rng) -> Value {
         3 => {
             json!(rng.choice([0.1, -2.5, 2.0, 100_000.0, 1e6, 1_234_567.5, 0.0001, 0.000_012, 1e-7, 1e20, 1e21, 1e100]))
         }
-        4 => rng.u64(..).into(),
+        // kubectl rounds an integer beyond 64 signed bits, which a transform keeps exact inside a list or object.
+        4 => [10_000_000_000_000_000_000, rng.u64(..i64::MAX as u64)][rng.usize(..2)].into(),
         _ => text(rng),
     }
 }

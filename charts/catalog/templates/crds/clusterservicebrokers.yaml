@@ -6,6 +6,7 @@ metadata:
     api-approved.kubernetes.io: unapproved, the API of the archived Service Catalog
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     {{- include "catalog.labels" . | nindent 4 }}
     svcat: "true"
@@ -379,8 +380,8 @@ spec:
                 type: array
               skippedEntries:
                 description: >-
-                  Entries of the catalog that could not be listed, each with why. At most 50 are
-                  named.
+                  Entries of the catalog that could not be listed, and fields that are ignored,
+                  each with why. At most 50 are named.
                 items:
                   type: string
                 type: array

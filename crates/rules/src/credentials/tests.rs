@@ -82,10 +82,7 @@ fn jsonpath_is_kubectls_dialect() {
         (r#"{.nodes[?(@.role=="primary")].name}{.nodes[?(@.weight > 2)].name}{.nodes[?(@.role)].name}"#, "n1n2n1"),
         (r#"{range .nodes[*]}{.name}={.weight}{"\n"}{end}"#, "n1=2\nn2=10\n"),
         ("{range .hosts[*]}{@},{end}", "a,b,c,"),
-        (
-            "{.hosts} {.my-key} {.none} {.big} {.tls}",
-            r#"["a","b","c"] {"a.b":1,"z":"\u003c"} null 9007199254740993 true"#,
-        ),
+        ("{.hosts} {.my-key} {.none} {.big} {.tls}", "[a b c] map[a.b:1 z:<] <nil> 9007199254740993 true"),
     ] {
         assert_eq!(jsonpath(expression).as_deref(), Ok(expected), "{expression}");
     }

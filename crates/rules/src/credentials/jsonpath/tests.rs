@@ -27,7 +27,7 @@ fn what_kubectl_accepts_gives_kubectls_result() {
         ("{['a.b']} {.a .b}", "nested nested"),
         ("{.grid[*][*]}", "1"),
         ("{.user.*}", "97 110 110"),
-        ("{.hosts} {.a} {.none} {.floats[*]}", r#"["a","b"] {"b":"nested"} null 1.2345675e+06 1e-05 2"#),
+        ("{.hosts} {.a} {.none} {.floats[*]}", "[a b] map[b:nested] <nil> 1.2345675e+06 1e-05 2"),
         ("{range .holes[*]}{@}{end}", "<no value>"),
         ("{.ids[?(@==9007199254740993)]}", "9007199254740993"),
         ("{.nodes[?(@.name<@.role)].name}", "n1 n2"),
