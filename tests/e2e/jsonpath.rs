@@ -53,7 +53,9 @@ async fn compare(seeds: std::ops::Range<u64>) {
 
         let results = ask_controller(&ns, &broker, &format!("seed-{seed}"), &cases, &documents).await;
         for (Case { expression, document, expected }, actual) in cases.iter().zip(&results) {
-            if expression.comparable(&in_go_notation(expected)) != expression.comparable(&in_go_notation(actual)) {
+            // Go's notation for a list of empty strings is also JSON, so both sides are rewritten until that is gone.
+            let [theirs, ours] = [expected, actual].map(|text| in_go_notation(&in_go_notation(text)));
+            if expression.comparable(&theirs) != expression.comparable(&ours) {
                 let (text, document) = (&expression.text, &documents[*document]);
                 differences.push(format!(
                     "seed {seed}: {text}\n  kubectl: {expected:?}\n  ours:    {actual:?}\n  on {document}"

@@ -168,7 +168,9 @@ impl Upgraded {
             let mut expected = held.unwrap_or(json!({"encrypted": true}));
             expected["size"] = json!(3);
             assert_eq!(brokers.resource(id).unwrap().parameters, expected, "{object}");
-            assert_eq!(changes(id), 1, "{object}");
+            // The relist changed the broker's spec, which retries a refused request.
+            let most = if name(instance) == "refused" { 2 } else { 1 };
+            assert!((1..=most).contains(&changes(id)), "{object}");
         }
 
         shop.patch("secret/watched", json!({"stringData": {"json": r#"{"adminPassword": "second"}"#}})).await;

@@ -15,7 +15,12 @@ async fn reader(world: &World) -> Sandbox {
 }
 
 async fn revoke_access(world: &World, user: &Sandbox) {
-    world.delete("rolebinding/reader").await;
+    world
+        .patch(
+            "role/reader",
+            json!({"rules": [{"apiGroups": [catalog_api::GROUP], "resources": ["*"], "verbs": ["get"]}]}),
+        )
+        .await;
     eventually("the user may not read", || async { !user.kubectl("auth can-i get secrets").await.success() }).await;
 }
 
