@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use catalog_api::{Binding, Broker, Instance, Scope};
-use catalog_daemon::Key;
 use catalog_rules::access::Labels;
 use catalog_rules::offerings::Offerings;
+use catalog_runtime::ObjectKey;
 use kube::Resource;
 use kube::core::ObjectMeta;
 
@@ -20,7 +20,7 @@ pub struct Cache {
     pub bindings: Store<Binding>,
     pub namespaces: HashMap<String, Arc<Namespace>>,
     /// The resourceVersion of each Secret.
-    pub secrets: HashMap<Key, Box<str>>,
+    pub secrets: HashMap<ObjectKey, Box<str>>,
 }
 
 #[derive(Default, PartialEq)]
@@ -31,7 +31,7 @@ pub struct Namespace {
 }
 
 impl Cache {
-    pub fn broker(&self, key: &Key) -> Option<&Arc<Broker>> {
+    pub fn broker(&self, key: &ObjectKey) -> Option<&Arc<Broker>> {
         self.offerings.broker(key.namespace.as_deref(), &key.name)
     }
 
@@ -44,8 +44,8 @@ impl Cache {
     }
 }
 
-pub fn key(namespace: Option<&str>, name: &str) -> Key {
-    Key { namespace: namespace.map(Into::into), name: name.into() }
+pub fn key(namespace: Option<&str>, name: &str) -> ObjectKey {
+    ObjectKey { namespace: namespace.map(Into::into), name: name.into() }
 }
 
 /// Whether `version` is known to be from before `other`. Versions of one kind are decimal numbers that only rise.
@@ -70,9 +70,9 @@ pub trait Stored: Resource + Sized {
 }
 
 pub struct Store<K> {
-    objects: BTreeMap<Arc<Key>, Arc<K>>,
+    objects: BTreeMap<Arc<ObjectKey>, Arc<K>>,
     /// `None` is never stored: it is the lower bound of a topic's range.
-    index: BTreeSet<(TopicId, Option<Arc<Key>>)>,
+    index: BTreeSet<(TopicId, Option<Arc<ObjectKey>>)>,
 }
 
 impl<K> Default for Store<K> {
@@ -82,7 +82,7 @@ impl<K> Default for Store<K> {
 }
 
 impl<K: Stored> Store<K> {
-    pub fn get(&self, key: &Key) -> Option<&Arc<K>> {
+    pub fn get(&self, key: &ObjectKey) -> Option<&Arc<K>> {
         self.objects.get(key)
     }
 
@@ -98,7 +98,7 @@ impl<K: Stored> Store<K> {
     }
 
     /// Puts or removes an object, and gives the topics of the old and the new one.
-    pub fn set(&mut self, key: Key, object: Option<Arc<K>>) -> Vec<TopicId> {
+    pub fn set(&mut self, key: ObjectKey, object: Option<Arc<K>>) -> Vec<TopicId> {
         let key = Arc::new(key);
         let mut topics = self.objects.remove(&key).map(|old| old.topics()).unwrap_or_default();
         for topic in &topics {

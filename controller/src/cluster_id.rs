@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use catalog_daemon::{Change, Watch};
+use catalog_runtime::{Change, Informer};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
@@ -18,7 +18,7 @@ pub async fn follow(context: &Arc<Context>) {
     establish(context.clone()).await;
     let selector = format!("metadata.name={}", context.settings.cluster_id_configmap_name);
     let context = context.clone();
-    Watch::new([api(&context)]).fields(&selector).spawn(move |change| match change {
+    Informer::new([api(&context)]).fields(&selector).spawn(move |change| match change {
         Change::Applied(stored) => drop(take_up(&context, &stored)),
         _ => drop(tokio::spawn(establish(context.clone()))),
     });

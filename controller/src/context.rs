@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use catalog_api::SigningKey;
-use catalog_daemon::{Daemon, Key, SharedKey};
 use catalog_rules::schema::Schemas;
+use catalog_runtime::{Daemon, ObjectKey, SharedKey};
 use kube::Client;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
@@ -65,7 +65,7 @@ impl Context {
 }
 
 /// What one object's passes hand on to each other, and a restart may lose. An object at rest has none.
-pub struct Notes<T>(Mutex<HashMap<Key, (Uid, Box<T>)>>);
+pub struct Notes<T>(Mutex<HashMap<ObjectKey, (Uid, Box<T>)>>);
 
 type Uid = Option<String>;
 
@@ -77,12 +77,12 @@ impl<T> Default for Notes<T> {
 
 impl<T: Default + PartialEq> Notes<T> {
     /// Notes on an earlier object of the same name are dropped.
-    pub fn take(&self, key: &Key, uid: Option<&String>) -> T {
+    pub fn take(&self, key: &ObjectKey, uid: Option<&String>) -> T {
         let notes = self.0.lock().remove(key);
         notes.filter(|(owner, _)| owner.as_ref() == uid).map(|(_, notes)| *notes).unwrap_or_default()
     }
 
-    pub fn keep(&self, key: &Key, uid: Option<&String>, notes: T) {
+    pub fn keep(&self, key: &ObjectKey, uid: Option<&String>, notes: T) {
         if notes != T::default() {
             self.0.lock().insert(key.clone(), (uid.cloned(), Box::new(notes)));
         }

@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use catalog_api::{AuthScheme, AuthSecret, Broker, Reason, UserInfo};
-use catalog_daemon::Key;
 use catalog_osb::{
-    ApiVersion, Auth, Caller, Catalog, Client, Endpoint, Fetched, Identity, Outcome, Poll, Problem, Redactor, Reply,
+    ApiVersion, Auth, BrokerError, CallOptions, Catalog, Client, Endpoint, Fetched, Identity, Outcome, Poll, Redactor,
+    Reply,
 };
+use catalog_runtime::ObjectKey;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
@@ -24,9 +25,9 @@ use crate::writes::plain;
 const PRECONDITION_FAILED: u16 = 412;
 
 pub struct Links {
-    kept: Mutex<HashMap<Key, Kept>>,
+    kept: Mutex<HashMap<ObjectKey, Kept>>,
     /// The brokers that have refused the API version in their status since their last pass.
-    refused_version: Mutex<HashSet<Key>>,
+    refused_version: Mutex<HashSet<ObjectKey>>,
     started: Timestamp,
 }
 
@@ -46,21 +47,21 @@ struct Kept {
 
 pub struct Link<'a> {
     context: &'a Context,
-    broker: Key,
+    broker: ObjectKey,
     pub client: Client,
     /// The resourceVersion of the auth Secret; empty with none.
     pub auth_version: String,
-    caller: Caller,
+    caller: CallOptions,
     /// Whether the broker's spec sets the API version.
     is_pinned: bool,
 }
 
 impl Links {
-    pub fn take_version_refusal(&self, broker: &Key) -> bool {
+    pub fn take_version_refusal(&self, broker: &ObjectKey) -> bool {
         self.refused_version.lock().remove(broker)
     }
 
-    pub fn forget(&self, broker: &Key) {
+    pub fn forget(&self, broker: &ObjectKey) {
         self.kept.lock().remove(broker);
     }
 }
@@ -82,23 +83,23 @@ pub fn needs_negotiation(context: &Context, broker: &Broker) -> bool {
 /// What a call about an instance or a binding can come to.
 pub trait Meaning: Labelled {
     /// The call did nothing, and is to be made again.
-    fn retry(problem: Problem) -> Self;
+    fn retry(problem: BrokerError) -> Self;
 }
 
 impl<T> Meaning for Outcome<T> {
-    fn retry(problem: Problem) -> Self {
+    fn retry(problem: BrokerError) -> Self {
         Self::TryLater(problem)
     }
 }
 
 impl Meaning for Poll {
-    fn retry(problem: Problem) -> Self {
+    fn retry(problem: BrokerError) -> Self {
         Self::Error(problem)
     }
 }
 
 impl<T> Meaning for Fetched<T> {
-    fn retry(problem: Problem) -> Self {
+    fn retry(problem: BrokerError) -> Self {
         Self::Error(problem)
     }
 }
@@ -115,7 +116,7 @@ impl<'a> Link<'a> {
 
     async fn open(context: &'a Context, broker: &Broker, rereads: bool) -> Result<Self, Obstacle> {
         crate::admission::check_broker(context, broker)?;
-        let key = Key::of(&broker.metadata);
+        let key = ObjectKey::of(&broker.metadata);
         let endpoint = endpoint(context, broker);
         let kept = context.links.kept.lock().get(&key).filter(|kept| kept.endpoint == endpoint).cloned();
         let mut kept = match kept {
@@ -145,7 +146,7 @@ impl<'a> Link<'a> {
         }
         context.links.kept.lock().insert(key.clone(), kept.clone());
         let (auth, auth_version) = kept.auth.map(|(auth, _, version)| (auth, version)).unzip();
-        let (auth_version, caller) = (auth_version.unwrap_or_default(), Caller { auth, ..Caller::default() });
+        let (auth_version, caller) = (auth_version.unwrap_or_default(), CallOptions { auth, ..CallOptions::default() });
         let is_pinned = broker.spec.api_version.parse::<ApiVersion>().is_ok();
         Ok(Self { context, broker: key, client: kept.client, auth_version, caller, is_pinned })
     }
@@ -160,7 +161,7 @@ impl<'a> Link<'a> {
 
     /// Fetches the catalog in the first version that the broker accepts. It starts from the preferred version each
     /// time, so that a broker that was upgraded gets a newer one.
-    pub async fn negotiate_catalog(&self) -> Result<(Catalog, ApiVersion), Problem> {
+    pub async fn negotiate_catalog(&self) -> Result<(Catalog, ApiVersion), BrokerError> {
         let first = match self.is_pinned {
             true => self.client.api_version(),
             false => self.context.settings.osb_api_preferred_version,
@@ -172,34 +173,35 @@ impl<'a> Link<'a> {
                 fetched => return fetched.map(|catalog| (catalog, version)),
             }
             if self.is_pinned {
-                return Err(Problem::new(format!(
+                return Err(BrokerError::new(format!(
                     "API version {version} is refused; remove spec.apiVersion to have the version negotiated ({refusal})"
                 )));
             }
         }
         let (oldest, latest) = (ApiVersion::V2_11, ApiVersion::LATEST);
-        Err(Problem::new(format!(
+        Err(BrokerError::new(format!(
             "every API version from {oldest} to {latest} is refused; have the broker accept one of them ({refusal})"
         )))
     }
 
-    pub async fn catalog(&self, version: ApiVersion) -> Result<Catalog, Problem> {
+    pub async fn catalog(&self, version: ApiVersion) -> Result<Catalog, BrokerError> {
         let client = self.client.with_api_version(version);
-        let fetch = |caller: Caller| async move { client.catalog(&Caller { identity: None, ..caller }).await };
-        self.send_once(fetch).await.meaning
+        let fetch =
+            |caller: CallOptions| async move { client.catalog(&CallOptions { identity: None, ..caller }).await };
+        self.send_once(fetch).await.outcome
     }
 
     /// Makes one call. If the broker no longer accepts the version, its next pass finds another and the call is retried.
-    pub async fn send<T: Meaning, F: Future<Output = Reply<T>>>(&self, call: impl FnOnce(Caller) -> F) -> T {
+    pub async fn send<T: Meaning, F: Future<Output = Reply<T>>>(&self, call: impl FnOnce(CallOptions) -> F) -> T {
         let reply = self.send_once(call).await;
         if reply.status != Some(PRECONDITION_FAILED) || self.is_pinned {
-            return reply.meaning;
+            return reply.outcome;
         }
         // A 412 may be about this one object, which must not change the version for all of the others.
         let version = self.client.api_version();
-        let Err(problem) = Box::pin(self.catalog(version)).await else { return reply.meaning };
+        let Err(problem) = Box::pin(self.catalog(version)).await else { return reply.outcome };
         if problem.status != Some(PRECONDITION_FAILED) {
-            return T::retry(Problem::new(
+            return T::retry(BrokerError::new(
                 "the broker answered 412, and its catalog could not be fetched to check the API version",
             ));
         }
@@ -208,14 +210,19 @@ impl<'a> Link<'a> {
             self.context.links.refused_version.lock().insert(self.broker.clone());
             self.context.queue.wake(JobKind::Broker, self.broker.clone());
         }
-        T::retry(Problem::new(format!("the broker answered 412 to API version {version}, so another is negotiated")))
+        T::retry(BrokerError::new(format!(
+            "the broker answered 412 to API version {version}, so another is negotiated"
+        )))
     }
 
     /// Makes one call under a fresh request identity.
-    async fn send_once<T: Labelled, F: Future<Output = Reply<T>>>(&self, call: impl FnOnce(Caller) -> F) -> Reply<T> {
+    async fn send_once<T: Labelled, F: Future<Output = Reply<T>>>(
+        &self,
+        call: impl FnOnce(CallOptions) -> F,
+    ) -> Reply<T> {
         let (request_id, start) = (uuid::Uuid::new_v4().to_string(), Instant::now());
-        let reply = call(Caller { request_id: request_id.clone(), ..self.caller.clone() }).await;
-        let (elapsed, outcome) = (start.elapsed(), reply.meaning.label());
+        let reply = call(CallOptions { request_id: request_id.clone(), ..self.caller.clone() }).await;
+        let (elapsed, outcome) = (start.elapsed(), reply.outcome.label());
         self.context.metrics.count_call(&self.broker, &reply, elapsed);
         tracing::info!(
             broker = %self.broker,

@@ -19,7 +19,7 @@ mod writes;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use catalog_daemon::Daemon;
+use catalog_runtime::Daemon;
 use clap::Parser;
 use tracing::Instrument;
 
@@ -32,7 +32,7 @@ const COMPONENT: &str = "service-catalog-controller-manager";
 
 fn main() -> ExitCode {
     let settings = Settings::parse();
-    catalog_daemon::run(COMPONENT, &settings.daemon.clone(), async |daemon: Daemon| {
+    catalog_runtime::run(COMPONENT, &settings.daemon.clone(), async |daemon: Daemon| {
         let context = Context::new(daemon.clone(), settings);
         // A standby counts as ready, or a rollout would wait for a Lease that the old pod holds.
         daemon.set_ready(true);

@@ -4,9 +4,9 @@ use std::sync::Weak;
 use std::time::Duration;
 
 use catalog_api::{ConditionType, Conditions, Progress};
-use catalog_daemon::{Key, Sample, UnsuffixedCounter};
-use catalog_osb::{Catalog, Fetched, Operation, Outcome, Poll, Problem, Reply};
+use catalog_osb::{BrokerError, Catalog, Fetched, Operation, Outcome, Poll, Reply};
 use catalog_rules::offerings::Offerings;
+use catalog_runtime::{ObjectKey, Sample, UnsuffixedCounter};
 use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -24,7 +24,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn register(registry: &catalog_daemon::Metrics, context: &Weak<Context>) -> Self {
+    pub fn register(registry: &catalog_runtime::Metrics, context: &Weak<Context>) -> Self {
         let gauge = |name, help, samples: fn(&Context) -> Vec<Sample>| {
             let context = context.clone();
             registry
@@ -64,11 +64,11 @@ impl Metrics {
         }
     }
 
-    pub fn count_call<T: Labelled>(&self, broker: &Key, reply: &Reply<T>, elapsed: Duration) {
+    pub fn count_call<T: Labelled>(&self, broker: &ObjectKey, reply: &Reply<T>, elapsed: Duration) {
         let name = ("broker", broker.name.clone());
         let operation = ("operation", reply.operation.name().to_owned());
         let namespace = ("namespace", broker.namespace.clone().unwrap_or_default());
-        let outcome = ("outcome", reply.meaning.label().into());
+        let outcome = ("outcome", reply.outcome.label().into());
         self.calls.get_or_create(&vec![name.clone(), namespace, operation.clone(), outcome]).inc();
         self.durations.get_or_create(&vec![operation]).observe(elapsed.as_secs_f64());
         let status = reply.status.map_or("client-error".into(), |status| format!("{}xx", status / 100));
@@ -186,7 +186,7 @@ impl<T> Labelled for Fetched<T> {
     }
 }
 
-impl Labelled for Result<Catalog, Problem> {
+impl Labelled for Result<Catalog, BrokerError> {
     fn label(&self) -> &'static str {
         match self {
             Ok(_) => "done",

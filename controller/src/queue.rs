@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use catalog_daemon::Key;
+use catalog_runtime::ObjectKey;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
@@ -49,7 +49,7 @@ impl JobKind {
 #[derive(Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Job {
     pub kind: JobKind,
-    pub key: Key,
+    pub key: ObjectKey,
 }
 
 /// What a pass asks for when it ends. A change to anything it depends on comes first.
@@ -71,12 +71,12 @@ impl Queue {
         Arc::new(Self { state: Mutex::new(State::new(calls_per_broker)), changed: Notify::new() })
     }
 
-    pub fn wake(&self, kind: JobKind, key: Key) {
+    pub fn wake(&self, kind: JobKind, key: ObjectKey) {
         self.change(|state| state.wake(&Arc::new(Job { kind, key }), false));
     }
 
     /// Wakes the object, and cuts its backoff short.
-    pub fn nudge(&self, kind: JobKind, key: Key) {
+    pub fn nudge(&self, kind: JobKind, key: ObjectKey) {
         self.change(|state| state.wake(&Arc::new(Job { kind, key }), true));
     }
 
@@ -85,7 +85,7 @@ impl Queue {
     }
 
     /// Whether the broker has calls out, and has let none of them return for that long.
-    pub fn is_slow(&self, broker: &Key, silence: Duration) -> bool {
+    pub fn is_slow(&self, broker: &ObjectKey, silence: Duration) -> bool {
         self.state.lock().silent_since(broker).is_some_and(|since| since.elapsed() >= silence)
     }
 
@@ -174,7 +174,7 @@ impl Run {
     }
 
     /// Whether the broker has room for a call. If not, the object runs again once it is its turn.
-    pub fn take_turn(&self, broker: &Key) -> bool {
+    pub fn take_turn(&self, broker: &ObjectKey) -> bool {
         let taken = self.queue.change(|state| state.take_turn(&self.job, broker));
         if taken {
             self.free_worker();

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use catalog_daemon::{Flags, parse_duration, parse_positive_duration};
 use catalog_osb::ApiVersion;
 use catalog_rules::admission::UrlPrefix;
+use catalog_runtime::{Flags, parse_duration, parse_positive_duration};
 use clap::{ArgAction, Parser};
 
 /// Turns brokers' catalogs into classes and plans, and provisions and binds what people order.

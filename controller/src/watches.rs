@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use catalog_api::{Binding, Broker, Class, Instance, Kind, Plan, Scope, keys};
-use catalog_daemon::{Change, Key, Synced, Watch};
+use catalog_runtime::{Change, Informer, ObjectKey, Synced};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::core::{ObjectMeta, PartialObjectMeta};
 use kube::{Api, Resource};
@@ -33,7 +33,7 @@ pub async fn start(context: &Arc<Context>) {
         follow(context, of_kind::<Plan>(context, twins()).page_size(100), plan_changed),
         follow(context, of_kind::<Instance>(context, singles()), object_changed),
         follow(context, of_kind::<Binding>(context, singles()), object_changed),
-        follow(context, Watch::new([Api::all(client.clone())]), namespace_changed),
+        follow(context, Informer::new([Api::all(client.clone())]), namespace_changed),
         follow(context, metadata_in::<Secret>(context, &secret_namespaces(context)), secret_changed),
         follow(context, metadata_in::<ConfigMap>(context, &served), config_map_changed),
     ];
@@ -62,14 +62,14 @@ pub fn sees_secrets_in(context: &Context, namespace: &str) -> bool {
     secret_namespaces(context).iter().any(|watched| watched.is_none_or(|watched| watched == namespace))
 }
 
-fn of_kind<'a, K>(context: &Context, places: impl Iterator<Item = (Scope, Option<&'a str>)>) -> Watch<K>
+fn of_kind<'a, K>(context: &Context, places: impl Iterator<Item = (Scope, Option<&'a str>)>) -> Informer<K>
 where
     K: Kind + Resource + DeserializeOwned + Send + 'static,
 {
-    Watch::new(places.map(|(scope, namespace)| K::api(context.client(), scope, namespace)))
+    Informer::new(places.map(|(scope, namespace)| K::api(context.client(), scope, namespace)))
 }
 
-fn metadata_in<K>(context: &Context, namespaces: &[Option<&str>]) -> Watch<PartialObjectMeta<K>>
+fn metadata_in<K>(context: &Context, namespaces: &[Option<&str>]) -> Informer<PartialObjectMeta<K>>
 where
     K: Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope> + Send + 'static,
 {
@@ -77,11 +77,11 @@ where
         Some(namespace) => Api::namespaced(context.client().clone(), namespace),
         None => Api::all(context.client().clone()),
     };
-    Watch::new(namespaces.iter().map(api)).page_size(SMALL_PAGE)
+    Informer::new(namespaces.iter().map(api)).page_size(SMALL_PAGE)
 }
 
 /// `changed` gets `None` for an object that is gone. One that does not parse stays as it was last seen.
-fn follow<K>(context: &Arc<Context>, watch: Watch<K>, changed: fn(&Context, Key, Option<K>)) -> Synced
+fn follow<K>(context: &Arc<Context>, watch: Informer<K>, changed: fn(&Context, ObjectKey, Option<K>)) -> Synced
 where
     K: Resource + DeserializeOwned + Send + 'static,
 {
@@ -89,9 +89,9 @@ where
     watch.spawn(move |change| match change {
         Change::Applied(mut object) => {
             slim(object.meta_mut());
-            changed(&context, Key::of(object.meta()), Some(object));
+            changed(&context, ObjectKey::of(object.meta()), Some(object));
         }
-        Change::Deleted(key) => changed(&context, key, None),
+        Change::Deleted(key, _) => changed(&context, key, None),
         Change::Unreadable(_) => {}
     })
 }
@@ -103,7 +103,7 @@ pub fn slim(metadata: &mut ObjectMeta) {
         .take_if(|annotations| annotations.remove(keys::LAST_APPLIED).is_some() && annotations.is_empty());
 }
 
-fn object_changed<K: Stored>(context: &Context, key: Key, object: Option<K>) {
+fn object_changed<K: Stored>(context: &Context, key: ObjectKey, object: Option<K>) {
     let mut cache = context.cache.write();
     let store = K::store_mut(&mut cache);
     if store.get(&key).zip(object.as_ref()).is_some_and(|(cached, new)| is_known(cached.meta(), new.meta())) {
@@ -115,7 +115,7 @@ fn object_changed<K: Stored>(context: &Context, key: Key, object: Option<K>) {
 
 /// Puts what a pass has just read or written into the cache, ahead of the watch. The pass itself is not woken.
 pub fn write_through<K: Stored>(context: &Context, object: &Arc<K>) {
-    let (key, mut cache) = (Key::of(object.meta()), context.cache.write());
+    let (key, mut cache) = (ObjectKey::of(object.meta()), context.cache.write());
     let store = K::store_mut(&mut cache);
     let cached = store.get(&key).map(|cached| cached.meta());
     if cached.is_some_and(|cached| cached.uid == object.meta().uid && !is_known(cached, object.meta())) {
@@ -125,17 +125,17 @@ pub fn write_through<K: Stored>(context: &Context, object: &Arc<K>) {
 
 /// Like [`write_through`], for a broker.
 pub fn broker_written(context: &Context, broker: Broker) {
-    let (key, mut cache) = (Key::of(&broker.metadata), context.cache.write());
+    let (key, mut cache) = (ObjectKey::of(&broker.metadata), context.cache.write());
     if cache.broker(&key).is_some_and(|cached| cached.metadata.uid == broker.metadata.uid) {
         set_broker(context, &mut cache, key, Some(broker));
     }
 }
 
-fn broker_changed(context: &Context, key: Key, broker: Option<Broker>) {
+fn broker_changed(context: &Context, key: ObjectKey, broker: Option<Broker>) {
     set_broker(context, &mut context.cache.write(), key, broker);
 }
 
-fn set_broker(context: &Context, cache: &mut Cache, key: Key, broker: Option<Broker>) {
+fn set_broker(context: &Context, cache: &mut Cache, key: ObjectKey, broker: Option<Broker>) {
     let namespace = key.namespace.as_deref();
     let cached = cache.broker(&key);
     if cached.zip(broker.as_ref()).is_some_and(|(cached, new)| is_known(&cached.metadata, &new.metadata)) {
@@ -163,7 +163,7 @@ fn set_broker(context: &Context, cache: &mut Cache, key: Key, broker: Option<Bro
     context.queue.wake(JobKind::Broker, key);
 }
 
-fn class_changed(context: &Context, key: Key, class: Option<Class>) {
+fn class_changed(context: &Context, key: ObjectKey, class: Option<Class>) {
     let (namespace, offerings) = (key.namespace.as_deref(), &mut context.cache.write().offerings);
     let class = class.map(Arc::new);
     let old = match &class {
@@ -176,7 +176,7 @@ fn class_changed(context: &Context, key: Key, class: Option<Class>) {
     }
 }
 
-fn plan_changed(context: &Context, key: Key, plan: Option<Plan>) {
+fn plan_changed(context: &Context, key: ObjectKey, plan: Option<Plan>) {
     let (namespace, offerings) = (key.namespace.as_deref(), &mut context.cache.write().offerings);
     let plan = plan.map(Arc::new);
     let old = match &plan {
@@ -200,7 +200,7 @@ fn entry_changed(context: &Context, namespace: Option<&str>, broker: &str, id: &
     }
 }
 
-fn namespace_changed(context: &Context, key: Key, namespace: Option<PartialObjectMeta<Namespace>>) {
+fn namespace_changed(context: &Context, key: ObjectKey, namespace: Option<PartialObjectMeta<Namespace>>) {
     let namespaces = &mut context.cache.write().namespaces;
     let namespace = namespace.map(|PartialObjectMeta { metadata, .. }| cache::Namespace {
         uid: metadata.uid.unwrap_or_default(),
@@ -216,7 +216,7 @@ fn namespace_changed(context: &Context, key: Key, namespace: Option<PartialObjec
     }
 }
 
-fn secret_changed(context: &Context, key: Key, secret: Option<PartialObjectMeta<Secret>>) {
+fn secret_changed(context: &Context, key: ObjectKey, secret: Option<PartialObjectMeta<Secret>>) {
     let metadata = secret.map(|secret| secret.metadata).unwrap_or_default();
     let secrets = &mut context.cache.write().secrets;
     if secrets.get(&key).map(AsRef::as_ref) == metadata.resource_version.as_deref() {
@@ -232,6 +232,6 @@ fn secret_changed(context: &Context, key: Key, secret: Option<PartialObjectMeta<
     };
 }
 
-fn config_map_changed(context: &Context, key: Key, _: Option<PartialObjectMeta<ConfigMap>>) {
+fn config_map_changed(context: &Context, key: ObjectKey, _: Option<PartialObjectMeta<ConfigMap>>) {
     context.queue.announce([Topic::ConfigMap(key.namespace.as_deref().unwrap_or_default(), &key.name).id()]);
 }

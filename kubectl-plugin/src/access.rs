@@ -6,7 +6,7 @@ use anyhow::Result;
 use catalog_api::{Broker, Class, LabelSelector, Plan, Scope, Style};
 use catalog_rules::{
     access::{Labels, allows},
-    offerings::{Offerings, Unavailable},
+    offerings::{Offerings, ResolveError},
 };
 use kube::ResourceExt;
 
@@ -74,7 +74,7 @@ impl Access {
     }
 
     /// The object name of the plan that admission would fill in.
-    pub fn default_plan(&self, catalog: &Catalog, class: &Class, style: Style) -> Result<String, Unavailable> {
+    pub fn default_plan(&self, catalog: &Catalog, class: &Class, style: Style) -> Result<String, ResolveError> {
         let mut offerings = self.brokers.clone();
         catalog.plans_of(class).for_each(|plan| drop(offerings.insert_plan(plan.clone())));
         Ok(offerings.default_plan(&Arc::new(class.clone()), style, self.labels.as_ref())?.name().to_owned())

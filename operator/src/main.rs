@@ -1,10 +1,10 @@
 use std::{process::ExitCode, time::Duration};
 
-use catalog_daemon::{Flags, parse_positive_duration};
 use catalog_operator::{
     catalog::{Catalog, Release},
     engine::{self, Engine},
 };
+use catalog_runtime::{Flags, parse_positive_duration};
 use clap::Parser;
 
 const LEASE: &str = "service-catalog-operator";
@@ -35,7 +35,7 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    catalog_daemon::run(engine::MANAGER, &args.daemon, async |daemon| {
+    catalog_runtime::run(engine::MANAGER, &args.daemon, async |daemon| {
         let release = Release {
             name: args.release_name,
             namespace: daemon.namespace.clone(),

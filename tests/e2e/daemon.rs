@@ -2,7 +2,7 @@
 
 use std::future::pending;
 
-use catalog_daemon::{Election, Events};
+use catalog_runtime::{Election, Events};
 use catalog_tests::{Sandbox, eventually};
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde_json::json;

@@ -44,7 +44,7 @@ pub fn write_private(path: &Path, text: &str) -> Result<()> {
 
 /// A client on the current runtime, which it does not outlive.
 pub async fn client(kubeconfig: &Path) -> Result<Client> {
-    catalog_daemon::install_tls_provider();
+    catalog_runtime::install_tls_provider();
     let mut config = Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &Default::default()).await?;
     config.proxy_url = None;
     Ok(Client::try_from(config)?)

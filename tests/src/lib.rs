@@ -58,7 +58,7 @@ pub fn programs() -> PathBuf {
 
 /// A client for plain HTTP on loopback.
 pub fn plain_http() -> reqwest::Client {
-    catalog_daemon::install_tls_provider();
+    catalog_runtime::install_tls_provider();
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(30));
     client.build().expect("the settings are valid")
 }

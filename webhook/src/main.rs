@@ -9,8 +9,8 @@ mod server;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use catalog_daemon::{Daemon, parse_duration};
 use catalog_rules::admission::{Policy, UrlPrefix};
+use catalog_runtime::{Daemon, parse_duration};
 use clap::{ArgAction, Parser};
 
 use crate::cache::Cache;
@@ -54,12 +54,12 @@ struct Args {
     certificate: certificate::Flags,
 
     #[command(flatten)]
-    daemon: catalog_daemon::Flags,
+    daemon: catalog_runtime::Flags,
 }
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    catalog_daemon::run("service-catalog-webhook", &args.daemon, async |daemon| {
+    catalog_runtime::run("service-catalog-webhook", &args.daemon, async |daemon| {
         let starting = start(&args, &daemon);
         let Some((reviewer, tls)) = daemon.shutdown.run_until_cancelled(starting).await else { return Ok(()) };
         server::serve((args.daemon.bind_address, args.secure_port).into(), tls, reviewer, &daemon, args.shutdown_delay)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use catalog_daemon::Metrics;
+use catalog_runtime::Metrics;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};

@@ -3,7 +3,7 @@
 use catalog_lifecycle::{Answer, Call, Failure, Origin, Record, Source, Verb};
 use catalog_osb::request::{self, Bind, BindResource};
 use catalog_osb::response::BindingDetails;
-use catalog_osb::{ErrorCode, Fetched, Outcome, Poll, Problem};
+use catalog_osb::{BrokerError, ErrorCode, Fetched, Outcome, Poll};
 use catalog_rules::parameters::Parameters;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -65,7 +65,7 @@ impl Pass<'_> {
                 let unbind = record.credentials.find_retired(id).and_then(|retired| retired.async_unbind.as_ref());
                 self.poll(Address { id, ..at }, Verb::Revoke, unbind.and_then(|it| it.token.as_deref()), false).await
             }
-            Call::Update { .. } => answers::later(Problem::new("a binding cannot be updated")),
+            Call::Update { .. } => answers::later(BrokerError::new("a binding cannot be updated")),
         })
     }
 

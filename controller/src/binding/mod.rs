@@ -14,8 +14,8 @@ use catalog_lifecycle::{
     Source, State, Time, World, Write, drive,
 };
 use catalog_osb::response::BindingDetails;
-use catalog_rules::Fault;
-use catalog_rules::access::consents;
+use catalog_rules::FieldError;
+use catalog_rules::access::is_shared_with;
 use catalog_rules::wording::quoted_list;
 use jiff::Timestamp;
 use kube::core::ObjectMeta;
@@ -117,8 +117,8 @@ impl Pass<'_> {
             let instance =
                 instance.filter(|it| recorded.is_none_or(|target| target.instance_id == it.spec.external_id));
             let labels = cache.namespaces.get(own).map(|namespace| &namespace.labels);
-            let consented =
-                home == own || instance.as_ref().zip(labels).is_some_and(|(it, labels)| consents(it, own, labels));
+            let consented = home == own
+                || instance.as_ref().zip(labels).is_some_and(|(it, labels)| is_shared_with(it, own, labels));
             (instance, consented)
         };
         let known = instance.as_ref().filter(|_| consented || recorded.is_some());
@@ -267,12 +267,12 @@ impl World for Pass<'_> {
 
     async fn store(&mut self, id: &str) -> Result<Secret, Failure> {
         self.write_secret(id).await.map_err(|error| {
-            let source = if error.is::<Fault>() || error.downcast_ref::<Obstacle>().is_some_and(|it| it.needs_a_person)
-            {
-                Source::Spec
-            } else {
-                Source::Secret
-            };
+            let source =
+                if error.is::<FieldError>() || error.downcast_ref::<Obstacle>().is_some_and(|it| it.needs_a_person) {
+                    Source::Spec
+                } else {
+                    Source::Secret
+                };
             Failure { source, message: format!("{error:#}") }
         })
     }

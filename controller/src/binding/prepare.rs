@@ -48,7 +48,7 @@ impl Pass<'_> {
         if self.observe_secret().await.map_err(Halt::Error)? == Secret::Foreign {
             return Err(self.secret_is_taken().into());
         }
-        if let Some(faults) = credentials::check(spec).refusal() {
+        if let Some(faults) = credentials::check(spec).error_summary() {
             return Err(Obstacle::stalled(Reason::ErrorInjectingBindResult, faults).into());
         }
         self.keys_to_add().await?;

@@ -188,7 +188,7 @@ async fn relist(
     });
     let (changes, mut skipped) =
         planned.await.map_err(|panic| not_synced(panic.into()))?.map_err(|findings: catalog_rules::Findings| {
-            Obstacle::stalled(Reason::ErrorSyncingCatalog, findings.refusal().unwrap_or_default())
+            Obstacle::stalled(Reason::ErrorSyncingCatalog, findings.error_summary().unwrap_or_default())
         })?;
     // A foreground deletion takes classes and plans first, and the cache may show that before it shows the deletion.
     let changes_any = !changes.classes.is_empty() || !changes.plans.is_empty();

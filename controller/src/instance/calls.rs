@@ -4,7 +4,7 @@ use catalog_api::{Origin as Mark, Properties, Reason, Target};
 use catalog_lifecycle::{Answer, Call, Changes, Origin, Record};
 use catalog_osb::request::{self, Maintenance, PreviousValues, Provision, Update};
 use catalog_osb::response::InstanceDetails;
-use catalog_osb::{ErrorCode, Fetched, Outcome, Poll, Problem};
+use catalog_osb::{BrokerError, ErrorCode, Fetched, Outcome, Poll};
 use catalog_rules::parameters::Parameters;
 use catalog_rules::schema::Quote;
 use catalog_rules::wording::quoted;
@@ -58,7 +58,7 @@ impl Pass<'_> {
                 answers::of_deletion(outcome, record.is_cleanup(call), &link).await
             }
             Call::Rotate { .. } | Call::Revoke(_) | Call::PollRevocation(_) | Call::Fetch => {
-                answers::later(Problem::new(format!("{:?} is not a call for an instance", call.verb())))
+                answers::later(BrokerError::new(format!("{:?} is not a call for an instance", call.verb())))
             }
         })
     }
@@ -111,7 +111,7 @@ impl Pass<'_> {
             Fetched::NotFound(problem) => {
                 let message = format!("there is nothing to adopt under id {}: {problem}", quoted(at.instance_id));
                 self.subject.publish(true, Reason::NothingToAdopt, &message);
-                Some(self.changed(Outcome::Refused(Problem { message, ..problem })))
+                Some(self.changed(Outcome::Refused(BrokerError { message, ..problem })))
             }
             Fetched::Error(_) => None,
         }

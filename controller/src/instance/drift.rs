@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use catalog_api::ConditionType::Drifted;
 use catalog_api::{Broker, Instance, Reason, keys};
-use catalog_daemon::Key;
 use catalog_osb::{Fetched, request};
 use catalog_rules::wording::quoted;
+use catalog_runtime::ObjectKey;
 use jiff::Timestamp;
 use kube::Resource;
 use serde_json::json;
@@ -25,7 +25,7 @@ const FIRST_ROUND: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Default, PartialEq)]
 pub struct Round {
-    remaining: Vec<Key>,
+    remaining: Vec<ObjectKey>,
     next_check: Option<Instant>,
     next_round: Option<Instant>,
 }
@@ -41,7 +41,7 @@ pub async fn check_next(context: &Arc<Context>, run: &Run) -> anyhow::Result<Nex
     if round.remaining.is_empty() && next_round <= now {
         let cache = context.cache.read();
         let instances = cache.instances.find(Topic::UsersOfBroker(broker.namespace(), broker.name()));
-        round.remaining = instances.map(|instance| Key::of(&instance.metadata)).collect();
+        round.remaining = instances.map(|instance| ObjectKey::of(&instance.metadata)).collect();
         round.next_round = now.checked_add(interval);
     }
 

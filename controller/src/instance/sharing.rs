@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use catalog_api::{Binding, DeletionStatus, Instance, Reason, SharedBinding, keys};
-use catalog_rules::access::consents;
+use catalog_rules::access::is_shared_with;
 use catalog_rules::wording::list;
 use serde_json::json;
 
@@ -38,7 +38,7 @@ impl Bindings {
                 run.depend_on(Topic::Namespace(namespace));
             }
             let labels = cache.namespaces.get(namespace).map(|namespace| &namespace.labels);
-            let consented = !is_foreign || labels.is_some_and(|labels| consents(instance, namespace, labels));
+            let consented = !is_foreign || labels.is_some_and(|labels| is_shared_with(instance, namespace, labels));
             let target = binding.status.progress.target.as_ref();
             let is_of_a_namesake = target.is_some_and(|target| target.instance_id != instance.spec.external_id);
             let is_released = binding.is_deleting() && !binding.has_finalizer();

@@ -1,7 +1,7 @@
 //! From what the protocol says that an answer means, to the core's terms.
 
 use catalog_lifecycle::{Answer, Failure, Source};
-use catalog_osb::{Outcome, Poll, Problem};
+use catalog_osb::{BrokerError, Outcome, Poll};
 
 use super::Obstacle;
 use crate::links::Link;
@@ -10,7 +10,7 @@ pub fn of_outcome<T>(outcome: Outcome<T>) -> Answer {
     match outcome {
         Outcome::Done { created, .. } => Answer::Done { existed: !created, credentials: false },
         Outcome::Accepted { operation, retry_after, .. } => Answer::Accepted { token: operation, retry_after },
-        Outcome::Gone => Answer::Gone { for_certain: true, failure: failure(Problem::new("it does not exist")) },
+        Outcome::Gone => Answer::Gone { for_certain: true, failure: failure(BrokerError::new("it does not exist")) },
         Outcome::Conflict(problem) => Answer::Conflict(failure(problem)),
         Outcome::Refused(problem) => Answer::Refused {
             usable: problem.instance_usable,
@@ -58,16 +58,16 @@ pub fn of_poll(poll: Poll) -> Answer {
     }
 }
 
-pub fn later(problem: Problem) -> Answer {
+pub fn later(problem: BrokerError) -> Answer {
     Answer::Later { retry_after: problem.retry_after, failure: failure(problem) }
 }
 
 /// The call was not made.
 pub fn unsent(obstacle: Obstacle) -> Answer {
-    later(Problem::new(obstacle.message))
+    later(BrokerError::new(obstacle.message))
 }
 
-pub fn failure(problem: Problem) -> Failure {
+pub fn failure(problem: BrokerError) -> Failure {
     Failure {
         source: if problem.status.is_some() { Source::Broker } else { Source::Connection },
         message: problem.message,

@@ -80,7 +80,7 @@ where
     pub async fn check_schema(&self, check: impl FnOnce(&Schemas) -> Findings + Send + 'static) -> Result<(), Halt> {
         let context = self.context.clone();
         let findings = tokio::task::spawn_blocking(move || check(&context.schemas)).await;
-        match findings.map_err(|panic| Halt::Error(panic.into()))?.refusal() {
+        match findings.map_err(|panic| Halt::Error(panic.into()))?.error_summary() {
             Some(faults) => Err(Obstacle::stalled(Reason::ErrorWithParameters, faults).into()),
             None => Ok(()),
         }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use catalog_api::{Broker, Reason};
 use catalog_lifecycle::{Outcome, Time};
-use catalog_rules::offerings::Unavailable;
+use catalog_rules::offerings::ResolveError;
 use jiff::Timestamp;
 
 use crate::context::Context;
@@ -40,8 +40,8 @@ impl Obstacle {
     }
 }
 
-impl From<Unavailable> for Obstacle {
-    fn from(why: Unavailable) -> Self {
+impl From<ResolveError> for Obstacle {
+    fn from(why: ResolveError) -> Self {
         Self { reason: why.reason(), message: why.to_string(), needs_a_person: !why.is_pending() }
     }
 }

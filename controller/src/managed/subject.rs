@@ -9,13 +9,13 @@ use catalog_api::ConditionType::{AdmissionBypassed, Paused, Ready, Reconciling, 
 use catalog_api::{
     self as api, Broker, Class, Object, ParametersFrom, Plan, Progress, Reason, SigningKey, Target, UserInfo, keys,
 };
-use catalog_daemon::Key;
 use catalog_lifecycle::{Changes, Debt, Farewell, Intent, Limits, Observed, Origin, Record, Saved, Write};
 use catalog_osb::ApiVersion;
 use catalog_rules::admission::signature::{self, Signed};
 use catalog_rules::credentials;
 use catalog_rules::parameters::Parameters;
 use catalog_rules::wording::quoted;
+use catalog_runtime::ObjectKey;
 use kube::Resource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -285,7 +285,7 @@ where
         self.route.broker.as_ref().is_some_and(|broker| broker.is_annotated(keys::PAUSED))
     }
 
-    pub fn broker_key(&self) -> Option<Key> {
+    pub fn broker_key(&self) -> Option<ObjectKey> {
         self.route.target.as_ref().map(|target| key(target.broker_namespace.as_deref(), &target.broker_name))
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
-use catalog_daemon::Key;
+use catalog_runtime::ObjectKey;
 use tokio::time::Instant;
 
 use super::{Job, JobKind, Next};
@@ -16,7 +16,7 @@ pub struct State {
     timers: BTreeSet<(Instant, Arc<Job>)>,
     /// `None` is never stored: it is the lower bound of a topic's range.
     subscribers: BTreeSet<(TopicId, Option<Subscriber>)>,
-    lines: HashMap<Key, Line>,
+    lines: HashMap<ObjectKey, Line>,
     calls_per_broker: usize,
     closed: bool,
 }
@@ -34,8 +34,8 @@ struct Slot {
     /// Each with whether it nudges. Those of the last pass stay in force until this one ends.
     topics: Vec<(TopicId, bool)>,
     renewed_topics: Vec<(TopicId, bool)>,
-    turn_at: Option<Key>,
-    in_line_at: Option<Key>,
+    turn_at: Option<ObjectKey>,
+    in_line_at: Option<ObjectKey>,
 }
 
 /// The calls to one broker.
@@ -148,7 +148,7 @@ impl State {
         }
     }
 
-    pub fn take_turn(&mut self, job: &Arc<Job>, broker: &Key) -> bool {
+    pub fn take_turn(&mut self, job: &Arc<Job>, broker: &ObjectKey) -> bool {
         if self.closed {
             return false;
         }
@@ -185,7 +185,7 @@ impl State {
         }
     }
 
-    pub fn silent_since(&self, broker: &Key) -> Option<Instant> {
+    pub fn silent_since(&self, broker: &ObjectKey) -> Option<Instant> {
         self.lines.get(broker).map(|line| line.last_progress)
     }
 
@@ -202,8 +202,8 @@ mod tests {
     use super::*;
     use crate::topic::Topic;
 
-    fn key(name: &str) -> Key {
-        Key { namespace: None, name: name.into() }
+    fn key(name: &str) -> ObjectKey {
+        ObjectKey { namespace: None, name: name.into() }
     }
 
     fn started(state: &mut State, name: &str) -> Arc<Job> {

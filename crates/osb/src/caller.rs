@@ -10,7 +10,7 @@ use crate::{Redactor, request::PLATFORM};
 
 /// What goes with one call.
 #[derive(Clone, Debug, Default)]
-pub struct Caller {
+pub struct CallOptions {
     pub auth: Option<Auth>,
     /// The user whose change caused the call.
     pub identity: Option<Identity>,

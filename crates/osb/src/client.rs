@@ -15,7 +15,8 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use crate::{
-    ApiVersion, BrokerUrl, Caller, Catalog, Fetched, Operation, Outcome, Poll, Problem, Redactor, UrlError, limits,
+    ApiVersion, BrokerError, BrokerUrl, CallOptions, Catalog, Fetched, Operation, Outcome, Poll, Redactor, UrlError,
+    limits,
     meaning::{Answer, Exchange, Redirect, retry_after},
     problem::TLS_FAILURE,
     redirect::{self, AllowList},
@@ -52,7 +53,7 @@ pub struct Reply<T> {
     pub operation: Operation,
     /// The HTTP status, if the broker answered.
     pub status: Option<u16>,
-    pub meaning: T,
+    pub outcome: T,
 }
 
 /// Clones share one pool of connections.
@@ -140,37 +141,47 @@ impl Client {
         self.version
     }
 
-    pub async fn catalog(&self, caller: &Caller) -> Reply<Result<Catalog, Problem>> {
+    pub async fn catalog(&self, caller: &CallOptions) -> Reply<Result<Catalog, BrokerError>> {
         let call = Call { operation: Operation::Catalog, path: vec!["catalog"], query: Vec::new(), body: None };
         self.call(caller, call, Exchange::catalog).await
     }
 
-    pub async fn provision(&self, caller: &Caller, id: &str, request: Provision) -> Reply<Outcome<InstanceDetails>> {
+    pub async fn provision(
+        &self,
+        caller: &CallOptions,
+        id: &str,
+        request: Provision,
+    ) -> Reply<Outcome<InstanceDetails>> {
         let call = Call::new(Operation::Provision, id, None).with_body(json!(request.pinned(self.version)));
         self.change(caller, call, true).await
     }
 
-    pub async fn update(&self, caller: &Caller, id: &str, request: Update) -> Reply<Outcome<InstanceDetails>> {
+    pub async fn update(&self, caller: &CallOptions, id: &str, request: Update) -> Reply<Outcome<InstanceDetails>> {
         let call = Call::new(Operation::Update, id, None).with_body(json!(request.pinned(self.version)));
         self.change(caller, call, true).await
     }
 
-    pub async fn deprovision(&self, caller: &Caller, target: Target<'_>) -> Reply<Outcome<()>> {
+    pub async fn deprovision(&self, caller: &CallOptions, target: Target<'_>) -> Reply<Outcome<()>> {
         self.change(caller, Call::with_plan(Operation::Deprovision, target, None), true).await
     }
 
-    pub async fn fetch_instance(&self, caller: &Caller, target: Target<'_>) -> Reply<Fetched<InstanceDetails>> {
+    pub async fn fetch_instance(&self, caller: &CallOptions, target: Target<'_>) -> Reply<Fetched<InstanceDetails>> {
         self.fetch(caller, Call::with_plan(Operation::FetchInstance, target, None)).await
     }
 
-    pub async fn poll_instance(&self, caller: &Caller, target: Target<'_>, operation: Option<&str>) -> Reply<Poll> {
+    pub async fn poll_instance(
+        &self,
+        caller: &CallOptions,
+        target: Target<'_>,
+        operation: Option<&str>,
+    ) -> Reply<Poll> {
         self.poll(caller, Call::with_plan(Operation::PollInstance, target, None), operation).await
     }
 
     /// The credentials of an asynchronous bind come only from a fetch, so one is allowed only if `retrievable`.
     pub async fn bind(
         &self,
-        caller: &Caller,
+        caller: &CallOptions,
         instance_id: &str,
         binding_id: &str,
         request: Bind,
@@ -181,14 +192,14 @@ impl Client {
         self.change(caller, call, retrievable && self.version.can_fetch()).await
     }
 
-    pub async fn unbind(&self, caller: &Caller, target: Target<'_>, binding_id: &str) -> Reply<Outcome<()>> {
+    pub async fn unbind(&self, caller: &CallOptions, target: Target<'_>, binding_id: &str) -> Reply<Outcome<()>> {
         let call = Call::with_plan(Operation::Unbind, target, Some(binding_id));
         self.change(caller, call, self.version.can_fetch()).await
     }
 
     pub async fn fetch_binding(
         &self,
-        caller: &Caller,
+        caller: &CallOptions,
         target: Target<'_>,
         binding_id: &str,
     ) -> Reply<Fetched<BindingDetails>> {
@@ -197,7 +208,7 @@ impl Client {
 
     pub async fn poll_binding(
         &self,
-        caller: &Caller,
+        caller: &CallOptions,
         target: Target<'_>,
         binding_id: &str,
         operation: Option<&str>,
@@ -205,23 +216,23 @@ impl Client {
         self.poll(caller, Call::with_plan(Operation::PollBinding, target, Some(binding_id)), operation).await
     }
 
-    async fn change<T: Details>(&self, caller: &Caller, mut call: Call<'_>, may_defer: bool) -> Reply<Outcome<T>> {
+    async fn change<T: Details>(&self, caller: &CallOptions, mut call: Call<'_>, may_defer: bool) -> Reply<Outcome<T>> {
         let operation = call.operation;
         call.query.extend(may_defer.then_some(("accepts_incomplete", "true")));
         self.call(caller, call, |exchange, redactor| exchange.outcome(operation, may_defer, redactor)).await
     }
 
-    async fn poll<'a>(&self, caller: &Caller, mut call: Call<'a>, operation: Option<&'a str>) -> Reply<Poll> {
+    async fn poll<'a>(&self, caller: &CallOptions, mut call: Call<'a>, operation: Option<&'a str>) -> Reply<Poll> {
         call.path.push("last_operation");
         call.query.extend(operation.map(|token| ("operation", token)));
         self.call(caller, call, Exchange::poll).await
     }
 
-    async fn fetch<T: Details>(&self, caller: &Caller, mut call: Call<'_>) -> Reply<Fetched<T>> {
+    async fn fetch<T: Details>(&self, caller: &CallOptions, mut call: Call<'_>) -> Reply<Fetched<T>> {
         // An older broker's 404 would read as "it has vanished".
         if !self.version.can_fetch() {
-            let problem = Problem::new(format!("API version {} has no way to fetch a resource", self.version));
-            return Reply { operation: call.operation, status: None, meaning: Fetched::Error(problem) };
+            let problem = BrokerError::new(format!("API version {} has no way to fetch a resource", self.version));
+            return Reply { operation: call.operation, status: None, outcome: Fetched::Error(problem) };
         }
         if self.version < ApiVersion::V2_16 {
             call.query.clear();
@@ -229,16 +240,21 @@ impl Client {
         self.call(caller, call, Exchange::fetched).await
     }
 
-    async fn call<T>(&self, caller: &Caller, call: Call<'_>, read: impl FnOnce(&Exchange, &Redactor) -> T) -> Reply<T> {
+    async fn call<T>(
+        &self,
+        caller: &CallOptions,
+        call: Call<'_>,
+        read: impl FnOnce(&Exchange, &Redactor) -> T,
+    ) -> Reply<T> {
         let exchange = self.exchange(caller, &call).await;
         let mut redactor = caller.redactor.clone();
         if let Some(auth) = &caller.auth {
             auth.hide_in(&mut redactor);
         }
-        Reply { operation: call.operation, status: exchange.status(), meaning: read(&exchange, &redactor) }
+        Reply { operation: call.operation, status: exchange.status(), outcome: read(&exchange, &redactor) }
     }
 
-    async fn exchange(&self, caller: &Caller, call: &Call<'_>) -> Exchange {
+    async fn exchange(&self, caller: &CallOptions, call: &Call<'_>) -> Exchange {
         let first = match self.url.join(&call.path, &call.query) {
             Ok(url) => url,
             Err(error) => return Exchange::Impossible(error.to_string()),
@@ -293,7 +309,7 @@ impl Client {
         Exchange::NotSent(format!("{TLS_FAILURE}: {}", Redactor::default().quote(&causes)))
     }
 
-    fn headers(&self, caller: &Caller) -> Result<HeaderMap, InvalidHeaderValue> {
+    fn headers(&self, caller: &CallOptions) -> Result<HeaderMap, InvalidHeaderValue> {
         let mut headers = HeaderMap::new();
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         headers.insert("x-broker-api-version", self.version.to_string().parse()?);

@@ -22,13 +22,13 @@ mod tls;
 mod url;
 mod version;
 
-pub use caller::{Auth, Caller, Identity};
+pub use caller::{Auth, CallOptions, Identity};
 pub use catalog::Catalog;
 #[cfg(feature = "client")]
 pub use client::{Client, Endpoint, EndpointError, Reply};
 pub use json::{Malformed, Object};
 pub use meaning::{Fetched, Operation, Outcome, Poll};
-pub use problem::{ErrorCode, Problem};
+pub use problem::{BrokerError, ErrorCode};
 pub use redact::Redactor;
 pub use url::{BrokerUrl, UnusableId, UrlError, check_id};
 pub use version::{ApiVersion, UnknownVersion};

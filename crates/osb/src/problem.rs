@@ -8,7 +8,7 @@ use crate::{Redactor, error_text, json::Fields};
 pub(crate) const TLS_FAILURE: &str = "cannot connect to the broker over TLS";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
+pub struct BrokerError {
     /// The HTTP status, if the broker answered.
     pub status: Option<u16>,
     pub code: Option<ErrorCode>,
@@ -30,7 +30,7 @@ pub enum ErrorCode {
     MaintenanceInfoConflict,
 }
 
-impl Problem {
+impl BrokerError {
     /// A problem that the broker had no say in.
     pub fn new(message: impl Into<String>) -> Self {
         Self {
@@ -74,10 +74,10 @@ impl ErrorCode {
     }
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for BrokerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Problem {}
+impl std::error::Error for BrokerError {}

@@ -14,7 +14,7 @@ pub fn allows(selector: Option<&LabelSelector>, namespace: &Labels) -> bool {
 }
 
 /// Whether a binding in `namespace`, which has `labels`, may use the instance.
-pub fn consents(instance: &Instance, namespace: &str, labels: &Labels) -> bool {
+pub fn is_shared_with(instance: &Instance, namespace: &str, labels: &Labels) -> bool {
     instance.namespace() == Some(namespace) || shares(instance.spec.shared_with.as_ref(), labels)
 }
 

@@ -12,4 +12,4 @@ pub mod schema;
 pub mod syntax;
 pub mod wording;
 
-pub use findings::{Fault, FaultKind, Findings};
+pub use findings::{FieldError, FieldErrorKind, Findings};

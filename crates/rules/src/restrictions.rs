@@ -48,7 +48,7 @@ impl Restrictions {
         let mut findings = Findings::default();
         let class = requirements("serviceClass", &given.service_class, &PROPERTIES[..3], &mut findings);
         let plan = requirements("servicePlan", &given.service_plan, &PROPERTIES, &mut findings);
-        if findings.faults.is_empty() { Ok(Self { class, plan }) } else { Err(findings) }
+        if findings.errors.is_empty() { Ok(Self { class, plan }) } else { Err(findings) }
     }
 
     pub fn allows_service(&self, service: &Service) -> bool {
@@ -187,7 +187,7 @@ mod tests {
             ("serviceClass", "name in (a b)", "\"a b\" must be"),
             ("servicePlan", "spec.free=yes", "true or false"),
         ] {
-            let refusal = parse(list, &["name", selector]).unwrap_err().refusal().unwrap();
+            let refusal = parse(list, &["name", selector]).unwrap_err().error_summary().unwrap();
             assert!(refusal.starts_with(&format!("spec.catalogRestrictions.{list}[1]: ")), "{refusal}");
             assert!(refusal.contains(words), "{refusal}");
         }

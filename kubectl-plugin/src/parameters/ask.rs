@@ -38,7 +38,7 @@ impl Form<'_> {
         }
         if dry_run == DryRun::Client {
             let findings = self.check(parameters);
-            findings.faults.iter().map(ToString::to_string).chain(findings.warnings).for_each(terminal::warn);
+            findings.errors.iter().map(ToString::to_string).chain(findings.warnings).for_each(terminal::warn);
         }
         Ok(())
     }
@@ -92,7 +92,7 @@ impl Form<'_> {
                         field.strip_prefix(&own).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
                     };
                     self.check(parameters)
-                        .faults
+                        .errors
                         .into_iter()
                         .find(|fault| is_own(&fault.field))
                         .map(|fault| fault.message)

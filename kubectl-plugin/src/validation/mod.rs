@@ -9,7 +9,7 @@ use anyhow::Result;
 use catalog_api::{Binding, Broker, Class, Instance, Plan};
 use catalog_rules::{
     Findings,
-    admission::{Claim, Claims, Need, Verdict},
+    admission::{Claim, Claims, Requirement, Verdict},
 };
 use kube::ResourceExt;
 use serde::Serialize;
@@ -100,7 +100,7 @@ impl Report {
     }
 
     fn add(&mut self, origin: &Origin, findings: Findings) {
-        let faults = findings.faults.iter().map(|fault| (Severity::Error, fault.to_string()));
+        let faults = findings.errors.iter().map(|fault| (Severity::Error, fault.to_string()));
         for (severity, message) in
             faults.chain(findings.warnings.iter().map(|warning| (Severity::Warning, warning.clone())))
         {
@@ -181,10 +181,10 @@ impl Report {
         holders: &Holders,
     ) -> Result<()> {
         let mut findings = verdict.findings;
-        for need in verdict.needs {
-            findings.faults.extend(match need {
-                Need::Access { access, otherwise } => (!world.allows(access).await?).then_some(otherwise),
-                Need::Sole(claim) => {
+        for need in verdict.requirements {
+            findings.errors.extend(match need {
+                Requirement::Access { access, otherwise } => (!world.allows(access).await?).then_some(otherwise),
+                Requirement::Unique(claim) => {
                     holders.0.get(&claim).filter(|holder| **holder != key(object)).map(|(namespace, name)| {
                         claim.fault(Some(name.as_str()).filter(|_| *namespace == key(object).0))
                     })

@@ -83,7 +83,7 @@ impl<'a> World<'a> {
                 .with_context(|| format!("{} is not a broker's answer to GET /v2/catalog", source.name))?;
             let listing =
                 catalog_rules::catalog::convert(catalog, &Broker::new(&name, namespace, BrokerSpec::default()))
-                    .map_err(|findings| anyhow!(findings.refusal().unwrap_or_default()))?;
+                    .map_err(|findings| anyhow!(findings.error_summary().unwrap_or_default()))?;
             listing.skipped.iter().for_each(|entry| terminal::warn(format!("{}: not listed: {entry}", source.name)));
             listing.classes.into_iter().for_each(|class| drop(self.offerings.insert_class(class)));
             listing.plans.into_iter().for_each(|plan| drop(self.offerings.insert_plan(plan)));
@@ -196,7 +196,7 @@ impl<'a> World<'a> {
         let mut verdict = self.admit(binding, self.bindings.get(&key(binding)), instance);
         // What another namespace shares is not ours to see, and so not ours to deny.
         if instance.is_none() && binding.namespace() != Some(binding.instance_namespace()) {
-            verdict.findings.faults.retain(|fault| fault.field != "spec.instanceRef");
+            verdict.findings.errors.retain(|fault| fault.field != "spec.instanceRef");
             verdict
                 .findings
                 .warn("spec.instanceRef", "not checked: that instance is in another namespace, and out of sight");

@@ -1,7 +1,7 @@
 //! The object that declares an install: its finalizer, its status and its Events.
 
 use anyhow::{Context, Result, anyhow};
-use catalog_daemon::Events;
+use catalog_runtime::Events;
 use k8s_openapi::{
     api::core::v1::ObjectReference,
     apimachinery::pkg::apis::meta::v1::{OwnerReference, Time},

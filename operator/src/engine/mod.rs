@@ -15,7 +15,7 @@ mod store;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
-use catalog_daemon::{Daemon, Events, Watch};
+use catalog_runtime::{Daemon, Events, Informer};
 use kube::{
     Api,
     api::{DynamicObject, PartialObjectMeta},
@@ -95,8 +95,8 @@ impl<P: Product> Engine<P> {
             move |_| changed.notify_one()
         };
         let installs = Api::<PartialObjectMeta<DynamicObject>>::all_with(self.installs.clone().into(), &P::resource());
-        Watch::new([installs]).spawn(wake());
-        Watch::new(self.store.collections()).labels(P::SELECTOR).spawn(wake());
+        Informer::new([installs]).spawn(wake());
+        Informer::new(self.store.collections()).labels(P::SELECTOR).spawn(wake());
         changed
     }
 

@@ -189,7 +189,7 @@ fn issue(kind: Certificate) -> Result<(TlsAcceptor, String)> {
     } else {
         (authority.der().clone(), authority.key().serialize_der())
     };
-    catalog_daemon::install_tls_provider();
+    catalog_runtime::install_tls_provider();
     let provider = rustls::crypto::CryptoProvider::get_default().context("no TLS provider")?;
     let config = rustls::ServerConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()?

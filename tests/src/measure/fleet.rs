@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use catalog_daemon::{Change, Watch};
+use catalog_runtime::{Change, Informer};
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -198,12 +198,12 @@ impl Tracker {
     async fn start(sandbox: &Sandbox, kind: &str) -> Result<Self> {
         let (api, _) = sandbox.cluster.kinds().api(&sandbox.client, &sandbox.name, kind).await?;
         let (sender, receiver) = watch::channel(HashMap::new());
-        let synced = Watch::new([api]).spawn(move |change| {
+        let synced = Informer::new([api]).spawn(move |change| {
             sender.send_modify(|ready| match change {
                 Change::Applied(object) => {
                     ready.insert(object.name_any(), crate::condition(&object.data, "Ready")["status"] == "True");
                 }
-                Change::Deleted(key) | Change::Unreadable(key) => drop(ready.remove(&key.name)),
+                Change::Deleted(key, _) | Change::Unreadable(key) => drop(ready.remove(&key.name)),
             })
         });
         synced.wait().await;

@@ -5,8 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use catalog_daemon::Key;
 use catalog_rules::admission::Claim;
+use catalog_runtime::ObjectKey;
 
 /// How long an admitted object may take to show in the watch.
 const WATCH_LAG: Duration = Duration::from_secs(10);
@@ -14,22 +14,22 @@ const WATCH_LAG: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct ClaimIndex {
     hasher: RandomState,
-    by_holder: HashMap<Arc<Key>, Box<[u64]>>,
-    by_claim: BTreeSet<(u64, Option<Arc<Key>>)>,
+    by_holder: HashMap<Arc<ObjectKey>, Box<[u64]>>,
+    by_claim: BTreeSet<(u64, Option<Arc<ObjectKey>>)>,
     /// Admitted here, but not yet seen. Without these, two objects in one file would both get through.
-    reserved: Vec<(u64, Key, Instant)>,
+    reserved: Vec<(u64, ObjectKey, Instant)>,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Rival {
-    pub key: Key,
+    pub key: ObjectKey,
     /// When it was admitted, if it may not have been stored yet.
     pub admitted: Option<Instant>,
 }
 
 impl ClaimIndex {
     /// Records all that an object holds now.
-    pub fn set(&mut self, holder: Key, claims: &[Claim]) {
+    pub fn set(&mut self, holder: ObjectKey, claims: &[Claim]) {
         if let Some((holder, held)) = self.by_holder.remove_entry(&holder) {
             for hash in held {
                 self.by_claim.remove(&(hash, Some(holder.clone())));
@@ -44,7 +44,7 @@ impl ClaimIndex {
         }
     }
 
-    pub fn rivals(&self, claimant: &Key, claim: &Claim) -> Vec<Rival> {
+    pub fn rivals(&self, claimant: &ObjectKey, claim: &Claim) -> Vec<Rival> {
         let wanted = self.hasher.hash_one(claim);
         let stored = self.by_claim.range((wanted, None)..).take_while(|(hash, _)| *hash == wanted);
         let stored = stored.filter_map(|(_, key)| Some(Rival { key: key.as_deref()?.clone(), admitted: None }));
@@ -53,12 +53,12 @@ impl ClaimIndex {
         stored.chain(reserved).filter(|rival| rival.key != *claimant).collect()
     }
 
-    pub fn reserve(&mut self, claimant: &Key, claim: &Claim) {
+    pub fn reserve(&mut self, claimant: &ObjectKey, claim: &Claim) {
         self.reserved.retain(|(_, _, at)| at.elapsed() < WATCH_LAG);
         self.reserved.push((self.hasher.hash_one(claim), claimant.clone(), Instant::now()));
     }
 
-    pub fn release(&mut self, claimant: &Key) {
+    pub fn release(&mut self, claimant: &ObjectKey) {
         self.reserved.retain(|(_, key, _)| key != claimant);
     }
 }
@@ -69,7 +69,7 @@ mod tests {
 
     #[test]
     fn a_claim_is_held_from_admission_until_deletion() {
-        let key = |name: &str| Key { namespace: Some("shop".into()), name: name.into() };
+        let key = |name: &str| ObjectKey { namespace: Some("shop".into()), name: name.into() };
         let claim = Claim::InstanceId("id".into());
         let mut index = ClaimIndex::default();
 

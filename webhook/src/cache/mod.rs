@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use catalog_api::{Binding, Broker, BrokerSpec, Class, Instance, Kind, Object, Plan, Scope, keys};
-use catalog_daemon::{Change, Key, Synced, Watch};
 use catalog_rules::access::Labels;
 use catalog_rules::admission::{Claims, InstanceSummary};
 use catalog_rules::offerings::Offerings;
+use catalog_runtime::{Change, Informer, ObjectKey, Synced};
 pub use claims::{ClaimIndex, Rival};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ObjectMeta, PartialObjectMeta};
@@ -22,11 +22,11 @@ const PAGE_SIZE: u32 = 100;
 
 #[derive(Default)]
 pub struct Cache {
-    pub signing_key: catalog_daemon::SharedKey,
+    pub signing_key: catalog_runtime::SharedKey,
     /// Copied on write while a review holds it, so that a slow check blocks no one.
     offerings: RwLock<Arc<Offerings>>,
     namespaces: RwLock<HashMap<String, Arc<Labels>>>,
-    instances: RwLock<HashMap<Key, InstanceSummary>>,
+    instances: RwLock<HashMap<ObjectKey, InstanceSummary>>,
     pub instance_claims: Mutex<ClaimIndex>,
     pub binding_claims: Mutex<ClaimIndex>,
 }
@@ -57,7 +57,7 @@ impl Cache {
         self.namespaces.read().get(namespace).cloned()
     }
 
-    pub fn instance(&self, key: &Key) -> Option<InstanceSummary> {
+    pub fn instance(&self, key: &ObjectKey) -> Option<InstanceSummary> {
         self.instances.read().get(key).cloned()
     }
 
@@ -66,7 +66,7 @@ impl Cache {
         K: Resource + DeserializeOwned + Send + 'static,
     {
         let cache = self.clone();
-        Watch::new(apis).page_size(PAGE_SIZE).spawn(move |change| on_change(&cache, change))
+        Informer::new(apis).page_size(PAGE_SIZE).spawn(move |change| on_change(&cache, change))
     }
 
     fn change_offerings<T>(&self, change: impl FnOnce(&mut Offerings) -> T) {
@@ -80,7 +80,7 @@ impl Cache {
                     BrokerSpec { namespace_selector: broker.spec.namespace_selector.clone(), ..Default::default() };
                 offerings.insert_broker(Broker::new(broker.name(), broker.namespace(), spec))
             }
-            Change::Deleted(key) | Change::Unreadable(key) => {
+            Change::Deleted(key, _) | Change::Unreadable(key) => {
                 offerings.remove_broker(key.namespace.as_deref(), &key.name)
             }
         });
@@ -92,7 +92,7 @@ impl Cache {
                 (class.spec.description, class.spec.external_metadata) = Default::default();
                 offerings.insert_class(with_slim_metadata(class))
             }
-            Change::Deleted(key) | Change::Unreadable(key) => {
+            Change::Deleted(key, _) | Change::Unreadable(key) => {
                 offerings.remove_class(key.namespace.as_deref(), &key.name)
             }
         });
@@ -104,7 +104,7 @@ impl Cache {
                 (plan.spec.description, plan.spec.external_metadata) = Default::default();
                 offerings.insert_plan(with_slim_metadata(plan))
             }
-            Change::Deleted(key) | Change::Unreadable(key) => {
+            Change::Deleted(key, _) | Change::Unreadable(key) => {
                 offerings.remove_plan(key.namespace.as_deref(), &key.name)
             }
         });
@@ -113,9 +113,9 @@ impl Cache {
     fn on_instance(&self, change: Change<Instance>) {
         match &change {
             Change::Applied(instance) => {
-                self.instances.write().insert(Key::of(&instance.metadata), InstanceSummary::of(instance))
+                self.instances.write().insert(ObjectKey::of(&instance.metadata), InstanceSummary::of(instance))
             }
-            Change::Deleted(key) | Change::Unreadable(key) => self.instances.write().remove(key),
+            Change::Deleted(key, _) | Change::Unreadable(key) => self.instances.write().remove(key),
         };
         note_claims(&self.instance_claims, change);
     }
@@ -130,7 +130,7 @@ impl Cache {
                 let ObjectMeta { name, labels, .. } = namespace.metadata;
                 self.namespaces.write().insert(name.unwrap_or_default(), Arc::new(labels.unwrap_or_default()))
             }
-            Change::Deleted(key) | Change::Unreadable(key) => self.namespaces.write().remove(&key.name),
+            Change::Deleted(key, _) | Change::Unreadable(key) => self.namespaces.write().remove(&key.name),
         };
     }
 }
@@ -141,8 +141,8 @@ fn both_scopes<K: Kind>(client: &Client) -> [Api<K>; 2] {
 
 fn note_claims<K: Resource + Claims>(index: &Mutex<ClaimIndex>, change: Change<K>) {
     match change {
-        Change::Applied(object) => index.lock().set(Key::of(object.meta()), &object.claims()),
-        Change::Deleted(key) => index.lock().set(key, &[]),
+        Change::Applied(object) => index.lock().set(ObjectKey::of(object.meta()), &object.claims()),
+        Change::Deleted(key, _) => index.lock().set(key, &[]),
         // It still has what it had.
         Change::Unreadable(_) => {}
     }

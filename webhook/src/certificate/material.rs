@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn only_a_whole_fresh_certificate_for_the_service_is_kept() {
-        catalog_daemon::install_tls_provider();
+        catalog_runtime::install_tls_provider();
         let day = Duration::from_secs(86_400);
         let fit =
             |data: &SecretData| Material::read(data).and_then(|material| material.ensure_fit_for("a.b.svc")).is_ok();

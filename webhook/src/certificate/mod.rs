@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use axum_server::tls_rustls::RustlsConfig;
 use backon::{ExponentialBuilder, Retryable};
-use catalog_daemon::{Daemon, Watch, parse_duration};
+use catalog_runtime::{Daemon, Informer, parse_duration};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Resource};
 use material::Material;
@@ -234,5 +234,5 @@ fn wake_on_change<K: Resource + Clone + DeserializeOwned + Send + 'static>(
     changed: &Arc<Notify>,
 ) {
     let changed = changed.clone();
-    Watch::new([api.clone()]).fields(&format!("metadata.name={name}")).spawn(move |_| changed.notify_one());
+    Informer::new([api.clone()]).fields(&format!("metadata.name={name}")).spawn(move |_| changed.notify_one());
 }

@@ -8,7 +8,7 @@ mod schema;
 
 use catalog_api::Object;
 use catalog_rules::wording::printable;
-use catalog_rules::{Fault, FaultKind, Findings};
+use catalog_rules::{FieldError, FieldErrorKind, Findings};
 use kube::core::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -38,16 +38,16 @@ where
     pub fn parse(request: &Request) -> Result<Self, Findings> {
         let mut found = Findings::default();
         match Self::read(request, &mut found) {
-            Ok(document) if found.faults.is_empty() => return Ok(document),
+            Ok(document) if found.errors.is_empty() => return Ok(document),
             Ok(_) => {}
-            Err(fault) => found.faults.insert(0, fault),
+            Err(fault) => found.errors.insert(0, fault),
         }
-        found.faults.truncate(MOST_FAULTS);
+        found.errors.truncate(MOST_FAULTS);
         Err(found)
     }
 
     /// An error means that the object cannot be read. What the API server would refuse in an update goes to `found`.
-    fn read(request: &Request, found: &mut Findings) -> Result<Self, Fault> {
+    fn read(request: &Request, found: &mut Findings) -> Result<Self, FieldError> {
         let (mut raw, managed_fields) = json_of(request.object.as_deref())?;
         // The API server ignores the status in a write of the object.
         raw.as_object_mut().map(|object| object.remove("status"));
@@ -105,7 +105,7 @@ where
 }
 
 /// The stored object of a deletion. Only its metadata is read.
-pub fn metadata_of<Spec, Status>(text: Option<&RawValue>) -> Result<Object<Spec, Status>, Fault>
+pub fn metadata_of<Spec, Status>(text: Option<&RawValue>) -> Result<Object<Spec, Status>, FieldError>
 where
     Object<Spec, Status>: DeserializeOwned,
 {
@@ -121,14 +121,15 @@ fn without_nulls(object: &Value, schema: Option<&Schema>) -> Value {
 }
 
 /// The object, and apart from it its `managedFields`.
-fn json_of(text: Option<&RawValue>) -> Result<(Value, Value), Fault> {
-    let unreadable = |why: String| Fault::new(FaultKind::Invalid, "spec", format!("the object cannot be read: {why}"));
+fn json_of(text: Option<&RawValue>) -> Result<(Value, Value), FieldError> {
+    let unreadable =
+        |why: String| FieldError::new(FieldErrorKind::Invalid, "spec", format!("the object cannot be read: {why}"));
     let text = text.ok_or_else(|| unreadable("it is missing".into()))?;
     let mut object: Map<String, Value> =
         serde_json::from_str(text.get()).map_err(|error| unreadable(error.to_string()))?;
     for part in ["metadata", "spec"] {
         if object.get(part).is_some_and(|value| !value.is_object() && !value.is_null()) {
-            return Err(Fault::new(FaultKind::Invalid, part, "must be an object"));
+            return Err(FieldError::new(FieldErrorKind::Invalid, part, "must be an object"));
         }
     }
     let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
@@ -138,7 +139,7 @@ fn json_of(text: Option<&RawValue>) -> Result<(Value, Value), Fault> {
 
 /// The CRD's schema is applied only after this hook, so wrong types arrive here. A status that does not parse reads as
 /// absent, and so does a field of the spec that is `tolerated`.
-fn typed<T: DeserializeOwned>(mut raw: Value, tolerated: impl Fn(&str) -> bool) -> Result<T, Fault> {
+fn typed<T: DeserializeOwned>(mut raw: Value, tolerated: impl Fn(&str) -> bool) -> Result<T, FieldError> {
     loop {
         let error = match serde_path_to_error::deserialize(&raw) {
             Ok(object) => return Ok(object),
@@ -152,8 +153,8 @@ fn typed<T: DeserializeOwned>(mut raw: Value, tolerated: impl Fn(&str) -> bool) 
             _ => None,
         };
         if dropped.is_none() {
-            return Err(Fault::new(
-                FaultKind::Invalid,
+            return Err(FieldError::new(
+                FieldErrorKind::Invalid,
                 printable(&error.path().to_string(), 200),
                 plain_words(&error.inner().to_string()),
             ));

@@ -15,11 +15,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use catalog_api::{Binding, Broker, Class, Instance, Kind, Object, Plan, Scope, SigningKey};
-use catalog_daemon::Key;
 use catalog_rules::access::Labels;
 use catalog_rules::admission::signature::Signer;
 use catalog_rules::admission::{Admit, Context, InstanceSummary, Policy, Verdict, check_deletion};
 use catalog_rules::schema::Schemas;
+use catalog_runtime::ObjectKey;
 use document::Document;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::jiff::Timestamp;
@@ -84,9 +84,9 @@ impl Reviewer {
                 tracing::warn!(kind, namespace, name, operation, "no verdict: {error:#}");
                 "error"
             }
-            Ok(Outcome { findings, .. }) if !findings.faults.is_empty() => {
+            Ok(Outcome { findings, .. }) if !findings.errors.is_empty() => {
                 // Messages may repeat values, so only the fields are logged.
-                let fields: Vec<_> = findings.faults.iter().map(|fault| &fault.field).collect();
+                let fields: Vec<_> = findings.errors.iter().map(|fault| &fault.field).collect();
                 tracing::info!(kind, namespace, name, operation, user = request.user_info.username, ?fields, "denied");
                 "denied"
             }
@@ -116,7 +116,7 @@ impl Reviewer {
     async fn admit<Spec, Status>(
         self: &Arc<Self>,
         request: &Arc<Request>,
-        instance_of: fn(&Object<Spec, Status>) -> Option<Key>,
+        instance_of: fn(&Object<Spec, Status>) -> Option<ObjectKey>,
     ) -> anyhow::Result<Outcome>
     where
         Object<Spec, Status>: Admit + Clone + Send + Sync + 'static,
@@ -138,7 +138,7 @@ impl Reviewer {
         let unseen = instance.is_some() && cached.instance.is_none()
             || namespace.is_some_and(|name| self.cache.namespace_labels(name).is_none());
         let spec_changes = document.old.as_ref().is_none_or(|old| old.spec != admitted.spec);
-        if !verdict.findings.faults.is_empty() || unseen && spec_changes {
+        if !verdict.findings.errors.is_empty() || unseen && spec_changes {
             let live = self
                 .look_around(namespace, instance.as_ref())
                 .await
@@ -147,7 +147,7 @@ impl Reviewer {
                 (admitted, verdict) = self.run_rules(request, &document, live).await?;
             }
         }
-        self.settle(request, &Key::of(&admitted.metadata), &mut verdict).await?;
+        self.settle(request, &ObjectKey::of(&admitted.metadata), &mut verdict).await?;
         Ok(Outcome { findings: verdict.findings, patch: document.patch(&admitted) })
     }
 
@@ -183,7 +183,7 @@ impl Reviewer {
         tokio::task::spawn_blocking(run).await.context("the rules failed")
     }
 
-    async fn look_around(&self, namespace: Option<&str>, instance: Option<&Key>) -> kube::Result<Surroundings> {
+    async fn look_around(&self, namespace: Option<&str>, instance: Option<&ObjectKey>) -> kube::Result<Surroundings> {
         let mut live = Surroundings::default();
         if let Some(name) = namespace {
             let namespace = Api::<Namespace>::all(self.client.clone()).get_metadata_opt(name).await?;
@@ -196,14 +196,14 @@ impl Reviewer {
         Ok(live)
     }
 
-    async fn fetch<K: Kind + Clone + Debug + DeserializeOwned>(&self, key: &Key) -> kube::Result<Option<K>> {
+    async fn fetch<K: Kind + Clone + Debug + DeserializeOwned>(&self, key: &ObjectKey) -> kube::Result<Option<K>> {
         K::api(&self.client, Scope::Namespaced, key.namespace.as_deref()).get_opt(&key.name).await
     }
 }
 
 /// `None` if the reference is not fit to be part of a URL. The rules refuse such a one.
-fn instance_of(binding: &Binding) -> Option<Key> {
+fn instance_of(binding: &Binding) -> Option<ObjectKey> {
     let (namespace, name) = (binding.instance_namespace(), &binding.spec.instance_ref.name);
     let valid = [namespace, name].into_iter().all(catalog_rules::syntax::is_dns_subdomain);
-    valid.then(|| Key { namespace: Some(namespace.into()), name: name.clone() })
+    valid.then(|| ObjectKey { namespace: Some(namespace.into()), name: name.clone() })
 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use catalog_api::{Binding, Instance};
-use catalog_daemon::Key;
-use catalog_rules::Fault;
-use catalog_rules::admission::{Access, Claim, Claims, Need, Verdict};
+use catalog_rules::FieldError;
+use catalog_rules::admission::{Access, Claim, Claims, Requirement, Verdict};
+use catalog_runtime::ObjectKey;
 use futures::future::try_join_all;
 use kube::Api;
 use parking_lot::Mutex;
@@ -21,23 +21,32 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(50);
 
 impl Reviewer {
     /// Adds a fault for each need that does not hold.
-    pub(super) async fn settle(&self, request: &Request, claimant: &Key, verdict: &mut Verdict) -> anyhow::Result<()> {
-        let reviews = verdict.needs.iter().map(async |need| match need {
-            Need::Access { access, otherwise } if !self.is_allowed(request, access).await? => {
+    pub(super) async fn settle(
+        &self,
+        request: &Request,
+        claimant: &ObjectKey,
+        verdict: &mut Verdict,
+    ) -> anyhow::Result<()> {
+        let reviews = verdict.requirements.iter().map(async |need| match need {
+            Requirement::Access { access, otherwise } if !self.is_allowed(request, access).await? => {
                 Ok(Some(otherwise.clone()))
             }
             _ => anyhow::Ok(None),
         });
-        let refused: Vec<Fault> = try_join_all(reviews).await?.into_iter().flatten().collect();
+        let refused: Vec<FieldError> = try_join_all(reviews).await?.into_iter().flatten().collect();
         if !refused.is_empty() {
             // Someone who may not use an id is not told whether it is taken.
-            verdict.findings.faults.extend(refused);
+            verdict.findings.errors.extend(refused);
             return Ok(());
         }
 
-        let will_be_stored = verdict.findings.faults.is_empty() && request.dry_run != Some(true);
-        let claims =
-            || verdict.needs.iter().filter_map(|need| if let Need::Sole(claim) = need { Some(claim) } else { None });
+        let will_be_stored = verdict.findings.errors.is_empty() && request.dry_run != Some(true);
+        let claims = || {
+            verdict
+                .requirements
+                .iter()
+                .filter_map(|need| if let Requirement::Unique(claim) = need { Some(claim) } else { None })
+        };
         for claim in claims() {
             let rivals = {
                 let mut index = self.index_of(claim).lock();
@@ -49,7 +58,7 @@ impl Reviewer {
             for rival in rivals {
                 if self.holds(&rival, claim).await.context("cannot look for another object with this id or Secret")? {
                     let neighbour = (rival.key.namespace == claimant.namespace).then_some(rival.key.name.as_str());
-                    verdict.findings.faults.push(claim.fault(neighbour));
+                    verdict.findings.errors.push(claim.fault(neighbour));
                     claims().filter(|_| will_be_stored).for_each(|claim| self.index_of(claim).lock().release(claimant));
                     return Ok(());
                 }

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use catalog_api::keys;
-use catalog_daemon::{Change, Metrics};
+use catalog_runtime::{Change, Metrics};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use catalog_api::{GROUP, UserInfo};
 use catalog_rules::wording::quoted;
-use catalog_rules::{Fault, FaultKind, Findings};
+use catalog_rules::{FieldError, FieldErrorKind, Findings};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -68,9 +68,9 @@ pub struct Outcome {
     pub patch: json_patch::Patch,
 }
 
-impl From<Fault> for Outcome {
-    fn from(fault: Fault) -> Self {
-        Findings { faults: vec![fault], warnings: Vec::new() }.into()
+impl From<FieldError> for Outcome {
+    fn from(fault: FieldError) -> Self {
+        Findings { errors: vec![fault], warnings: Vec::new() }.into()
     }
 }
 
@@ -86,7 +86,7 @@ impl Request {
         match outcome {
             Ok(Outcome { findings, patch }) => {
                 response["warnings"] = json!(findings.warnings);
-                if !findings.faults.is_empty() {
+                if !findings.errors.is_empty() {
                     response["status"] = self.denial(findings);
                 } else {
                     response["allowed"] = true.into();
@@ -108,16 +108,16 @@ impl Request {
     /// An update is denied with 403, because `kubectl apply --force`, Argo CD and Flux answer a 422 or a 409 by deleting
     /// the object. kubectl prints the causes of a 422 only, so the message of a 403 lists them too.
     fn denial(&self, findings: &Findings) -> Value {
-        let mut fields = BTreeMap::<&str, Vec<&Fault>>::new();
-        for fault in &findings.faults {
+        let mut fields = BTreeMap::<&str, Vec<&FieldError>>::new();
+        for fault in &findings.errors {
             fields.entry(&fault.field).or_default().push(fault);
         }
-        let cause = |(field, faults): (&str, Vec<&Fault>)| {
+        let cause = |(field, faults): (&str, Vec<&FieldError>)| {
             let reason = match faults[0].kind {
-                FaultKind::Invalid => "FieldValueInvalid",
-                FaultKind::Required => "FieldValueRequired",
-                FaultKind::Forbidden => "FieldValueForbidden",
-                FaultKind::Duplicate => "FieldValueDuplicate",
+                FieldErrorKind::Invalid => "FieldValueInvalid",
+                FieldErrorKind::Required => "FieldValueRequired",
+                FieldErrorKind::Forbidden => "FieldValueForbidden",
+                FieldErrorKind::Duplicate => "FieldValueDuplicate",
             };
             let messages: Vec<&str> = faults.iter().map(|fault| fault.message.as_str()).collect();
             json!({"reason": reason, "field": field, "message": messages.join("; ")})
@@ -128,7 +128,7 @@ impl Request {
             let lines: String = fields.values().flatten().map(|fault| format!("\n* {fault}")).collect();
             (403, "Forbidden", escape_immutable(&format!("{object} was not changed:{lines}")))
         } else {
-            (422, "Invalid", format!("{object} is invalid: {}", findings.refusal().unwrap_or_default()))
+            (422, "Invalid", format!("{object} is invalid: {}", findings.error_summary().unwrap_or_default()))
         };
         json!({
             "status": "Failure",

@@ -1,8 +1,8 @@
 //! Copies admins' settings into the broker's status, so that they outlast a class or plan that is deleted.
 
 use catalog_api::{Broker, MAX_SAVED_SETTINGS_BYTES, OfferingKind, Reason, SavedSettings};
-use catalog_daemon::Key;
 use catalog_rules::wording::{list, quoted};
+use catalog_runtime::ObjectKey;
 use kube::Resource;
 
 use crate::catalog::diff::snapshot;
@@ -11,7 +11,7 @@ use crate::context::Context;
 /// False if the broker has changed meanwhile, which brings another pass.
 pub async fn save_settings(context: &Context, broker: &Broker) -> anyhow::Result<bool> {
     // This pass may already have written the status, so the cache is ahead of `broker`.
-    let cached = context.cache.read().broker(&Key::of(&broker.metadata)).cloned();
+    let cached = context.cache.read().broker(&ObjectKey::of(&broker.metadata)).cloned();
     let Some(broker) = cached.filter(|cached| cached.metadata.uid == broker.metadata.uid) else { return Ok(false) };
     let mut status = broker.status.clone();
     status.saved_settings = current_settings(context, &broker);

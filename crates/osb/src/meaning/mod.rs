@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use crate::{
-    Catalog, ErrorCode, Malformed, Problem, Redactor,
+    BrokerError, Catalog, ErrorCode, Malformed, Redactor,
     json::Fields,
     limits,
     response::{Details, dashboard_url},
@@ -63,13 +63,13 @@ pub enum Outcome<T> {
     /// What was to be deleted does not exist.
     Gone,
     /// What was to be created exists, with other attributes.
-    Conflict(Problem),
+    Conflict(BrokerError),
     /// Nothing was done, and the same request would fare no better.
-    Refused(Problem),
+    Refused(BrokerError),
     /// Nothing was done, for a reason that may pass.
-    TryLater(Problem),
+    TryLater(BrokerError),
     /// The broker may have acted. `mitigate` says that the specification wants the orphan deleted; only creates do.
-    Unclear { problem: Problem, mitigate: bool },
+    Unclear { problem: BrokerError, mitigate: bool },
 }
 
 /// What a poll of the last operation came to.
@@ -82,13 +82,13 @@ pub enum Poll {
     Succeeded {
         description: Option<String>,
     },
-    Failed(Problem),
+    Failed(BrokerError),
     /// 410: a deletion has succeeded. For any other operation it is no valid answer.
-    Gone(Problem),
+    Gone(BrokerError),
     /// 404: the broker does not know the resource.
-    NotFound(Problem),
+    NotFound(BrokerError),
     /// The poll failed, which says nothing of the operation.
-    Error(Problem),
+    Error(BrokerError),
 }
 
 /// What a fetch of an instance or binding came to.
@@ -96,8 +96,8 @@ pub enum Poll {
 pub enum Fetched<T> {
     Found(T),
     /// It does not exist, or is still being created.
-    NotFound(Problem),
-    Error(Problem),
+    NotFound(BrokerError),
+    Error(BrokerError),
 }
 
 /// What happened on the wire.
@@ -190,7 +190,7 @@ impl Exchange {
         }
     }
 
-    pub fn catalog(&self, redactor: &Redactor) -> Result<Catalog, Problem> {
+    pub fn catalog(&self, redactor: &Redactor) -> Result<Catalog, BrokerError> {
         self.read(redactor, |_, text| Catalog::parse(text))
     }
 
@@ -199,7 +199,7 @@ impl Exchange {
         &self,
         redactor: &Redactor,
         parse: impl FnOnce(&Answer, &str) -> Result<T, Malformed>,
-    ) -> Result<T, Problem> {
+    ) -> Result<T, BrokerError> {
         match self {
             Self::Answered(answer) if answer.status == 200 => {
                 answer.text().and_then(|text| parse(answer, text)).map_err(|why| answer.malformed(why))
@@ -208,15 +208,15 @@ impl Exchange {
         }
     }
 
-    fn problem(&self, redactor: &Redactor) -> Problem {
+    fn problem(&self, redactor: &Redactor) -> BrokerError {
         let answer = match self {
-            Self::Impossible(why) | Self::NotSent(why) | Self::Lost(why) => return Problem::new(why),
+            Self::Impossible(why) | Self::NotSent(why) | Self::Lost(why) => return BrokerError::new(why),
             Self::Answered(answer) => answer,
         };
         if let Some(Redirect { why, location }) = &answer.redirect {
             let location =
                 location.as_ref().map(|url| format!(": Location {}", redactor.quote(url))).unwrap_or_default();
-            return answer.stamp(Problem::new(format!(
+            return answer.stamp(BrokerError::new(format!(
                 "the broker answered {}, a redirect that is not followed because {why} (set the broker's spec.url to \
                  its final address){location}",
                 answer.status
@@ -230,7 +230,7 @@ impl Exchange {
         };
         // The body of a misplaced success may hold credentials.
         let body = answer.text().ok().filter(|_| answer.status >= 400).unwrap_or_default();
-        answer.stamp(Problem::from_body(&format!("the broker answered {}{hint}", answer.status), body, redactor))
+        answer.stamp(BrokerError::from_body(&format!("the broker answered {}{hint}", answer.status), body, redactor))
     }
 }
 
@@ -239,12 +239,12 @@ impl Answer {
         self.body.as_deref().map_err(|why| Malformed(why.clone()))
     }
 
-    fn malformed(&self, why: Malformed) -> Problem {
-        self.stamp(Problem::new(format!("the broker answered {} with a malformed body: {why}", self.status)))
+    fn malformed(&self, why: Malformed) -> BrokerError {
+        self.stamp(BrokerError::new(format!("the broker answered {} with a malformed body: {why}", self.status)))
     }
 
-    fn stamp(&self, problem: Problem) -> Problem {
-        Problem { status: Some(self.status), retry_after: self.retry_after, ..problem }
+    fn stamp(&self, problem: BrokerError) -> BrokerError {
+        BrokerError { status: Some(self.status), retry_after: self.retry_after, ..problem }
     }
 }
 
@@ -264,7 +264,7 @@ fn progress(answer: &Answer, body: &str, redactor: &Redactor) -> Result<Poll, Ma
         "in progress" => Ok(Poll::InProgress { description, retry_after: answer.retry_after }),
         "succeeded" => Ok(Poll::Succeeded { description }),
         "failed" => {
-            Ok(Poll::Failed(answer.stamp(Problem::from_body("the broker reports that it failed", body, redactor))))
+            Ok(Poll::Failed(answer.stamp(BrokerError::from_body("the broker reports that it failed", body, redactor))))
         }
         _ => Err(Malformed("`state` is not `in progress`, `succeeded` or `failed`".into())),
     }

@@ -97,7 +97,7 @@ fn a_refusal_keeps_the_code_the_flags_and_the_words_but_no_secret() {
     let mut redactor = Redactor::default();
     redactor.hide("hunter2");
     let body = json!({"error": "MaintenanceInfoConflict", "description": "hunter2 is old", "update_repeatable": false});
-    let expected = Problem {
+    let expected = BrokerError {
         status: Some(422),
         code: Some(ErrorCode::MaintenanceInfoConflict),
         message: "the broker answered 422: MaintenanceInfoConflict: <redacted> is old".into(),

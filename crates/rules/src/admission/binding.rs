@@ -158,11 +158,11 @@ fn is_shared(binding: &Binding) -> bool {
 
 /// An instance that is not shared with the binding's namespace must look like one that does not exist.
 fn usable_instance<'a>(binding: &Binding, context: &Context<'a>) -> Option<&'a InstanceSummary> {
-    let consents = |instance: &InstanceSummary| match context.namespace_labels {
+    let is_shared_with = |instance: &InstanceSummary| match context.namespace_labels {
         Some(labels) => access::shares(instance.shared_with.as_deref(), labels),
         None => instance.shared_with.is_some(),
     };
-    context.instance.filter(|instance| !is_shared(binding) || consents(instance))
+    context.instance.filter(|instance| !is_shared(binding) || is_shared_with(instance))
 }
 
 /// Otherwise a guest could keep credentials that the instance's owner believes to be revoked.

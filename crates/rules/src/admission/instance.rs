@@ -7,7 +7,7 @@ use super::identity::{self, HasId};
 use super::signature::{History, Signed, Signer};
 use super::{Admit, Context, Verdict, enrol, fields, is_from_manifest, keep, order};
 use crate::Findings;
-use crate::offerings::Unavailable;
+use crate::offerings::ResolveError;
 use crate::wording::{list, quoted};
 
 impl HasId for InstanceSpec {
@@ -81,7 +81,7 @@ fn create(instance: &mut Instance, context: &Context, verdict: &mut Verdict) {
     let mut shape = check_choices(spec);
     if let Some((class, plan)) = spec.class_choice().zip(spec.plan_choice())
         && class.style != plan.style
-        && shape.faults.is_empty()
+        && shape.errors.is_empty()
         // An update may have named the plan in another style since.
         && instance.origin() != Some(Origin::Restored)
     {
@@ -94,7 +94,7 @@ fn create(instance: &mut Instance, context: &Context, verdict: &mut Verdict) {
     {
         shape.forbidden(field(class), "namespaced brokers are turned off in this cluster; order a cluster class");
     }
-    let well_named = shape.faults.is_empty();
+    let well_named = shape.errors.is_empty();
     verdict.findings.extend(shape);
     verdict.findings.extend(check_fields(spec));
     fields::counter(&mut verdict.findings, "spec.updateRequests", spec.update_requests, None);
@@ -116,13 +116,13 @@ fn update(instance: &mut Instance, old: &Instance, context: &Context, verdict: &
     }
     instance.spec.user_info = Some(context.user.clone());
 
-    let faults_before = verdict.findings.faults.len();
+    let faults_before = verdict.findings.errors.len();
     verdict.check_changes(&instance.spec, Some(&old.spec), check_choices);
-    if verdict.findings.faults.len() == faults_before {
+    if verdict.findings.errors.len() == faults_before {
         check_class_stays(instance, old, context, &mut verdict.findings);
         check_broker_stays(instance, old, context, &mut verdict.findings);
     }
-    let well_named = verdict.findings.faults.len() == faults_before;
+    let well_named = verdict.findings.errors.len() == faults_before;
     let (spec, was) = (&instance.spec, &old.spec);
     verdict.check_changes(spec, Some(was), check_fields);
     fields::counter(&mut verdict.findings, "spec.updateRequests", spec.update_requests, Some(was.update_requests));
@@ -163,7 +163,7 @@ fn keep_what_was_filled_in(instance: &mut Instance, old: &Instance) {
 fn check_choices(spec: &InstanceSpec) -> Findings {
     let mut found = Findings::default();
     let Some(class) = spec.class_choice() else {
-        found.required(Unavailable::NoClassNamed.field(spec), Unavailable::NoClassNamed.to_string());
+        found.required(ResolveError::NoClassNamed.field(spec), ResolveError::NoClassNamed.to_string());
         return found;
     };
     for (what, choices) in

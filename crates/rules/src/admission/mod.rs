@@ -1,6 +1,6 @@
 //! What the webhook fills in and what it refuses, with no I/O, so that the plugin can give the same verdict offline.
 //!
-//! It denies only what it knows to be wrong. What takes a question to the API server comes back as a [`Need`].
+//! It denies only what it knows to be wrong. What takes a question to the API server comes back as a [`Requirement`].
 
 mod binding;
 mod broker;
@@ -16,14 +16,14 @@ pub mod signature;
 pub use binding::InstanceSummary;
 use catalog_api::{Object, UserInfo, keys};
 pub use instance::check_deletion;
-pub use need::{Access, Claim, Claims, Need};
+pub use need::{Access, Claim, Claims, Requirement};
 pub use policy::{Policy, UrlPrefix};
 
 use crate::access::Labels;
 use crate::offerings::Offerings;
 use crate::schema::Schemas;
 use crate::wording::{quoted, quoted_list};
-use crate::{Fault, Findings};
+use crate::{FieldError, Findings};
 
 /// Everything beyond the object that a verdict depends on.
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ pub struct Context<'a> {
 pub struct Verdict {
     pub findings: Findings,
     /// Each one that does not hold is one more fault.
-    pub needs: Vec<Need>,
+    pub requirements: Vec<Requirement>,
 }
 
 /// A kind that admission has rules for.
@@ -68,14 +68,14 @@ impl Verdict {
     /// Adds what `check` finds in `new` but not in `old`: a fault that is already stored blocks no other change.
     fn check_changes<T>(&mut self, new: &T, old: Option<&T>, check: impl Fn(&T) -> Findings) {
         let (mut found, known) = (check(new), old.map(&check).unwrap_or_default());
-        found.faults.retain(|fault| !known.faults.contains(fault));
+        found.errors.retain(|fault| !known.errors.contains(fault));
         found.warnings.retain(|warning| !known.warnings.contains(warning));
         self.findings.extend(found);
     }
 
     /// Adds the faults as warnings, for a service that exists already.
     fn tolerate(&mut self, found: Findings) {
-        self.findings.warnings.extend(found.faults.iter().map(Fault::to_string).chain(found.warnings));
+        self.findings.warnings.extend(found.errors.iter().map(FieldError::to_string).chain(found.warnings));
     }
 }
 

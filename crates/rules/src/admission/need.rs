@@ -6,14 +6,14 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessRevie
 use super::Verdict;
 use crate::parameters::SourceKind;
 use crate::wording::quoted;
-use crate::{Fault, FaultKind};
+use crate::{FieldError, FieldErrorKind};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Need {
+pub enum Requirement {
     /// The user must be allowed this; `otherwise` is the fault.
-    Access { access: Access, otherwise: Fault },
+    Access { access: Access, otherwise: FieldError },
     /// No other object may hold this; [`Claim::fault`] words the fault.
-    Sole(Claim),
+    Unique(Claim),
 }
 
 /// What a SubjectAccessReview asks about.
@@ -88,7 +88,7 @@ impl Claims for Binding {
 
 impl Claim {
     /// `holder` is the other object's name if it is in the same namespace. Of one elsewhere, nothing is told.
-    pub fn fault(&self, holder: Option<&str>) -> Fault {
+    pub fn fault(&self, holder: Option<&str>) -> FieldError {
         let other = |kind: &str| {
             holder.map_or(format!("a {kind} in another namespace"), |name| format!("{kind} {}", quoted(name)))
         };
@@ -102,14 +102,21 @@ impl Claim {
                 format!("{} writes Secret {}; choose another secretName", other("ServiceBinding"), quoted(name)),
             ),
         };
-        Fault::new(FaultKind::Duplicate, field, message)
+        FieldError::new(FieldErrorKind::Duplicate, field, message)
     }
 }
 
 impl Verdict {
     pub(super) fn need_access(&mut self, access: Access, field: impl Into<String>, message: String) {
-        if !self.needs.iter().any(|need| matches!(need, Need::Access { access: asked, .. } if *asked == access)) {
-            self.needs.push(Need::Access { access, otherwise: Fault::new(FaultKind::Forbidden, field, message) });
+        if !self
+            .requirements
+            .iter()
+            .any(|need| matches!(need, Requirement::Access { access: asked, .. } if *asked == access))
+        {
+            self.requirements.push(Requirement::Access {
+                access,
+                otherwise: FieldError::new(FieldErrorKind::Forbidden, field, message),
+            });
         }
     }
 
@@ -127,6 +134,7 @@ impl Verdict {
 
     pub(super) fn need_sole<T: Claims>(&mut self, new: &T, old: Option<&T>) {
         let held = old.map(T::claims).unwrap_or_default();
-        self.needs.extend(new.claims().into_iter().filter(|claim| !held.contains(claim)).map(Need::Sole));
+        self.requirements
+            .extend(new.claims().into_iter().filter(|claim| !held.contains(claim)).map(Requirement::Unique));
     }
 }

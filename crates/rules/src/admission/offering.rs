@@ -56,7 +56,7 @@ impl Admit for Plan {
         {
             // An instance adds the rest, much as a source would; and it may override a default that does not fit.
             let part = Parameters::without_sources(&JsonObject::new(), defaults.as_ref(), &[ParametersFrom::default()]);
-            for fault in part.check(context.schemas, self, Purpose::Create, Quote::Values).faults {
+            for fault in part.check(context.schemas, self, Purpose::Create, Quote::Values).errors {
                 verdict
                     .findings
                     .warn(fault.field.replacen("parameters", "defaultProvisionParameters", 1), fault.message);

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Context, Verdict};
 use crate::Findings;
-use crate::offerings::{Offer, Unavailable};
+use crate::offerings::{Offer, ResolveError};
 use crate::parameters::{Parameters, Purpose, defaults_for};
 use crate::schema::Quote;
 use crate::wording::quoted;
@@ -142,9 +142,9 @@ fn check_dropped_nulls(instance: &Instance, offer: &Offer, context: &Context, fo
         let mut as_written = instance.clone();
         as_written.spec.parameters = Some(written);
         let mut faults =
-            parameters(&as_written, offer).check(context.schemas, &offer.plan, Purpose::Create, Quote::Values).faults;
-        faults.retain(|fault| found.faults.iter().all(|known| known.field != fault.field));
-        found.faults.extend(faults);
+            parameters(&as_written, offer).check(context.schemas, &offer.plan, Purpose::Create, Quote::Values).errors;
+        faults.retain(|fault| found.errors.iter().all(|known| known.field != fault.field));
+        found.errors.extend(faults);
     }
 }
 
@@ -180,21 +180,21 @@ fn check_version(instance: &Instance, offer: &Offer, running: &str, found: &mut 
     found.invalid("spec.maintenanceInfo.version", message);
 }
 
-fn wait_or_refuse(instance: &Instance, why: &Unavailable, verdict: &mut Verdict) {
+fn wait_or_refuse(instance: &Instance, why: &ResolveError, verdict: &mut Verdict) {
     if why.is_pending() { wait(instance, why, verdict) } else { refuse(instance, why, &mut verdict.findings) }
 }
 
-fn wait(instance: &Instance, why: &Unavailable, verdict: &mut Verdict) {
+fn wait(instance: &Instance, why: &ResolveError, verdict: &mut Verdict) {
     verdict
         .findings
         .warn(why.field(&instance.spec), format!("{why}; the instance waits, and is checked when the catalog has it"));
 }
 
-fn refuse(instance: &Instance, why: &Unavailable, found: &mut Findings) {
+fn refuse(instance: &Instance, why: &ResolveError, found: &mut Findings) {
     let (field, message) = (why.field(&instance.spec), why.to_string());
     match why {
-        Unavailable::NoDefaultPlan { .. } | Unavailable::SeveralBrokers { .. } => found.required(field, message),
-        Unavailable::UnknownPlan { .. } | Unavailable::SeveralClasses { .. } => found.invalid(field, message),
+        ResolveError::NoDefaultPlan { .. } | ResolveError::SeveralBrokers { .. } => found.required(field, message),
+        ResolveError::UnknownPlan { .. } | ResolveError::SeveralClasses { .. } => found.invalid(field, message),
         _ => found.forbidden(field, message),
     }
 }

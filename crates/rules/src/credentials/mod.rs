@@ -6,7 +6,7 @@ use catalog_api::checksum::{Integers, go_json};
 use catalog_api::{AddKey, AddKeysFrom, Binding, ByteString, JsonObject, RemoveKey, RenameKey, SecretTransform};
 use serde_json::Value;
 
-use crate::findings::{Fault, FaultKind};
+use crate::findings::{FieldError, FieldErrorKind};
 use crate::syntax::{DATA_KEY, is_data_key};
 use crate::wording::quoted;
 
@@ -52,7 +52,11 @@ pub fn sources(binding: &Binding) -> BTreeSet<Source> {
 }
 
 /// Applies `secretTransforms` in order, then adds the keys of `secretTemplate`, then `type` and `provider`.
-pub fn render(binding: &Binding, credentials: JsonObject, sources: &BTreeMap<Source, Data>) -> Result<Content, Fault> {
+pub fn render(
+    binding: &Binding,
+    credentials: JsonObject,
+    sources: &BTreeMap<Source, Data>,
+) -> Result<Content, FieldError> {
     let spec = &binding.spec;
     let mut keys = Keys { values: Value::Object(credentials), binary: Data::new() };
     let mut budget = Budget::new();
@@ -76,8 +80,8 @@ pub fn render(binding: &Binding, credentials: JsonObject, sources: &BTreeMap<Sou
     Ok(Content { type_, labels: template.labels, annotations: template.annotations, data })
 }
 
-fn invalid(field: String, message: String) -> Fault {
-    Fault::new(FaultKind::Invalid, field, message)
+fn invalid(field: String, message: String) -> FieldError {
+    FieldError::new(FieldErrorKind::Invalid, field, message)
 }
 
 fn template_field(key: &str) -> String {

@@ -59,7 +59,7 @@ fn transforms_run_in_order_then_the_template_then_type_and_provider() {
     }));
     let extra = Source { namespace: "shop".into(), name: "extra".into() };
     assert_eq!(sources(&binding), [extra.clone()].into());
-    assert_eq!(check(&binding.spec).faults, []);
+    assert_eq!(check(&binding.spec).errors, []);
     let given = || serde_json::from_value(json!({"user": "ann", "port": 1, "region": "us"})).unwrap();
     let read = [(extra, [("region".into(), ByteString(b"eu".into()))].into())].into();
     let content = render(&binding, given(), &read).unwrap();
@@ -154,7 +154,7 @@ fn admission_finds_each_mistake_at_its_field() {
         "type": "a/b",
     });
     assert_eq!(
-        check(&binding(spec).spec).faults.iter().map(|fault| &*fault.field).collect::<Vec<_>>(),
+        check(&binding(spec).spec).errors.iter().map(|fault| &*fault.field).collect::<Vec<_>>(),
         [
             "spec.secretTransforms[0]",
             "spec.secretTransforms[1].addKey.key",

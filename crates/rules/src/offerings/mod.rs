@@ -2,21 +2,21 @@
 //!
 //! Throughout, `namespace` is `None` for the cluster-scoped kinds.
 
+mod error;
 mod existing;
 mod index;
 mod offer;
 mod resolve;
 #[cfg(test)]
 pub(crate) mod tests;
-mod unavailable;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use catalog_api::{Broker, Class, Plan};
+pub use error::ResolveError;
 use index::{By, Index};
 pub use offer::{Offer, class_name, is_bindable, is_updatable, plan_name};
-pub use unavailable::Unavailable;
 
 /// A clone shares the objects and copies the indexes.
 #[derive(Clone, Default)]

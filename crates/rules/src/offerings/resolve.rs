@@ -10,7 +10,7 @@ use catalog_api::{Choice, Class, Instance, InstanceSpec, Plan, Scope, Style, key
 
 use super::index::By;
 use super::offer::{class_name, plan_name};
-use super::{Offer, Offerings, Unavailable, is_updatable};
+use super::{Offer, Offerings, ResolveError, is_updatable};
 use crate::access::Labels;
 use crate::wording::nearest;
 
@@ -19,11 +19,11 @@ impl Offerings {
     ///
     /// What it finds may be retired or closed to the namespace, since existing instances go on working. Ask
     /// [`Self::check_order`] before a provision and [`Self::check_plan_change`] before a move.
-    pub fn resolve(&self, instance: &Instance, labels: Option<&Labels>) -> Result<Offer, Unavailable> {
+    pub fn resolve(&self, instance: &Instance, labels: Option<&Labels>) -> Result<Offer, ResolveError> {
         self.resolve_listed(instance, labels).or_else(|why| self.offer_from_status(instance).ok_or(why))
     }
 
-    fn resolve_listed(&self, instance: &Instance, labels: Option<&Labels>) -> Result<Offer, Unavailable> {
+    fn resolve_listed(&self, instance: &Instance, labels: Option<&Labels>) -> Result<Offer, ResolveError> {
         let class = self.resolve_class(instance, labels)?;
         let by_ref = instance.spec.plan_ref(class.scope()).and_then(|name| self.plan_by_object_name(class, name));
         let plan = match (by_ref, instance.spec.plan_choice()) {
@@ -34,8 +34,8 @@ impl Offerings {
         Ok(self.offer(class, plan))
     }
 
-    pub fn resolve_class(&self, instance: &Instance, labels: Option<&Labels>) -> Result<&Arc<Class>, Unavailable> {
-        let choice = instance.spec.class_choice().ok_or(Unavailable::NoClassNamed)?;
+    pub fn resolve_class(&self, instance: &Instance, labels: Option<&Labels>) -> Result<&Arc<Class>, ResolveError> {
+        let choice = instance.spec.class_choice().ok_or(ResolveError::NoClassNamed)?;
         let namespace = choice.scope.pick(None, instance.namespace());
         let target = instance.status.progress.target.as_ref();
         let broker = target.map_or(&instance.spec.broker_name, |target| &target.broker_name).as_str();
@@ -63,9 +63,9 @@ impl Offerings {
             [only] => Ok(only),
             [] => Err(self.why_no_class(instance, broker, choice)),
             _ if brokers_of(&found).len() > 1 => {
-                Err(Unavailable::SeveralBrokers { class, brokers: brokers_of(&found) })
+                Err(ResolveError::SeveralBrokers { class, brokers: brokers_of(&found) })
             }
-            _ => Err(Unavailable::SeveralClasses {
+            _ => Err(ResolveError::SeveralClasses {
                 class,
                 object_names: found.iter().map(|class| class.name().into()).collect(),
             }),
@@ -78,16 +78,16 @@ impl Offerings {
         class: &Arc<Class>,
         style: Style,
         labels: Option<&Labels>,
-    ) -> Result<&Arc<Plan>, Unavailable> {
+    ) -> Result<&Arc<Plan>, ResolveError> {
         self.expect_all_plans(class)?;
         let mut plans: Vec<_> = self.orderable(class, labels).collect();
         prefer(&mut plans, |plan| plan.is_annotated(keys::DEFAULT_PLAN));
         let name = class.spec.external_name.clone();
         match plans[..] {
             [only] => Ok(only),
-            [] if self.orderable(class, None).next().is_none() => Err(Unavailable::RetiredClass { class: name }),
-            [] => Err(Unavailable::ClassNotAllowed { class: name }),
-            _ => Err(Unavailable::NoDefaultPlan { class: name, plans: self.choices(class, style, labels) }),
+            [] if self.orderable(class, None).next().is_none() => Err(ResolveError::RetiredClass { class: name }),
+            [] => Err(ResolveError::ClassNotAllowed { class: name }),
+            _ => Err(ResolveError::NoDefaultPlan { class: name, plans: self.choices(class, style, labels) }),
         }
     }
 
@@ -100,25 +100,32 @@ impl Offerings {
     }
 
     /// Whether a new service may be made on the offer: it is in the catalog, and open to the namespace.
-    pub fn check_order(&self, instance: &Instance, offer: &Offer, labels: Option<&Labels>) -> Result<(), Unavailable> {
+    pub fn check_order(&self, instance: &Instance, offer: &Offer, labels: Option<&Labels>) -> Result<(), ResolveError> {
         if offer.class.status.removed_from_broker_catalog {
-            return Err(Unavailable::RetiredClass { class: offer.class.spec.external_name.clone() });
+            return Err(ResolveError::RetiredClass { class: offer.class.spec.external_name.clone() });
         }
         if offer.is_retired() {
             let plans = self.choices(&offer.class, style_of(instance), labels);
-            return Err(Unavailable::RetiredPlan { plan: offer.plan.spec.external_name.clone(), plans });
+            return Err(ResolveError::RetiredPlan { plan: offer.plan.spec.external_name.clone(), plans });
         }
         self.check_access(instance, offer, labels)
     }
 
     /// The part of [`Self::check_order`] that also holds for an instance that is adopted or restored.
-    pub fn check_access(&self, instance: &Instance, offer: &Offer, labels: Option<&Labels>) -> Result<(), Unavailable> {
+    pub fn check_access(
+        &self,
+        instance: &Instance,
+        offer: &Offer,
+        labels: Option<&Labels>,
+    ) -> Result<(), ResolveError> {
         if labels.is_none_or(|labels| offer.is_open_to(labels)) {
             return Ok(());
         }
         Err(match self.choices(&offer.class, style_of(instance), labels) {
-            plans if plans.is_empty() => Unavailable::ClassNotAllowed { class: offer.class.spec.external_name.clone() },
-            plans => Unavailable::PlanNotAllowed { plan: offer.plan.spec.external_name.clone(), plans },
+            plans if plans.is_empty() => {
+                ResolveError::ClassNotAllowed { class: offer.class.spec.external_name.clone() }
+            }
+            plans => ResolveError::PlanNotAllowed { plan: offer.plan.spec.external_name.clone(), plans },
         })
     }
 
@@ -129,13 +136,13 @@ impl Offerings {
         from_id: &str,
         to: &Offer,
         labels: Option<&Labels>,
-    ) -> Result<(), Unavailable> {
+    ) -> Result<(), ResolveError> {
         if from_id == to.plan.spec.external_id {
             return Ok(());
         }
         let from = self.plan_by_id(&to.class, from_id);
         if !from.map_or(to.class.spec.plan_updatable, |from| is_updatable(&to.class, from)) {
-            return Err(Unavailable::NotUpdatable {
+            return Err(ResolveError::NotUpdatable {
                 class: to.class.spec.external_name.clone(),
                 from: from.map_or(from_id, |from| &from.spec.external_name).into(),
                 to: to.plan.spec.external_name.clone(),
@@ -176,24 +183,24 @@ impl Offerings {
         }
     }
 
-    fn why_no_class(&self, instance: &Instance, broker: &str, choice: Choice) -> Unavailable {
+    fn why_no_class(&self, instance: &Instance, broker: &str, choice: Choice) -> ResolveError {
         let class = choice.value.to_owned();
         let namespace = choice.scope.pick(None, instance.namespace());
         let mut brokers = brokers_of(&self.named_classes(namespace, "", choice));
         brokers.retain(|other| other != broker);
         if !brokers.is_empty() {
-            return Unavailable::ClassAtOtherBrokers { class, broker: broker.into(), brokers };
+            return ResolveError::ClassAtOtherBrokers { class, broker: broker.into(), brokers };
         }
         if !self.named_classes(choice.scope.pick(instance.namespace(), None), "", choice).is_empty() {
             let other_scope = choice.scope.pick(Scope::Namespaced, Scope::Cluster);
-            return Unavailable::ClassInOtherScope {
+            return ResolveError::ClassInOtherScope {
                 class,
                 field: InstanceSpec::class_field(other_scope, choice.style),
             };
         }
         let known = self.shelf(namespace).classes.all().filter(|class| !class.status.removed_from_broker_catalog);
         let known = known.map(|class| class_name(class, choice.style)).filter(|name| *name != choice.value);
-        Unavailable::UnknownClass { class, nearest: nearest(choice.value, known).map(Into::into) }
+        ResolveError::UnknownClass { class, nearest: nearest(choice.value, known).map(Into::into) }
     }
 
     fn named_plan(
@@ -201,7 +208,7 @@ impl Offerings {
         class: &Arc<Class>,
         choice: Choice,
         labels: Option<&Labels>,
-    ) -> Result<&Arc<Plan>, Unavailable> {
+    ) -> Result<&Arc<Plan>, ResolveError> {
         let plans = &self.shelf(class.namespace()).plans;
         let mut found = match choice.style {
             Style::ExternalName => plans.find(By::ExternalName(class.name(), choice.value)),
@@ -214,7 +221,7 @@ impl Offerings {
         }
         self.expect_all_plans(class)?;
         let plans = self.choices(class, choice.style, labels);
-        Err(Unavailable::UnknownPlan {
+        Err(ResolveError::UnknownPlan {
             class: class.spec.external_name.clone(),
             plan: choice.value.into(),
             nearest: nearest(choice.value, plans.iter().map(String::as_str)).map(Into::into),
@@ -223,13 +230,13 @@ impl Offerings {
     }
 
     /// A class that does not say how many plans it has is taken to be complete once it has one.
-    fn expect_all_plans(&self, class: &Class) -> Result<(), Unavailable> {
+    fn expect_all_plans(&self, class: &Class) -> Result<(), ResolveError> {
         let name = || class.spec.external_name.clone();
         let live = self.plans_of(class).iter().filter(|plan| !plan.status.removed_from_broker_catalog).count();
         if class.status.removed_from_broker_catalog {
-            Err(Unavailable::RetiredClass { class: name() })
+            Err(ResolveError::RetiredClass { class: name() })
         } else if (live as i64) < class.spec.plan_count.unwrap_or(1) {
-            Err(Unavailable::PlansPending { class: name() })
+            Err(ResolveError::PlansPending { class: name() })
         } else {
             Ok(())
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Parameters, into_object};
 use crate::schema::{Place, Problem, Quote, Report, Schemas, Step};
 use crate::wording::quoted;
-use crate::{FaultKind, Findings};
+use crate::{FieldErrorKind, Findings};
 
 /// A plan has a schema for each of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,20 +63,20 @@ impl Parameters {
         report.warnings.retain(|warning| warning.place.0.is_empty() || !before.has_same(&warning.place));
 
         let mut send = now.clone();
-        for excused in report.faults.extract_if(.., |fault| before.excuses(fault)) {
+        for excused in report.errors.extract_if(.., |fault| before.excuses(fault)) {
             before.what_to_leave_out(&excused).inspect(|place| place.remove_from(&mut send));
         }
         let mut send = into_object(send);
 
         // A rule about the whole object, such as `not` or `maxProperties`, names no key to excuse.
-        if report.faults.iter().any(|fault| fault.place.0.is_empty()) {
+        if report.errors.iter().any(|fault| fault.place.0.is_empty()) {
             send.retain(|key, _| !before.has_same(&Place::of_keys([key.as_str()])));
-            if self.report(schemas, plan, Purpose::Update, &send.clone().into(), quote).faults.is_empty() {
-                report.faults.clear();
+            if self.report(schemas, plan, Purpose::Update, &send.clone().into(), quote).errors.is_empty() {
+                report.errors.clear();
             }
         }
         let create_schema = LazyCell::new(|| Value::from(Purpose::Create.schema(plan).map(ParameterSchema::parse)));
-        for fault in report.faults.iter_mut().filter(|fault| fault.kind == FaultKind::Forbidden) {
+        for fault in report.errors.iter_mut().filter(|fault| fault.kind == FieldErrorKind::Forbidden) {
             if fault.place.within(&before.values).is_some() || fault.place.is_named_in(&create_schema) {
                 fault.message =
                     "can be set only when the instance is created; the plan does not let an update change it".into();
@@ -93,8 +93,8 @@ impl Parameters {
                 let message =
                     format!("not checked, since the schema of plan {} {why}", quoted(&plan.spec.external_name));
                 Report {
-                    faults: Vec::new(),
-                    warnings: vec![Problem::new(FaultKind::Invalid, Place::default(), message)],
+                    errors: Vec::new(),
+                    warnings: vec![Problem::new(FieldErrorKind::Invalid, Place::default(), message)],
                 }
             }
         }
@@ -128,16 +128,18 @@ impl<'a> Before<'a> {
 
     fn excuses(&self, fault: &Problem) -> bool {
         match fault.kind {
-            FaultKind::Required => self.has_same(&fault.place.parent()),
-            FaultKind::Forbidden if self.in_doubt.iter().any(|hidden| fault.place.0.starts_with(&hidden.0)) => true,
+            FieldErrorKind::Required => self.has_same(&fault.place.parent()),
+            FieldErrorKind::Forbidden if self.in_doubt.iter().any(|hidden| fault.place.0.starts_with(&hidden.0)) => {
+                true
+            }
             _ => self.has_same(&fault.place),
         }
     }
 
     fn what_to_leave_out(&self, fault: &Problem) -> Option<Place> {
         let place = match fault.kind {
-            FaultKind::Forbidden => return Some(fault.place.clone()),
-            FaultKind::Required => fault.place.parent(),
+            FieldErrorKind::Forbidden => return Some(fault.place.clone()),
+            FieldErrorKind::Required => fault.place.parent(),
             _ => fault.place.clone(),
         };
         // A list with an item missing would be another list.

@@ -75,9 +75,9 @@ fn update(schema: Value, before: &Parameters, now: &Parameters) -> Value {
         ..Default::default()
     };
     match now.check_update(&Schemas::default(), &plan, &previous, Quote::Nothing) {
-        Update { findings, send } if findings.faults.is_empty() => send.into(),
+        Update { findings, send } if findings.errors.is_empty() => send.into(),
         Update { findings, .. } => {
-            findings.faults.iter().map(|fault| fault.field.replace("spec.parameters.", "")).collect()
+            findings.errors.iter().map(|fault| fault.field.replace("spec.parameters.", "")).collect()
         }
     }
 }

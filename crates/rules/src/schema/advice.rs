@@ -10,7 +10,7 @@ use super::hints::Hints;
 use super::outline::Outline;
 use super::place::{Place, Step};
 use super::{MOST_FINDINGS, Problem};
-use crate::FaultKind;
+use crate::FieldErrorKind;
 use crate::wording::{did_you_mean, quoted};
 
 const LONGEST_FORMATTED_TEXT: usize = 4 << 10;
@@ -49,7 +49,7 @@ fn walk(outline: &Outline, value: &Value, place: &Place, hints: &Hints, advice: 
             let fits = |name: &&str| FORMATS.get(*name).is_none_or(|format| format.is_valid(value));
             if let Some(format) = formats.first().filter(|_| !formats.iter().any(fits)) {
                 let message = format!("does not look like the format {} that the plan asks for", quoted(format));
-                advice.push(Problem::new(FaultKind::Invalid, place.clone(), message));
+                advice.push(Problem::new(FieldErrorKind::Invalid, place.clone(), message));
             }
         }
         _ => {}
@@ -62,7 +62,7 @@ fn misspelt_keys(outline: &Outline, object: &Map<String, Value>, place: &Place, 
     let advise = |key: &String| {
         let meant = hints.misspelling_of(key, known.iter().copied())?;
         let message = format!("is not a parameter that the plan knows{}", did_you_mean(Some(meant)));
-        Some(Problem::new(FaultKind::Invalid, place.key(key), message))
+        Some(Problem::new(FieldErrorKind::Invalid, place.key(key), message))
     };
     unknown.filter_map(advise).collect()
 }

@@ -11,7 +11,7 @@ use super::hints::Hints;
 use super::outline::Outline;
 use super::place::Place;
 use super::{MOST_PROBLEMS, Problem, Quote};
-use crate::FaultKind::{Forbidden, Invalid, Required};
+use crate::FieldErrorKind::{Forbidden, Invalid, Required};
 use crate::wording::{did_you_mean, list, printable, quoted, quoted_list, type_of};
 
 pub(super) struct Explainer<'a> {

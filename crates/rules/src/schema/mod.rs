@@ -24,7 +24,7 @@ pub(crate) use place::{Place, Step};
 use serde_json::Value;
 
 use crate::wording::{printable, quoted};
-use crate::{Fault, FaultKind, Findings};
+use crate::{FieldError, FieldErrorKind, Findings};
 
 /// Four times what the broker specification allows.
 const LARGEST_SCHEMA: usize = 256 << 10;
@@ -67,14 +67,14 @@ pub(crate) struct Schema {
 /// A fault or warning whose place can still be followed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Problem {
-    pub kind: FaultKind,
+    pub kind: FieldErrorKind,
     pub place: Place,
     pub message: String,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Report {
-    pub faults: Vec<Problem>,
+    pub errors: Vec<Problem>,
     pub warnings: Vec<Problem>,
 }
 
@@ -102,29 +102,29 @@ impl Schema {
     }
 
     pub(crate) fn check(&self, parameters: &Value, unseen: &Unseen, quote: Quote) -> Report {
-        let unchecked = |place, why| Problem::new(FaultKind::Invalid, place, format!("{why}; the broker decides"));
+        let unchecked = |place, why| Problem::new(FieldErrorKind::Invalid, place, format!("{why}; the broker decides"));
         let long_keys = self.backtracks_on_keys && key_bytes(parameters) > pattern::LONGEST_BACKTRACKED_TEXT;
         if long_keys || !self.effort.is_bounded_for(parameters) {
             let warning = unchecked(Place::default(), "could not be checked against the schema in reasonable time");
-            return Report { faults: Vec::new(), warnings: vec![warning] };
+            return Report { errors: Vec::new(), warnings: vec![warning] };
         }
         let (errors, gave_up) = pattern::with_budget(|| self.validator.iter_errors(parameters).collect::<Vec<_>>());
         let undecided = errors.iter().find(|error| certainty::is_undecided(error));
         let match_undecided = gave_up || undecided.is_some();
 
         let certainty = Certainty { schema: &self.source, parameters, unseen, match_undecided };
-        let mut faults =
+        let mut errors =
             Explainer { schema: &self.source, certainty, quote, hints: Default::default() }.explain(&errors);
-        faults.sort_by(|a, b| a.place.cmp(&b.place));
-        faults.dedup();
+        errors.sort_by(|a, b| a.place.cmp(&b.place));
+        errors.dedup();
 
         let mut warnings = advice::advise(&self.source, parameters);
-        warnings.retain(|warning| faults.iter().all(|fault| fault.place != warning.place));
+        warnings.retain(|warning| errors.iter().all(|fault| fault.place != warning.place));
         if match_undecided {
             let pointer = undecided.map_or("", |error| error.instance_path().as_str());
             warnings.push(unchecked(Place::of_pointer(pointer, parameters), pattern::UNDECIDED));
         }
-        Report { faults, warnings }
+        Report { errors, warnings }
     }
 }
 
@@ -150,7 +150,7 @@ impl From<ValidationError<'_>> for BrokenSchema {
 }
 
 impl Problem {
-    pub fn new(kind: FaultKind, place: Place, message: impl Into<String>) -> Self {
+    pub fn new(kind: FieldErrorKind, place: Place, message: impl Into<String>) -> Self {
         Self { kind, place, message: message.into() }
     }
 }
@@ -159,10 +159,10 @@ impl From<Report> for Findings {
     /// One fault a field, as Kubernetes reports them. The report's faults are in the order of their places.
     fn from(report: Report) -> Self {
         let mut findings = Findings::default();
-        let mut fields = report.faults.chunk_by(|a, b| a.place == b.place);
+        let mut fields = report.errors.chunk_by(|a, b| a.place == b.place);
         for problems in fields.by_ref().take(MOST_FINDINGS) {
             let messages: Vec<&str> = problems.iter().take(5).map(|problem| problem.message.as_str()).collect();
-            findings.faults.push(Fault::new(problems[0].kind, problems[0].place.to_string(), messages.join("; ")));
+            findings.errors.push(FieldError::new(problems[0].kind, problems[0].place.to_string(), messages.join("; ")));
         }
         if fields.next().is_some() {
             findings.invalid(Place::default().to_string(), format!("has more faults than the {MOST_FINDINGS} shown"));

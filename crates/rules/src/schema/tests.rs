@@ -15,7 +15,7 @@ fn check(schema: &Value, parameters: &Value) -> Findings {
 }
 
 fn fields(findings: &Findings) -> Vec<&str> {
-    findings.faults.iter().map(|fault| fault.field.as_str()).collect()
+    findings.errors.iter().map(|fault| fault.field.as_str()).collect()
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn each_keyword_says_what_is_allowed() {
         ),
     ] {
         let findings = check(&json!({"properties": {"x": schema}}), &json!({ "x": value }));
-        assert_eq!(findings.refusal(), Some(format!("spec.parameters.{expected}")));
+        assert_eq!(findings.error_summary(), Some(format!("spec.parameters.{expected}")));
     }
 }
 
@@ -104,7 +104,7 @@ fn the_declared_draft_applies_and_four_if_none() {
         if let Some(declared) = declared {
             schema["$schema"] = declared.into();
         }
-        assert_eq!(check(&schema, &json!({"a": 2, "list": [1]})).faults.len(), faults, "{declared:?}");
+        assert_eq!(check(&schema, &json!({"a": 2, "list": [1]})).errors.len(), faults, "{declared:?}");
     }
 }
 
@@ -133,7 +133,7 @@ fn formats_and_near_misses_only_warn() {
         "autoScalerMax": {},
     }});
     let findings = check(&schema, &json!({"email": "nobody", "address": "::1", "autoscalerMax": 1, "other": 1}));
-    assert_eq!(findings.faults, []);
+    assert_eq!(findings.errors, []);
     assert_eq!(
         findings.warnings,
         [
@@ -146,7 +146,7 @@ fn formats_and_near_misses_only_warn() {
 #[test]
 fn forms_that_differ_only_in_format_deny_nothing() {
     for rule in [json!({"oneOf": [{"format": "ipv4"}, {"format": "ipv6"}]}), json!({"not": {"format": "ipv6"}})] {
-        assert_eq!(check(&json!({"properties": {"x": rule}}), &json!({"x": "10.0.0.1"})).faults, []);
+        assert_eq!(check(&json!({"properties": {"x": rule}}), &json!({"x": "10.0.0.1"})).errors, []);
     }
 }
 
@@ -160,7 +160,7 @@ fn patterns_are_read_as_go_and_javascript_read_them() {
         (r"^\d-[a-c]{2}\\<$", r"1-ab\<", "1-a"),
     ] {
         let faults =
-            |text| check(&json!({"properties": {"x": {"pattern": pattern}}}), &json!({ "x": text })).faults.len();
+            |text| check(&json!({"properties": {"x": {"pattern": pattern}}}), &json!({ "x": text })).errors.len();
         assert_eq!([faults(good), faults(bad)], [0, 1], "{pattern}");
     }
 }
@@ -174,7 +174,7 @@ fn what_may_be_a_credential_is_never_quoted() {
         ("x", json!({}), "db://bob:hunter2@host"),
     ] {
         let schema = json!({"properties": {key: {"allOf": [marks], "maxLength": 1}}});
-        assert!(!check(&schema, &json!({ key: text })).refusal().unwrap().contains("hunter2"), "{schema}");
+        assert!(!check(&schema, &json!({ key: text })).error_summary().unwrap().contains("hunter2"), "{schema}");
     }
 }
 
@@ -183,7 +183,7 @@ fn guessing_at_what_was_meant_has_an_end() {
     let keys = |end: &str| Value::from_iter((0..400).map(|n| (format!("{n:0120}{end}"), json!({}))));
     let findings = check(&json!({"properties": keys("a"), "additionalProperties": false}), &keys("b"));
     assert!(
-        findings.faults[0].message.contains("did you mean") && !findings.faults[40].message.contains("did you mean")
+        findings.errors[0].message.contains("did you mean") && !findings.errors[40].message.contains("did you mean")
     );
 }
 
@@ -196,7 +196,7 @@ fn quoting_nothing_repeats_no_value() {
     for schema in schemas {
         let schema = json!({"properties": {"x": schema}});
         let refusal =
-            check_as(&schema, &json!({"x": "s3cret-b"}), &Unseen::default(), Quote::Nothing).refusal().unwrap();
+            check_as(&schema, &json!({"x": "s3cret-b"}), &Unseen::default(), Quote::Nothing).error_summary().unwrap();
         assert!(!refusal.contains("s3cret-b") && !refusal.contains("did you mean"), "{refusal}");
     }
 }
@@ -213,7 +213,7 @@ fn a_match_that_would_take_too_long_is_left_to_the_broker() {
         (json!({"patternProperties": {r"a(?=.*x)\b": {"type": "null"}}}), json!({"a".repeat(500_000): 1})),
     ] {
         let findings = check(&json!({"properties": {"x": rule}}), &json!({ "x": value }));
-        assert_eq!(findings.faults, [], "{rule}");
+        assert_eq!(findings.errors, [], "{rule}");
         assert!(findings.warnings[0].contains("the broker decides"), "{rule}");
     }
 }
@@ -239,14 +239,14 @@ fn references_that_loop_chain_or_multiply_end() {
         chain(40, |next| json!({"anyOf": [next, next]})),
     ] {
         let findings = check(&schema, &json!({}));
-        assert!(findings.faults.is_empty() && findings.warnings[0].contains("the broker decides"), "{findings:?}");
+        assert!(findings.errors.is_empty() && findings.warnings[0].contains("the broker decides"), "{findings:?}");
     }
     for schema in [
         chain(190, |next| next),
         chain(95, |next| json!({"anyOf": [next]})),
         chain(8, |next| json!({"anyOf": [next, next]})),
     ] {
-        assert_eq!(check(&schema, &json!({})).faults.len(), 1);
+        assert_eq!(check(&schema, &json!({})).errors.len(), 1);
     }
 }
 
@@ -279,5 +279,5 @@ fn a_part_is_refused_only_for_what_no_source_can_mend() {
 #[test]
 fn a_flood_of_faults_is_cut_short() {
     let findings = check(&json!({"properties": {"x": {"items": {"type": "null"}}}}), &json!({"x": vec![1; 5000]}));
-    assert_eq!(findings.faults.len(), MOST_FINDINGS + 1);
+    assert_eq!(findings.errors.len(), MOST_FINDINGS + 1);
 }

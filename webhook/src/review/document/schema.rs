@@ -160,7 +160,7 @@ mod tests {
         }});
         let mut found = Findings::default();
         Schema::deserialize(schema).unwrap().check(&value, Some(&stored), "spec", &mut found);
-        found.faults.iter().map(ToString::to_string).collect()
+        found.errors.iter().map(ToString::to_string).collect()
     }
 
     #[test]

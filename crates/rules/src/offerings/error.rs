@@ -6,7 +6,7 @@ use crate::wording::{did_you_mean, quoted, quoted_list};
 
 /// Lists of plans hold what the namespace may order, in the style of reference that the instance uses.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unavailable {
+pub enum ResolveError {
     #[error("name a class; \"kubectl catalog marketplace\" lists them")]
     NoClassNamed,
     #[error("no broker offers a class {}{}", quoted(.class), did_you_mean(.nearest.as_deref()))]
@@ -51,10 +51,10 @@ fn choices(plans: &[String]) -> String {
     }
 }
 
-impl Unavailable {
+impl ResolveError {
     /// Whether a catalog that is still on its way could mend it, as when a broker and an instance are applied together.
     pub fn is_pending(&self) -> bool {
-        use Unavailable::*;
+        use ResolveError::*;
         matches!(
             self,
             UnknownClass { .. } | ClassInOtherScope { .. } | ClassAtOtherBrokers { .. } | PlansPending { .. }
@@ -62,7 +62,7 @@ impl Unavailable {
     }
 
     pub fn reason(&self) -> Reason {
-        use Unavailable::*;
+        use ResolveError::*;
         match self {
             NoClassNamed
             | UnknownClass { .. }

@@ -11,7 +11,7 @@ use kube::api::{ObjectMeta, PostParams};
 use parking_lot::RwLock;
 use uuid::Uuid;
 
-use crate::{Change, Daemon, Watch};
+use crate::{Change, Daemon, Informer};
 
 const DATA_KEY: &str = "key";
 
@@ -30,7 +30,7 @@ impl SharedKey {
         let api = Api::<Secret>::namespaced(daemon.client.clone(), &daemon.namespace);
         self.clone().establish(api.clone(), name).await;
         let key = self.clone();
-        Watch::new([api.clone()]).fields(&format!("metadata.name={name}")).spawn(move |change| match change {
+        Informer::new([api.clone()]).fields(&format!("metadata.name={name}")).spawn(move |change| match change {
             Change::Applied(secret) => drop(key.load(secret)),
             _ => drop(tokio::spawn(key.clone().establish(api.clone(), name))),
         });

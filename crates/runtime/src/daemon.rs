@@ -1,16 +1,4 @@
-//! What the servers share: flags, logs, health, metrics, watches, Events and leader election.
-//!
-//! A server's `main` parses its flags and hands the rest to [`run`].
-
-mod client;
-mod events;
-mod flags;
-mod health;
-mod leader;
-mod logs;
-mod metrics;
-mod shared_key;
-mod watch;
+//! Starts a server process: logs, the Kubernetes client, probes, metrics and signal handling.
 
 use std::{
     process::ExitCode,
@@ -24,12 +12,7 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-pub use events::Events;
-pub use flags::{Flags, parse_duration, parse_positive_duration};
-pub use leader::Election;
-pub use metrics::{Metrics, Sample, UnsuffixedCounter};
-pub use shared_key::SharedKey;
-pub use watch::{Change, Key, Synced, Watch};
+use crate::{Events, Flags, Metrics, client, health, leader::Election, logs};
 
 /// The servers wait on the network. More threads, as on a node with 64 cores, would only cost memory.
 const MAX_WORKER_THREADS: usize = 2;
@@ -98,7 +81,9 @@ impl Daemon {
             ready: Arc::default(),
             client,
         };
-        health::serve((flags.bind_address, flags.health_port).into(), daemon.clone()).await?;
+        let probed = daemon.clone();
+        let address = (flags.bind_address, flags.health_port).into();
+        health::serve(address, daemon.metrics.clone(), move || probed.is_ready()).await?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), pod = daemon.pod_name, "{component} started");
         Ok(daemon)
     }

@@ -1,0 +1,172 @@
+//! A work queue: it decides which object is reconciled when, and never runs two reconciles of one object at once.
+//!
+//! It offers two things that kube's `Controller` does not. A reconcile names its dependencies as it reads them, and a
+//! change to one requeues only the objects that named it. And calls to an outside server need one of that server's
+//! permits; a reconcile that waits for a permit or a response holds no worker, so a hung server delays nobody else.
+
+mod state;
+
+use std::fmt::Display;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use crate::{IndexKey, ObjectKey};
+use state::State;
+pub use state::{Request, Requeue};
+
+/// How many reconciles run at once, not counting those that have released their worker.
+const WORKERS: usize = 16;
+/// This is within a pod's default grace period. A reconcile that takes longer is recovered from like a crash.
+const DRAIN_DEADLINE: Duration = Duration::from_secs(15);
+/// The longest wait after a reconcile has returned an error.
+const MAX_ERROR_BACKOFF: Duration = Duration::from_secs(20);
+
+/// `Kind` tells apart the reconcilers that share the queue.
+pub struct WorkQueue<Kind> {
+    state: Mutex<State<Kind>>,
+    changed: Notify,
+}
+
+impl<Kind: Copy + Display + Hash + Ord + Send + Sync + 'static> WorkQueue<Kind> {
+    pub fn new(permits_per_server: usize) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::new(State::new(permits_per_server)), changed: Notify::new() })
+    }
+
+    pub fn enqueue(&self, kind: Kind, key: ObjectKey) {
+        self.change(|state| state.enqueue(&Arc::new(Request { kind, key }), false));
+    }
+
+    /// Like [`Self::enqueue`], and sets [`WorkItem::retry_now`].
+    pub fn retry_now(&self, kind: Kind, key: ObjectKey) {
+        self.change(|state| state.enqueue(&Arc::new(Request { kind, key }), true));
+    }
+
+    /// Enqueues every object whose last reconcile watched one of these dependencies.
+    pub fn notify(&self, dependencies: impl IntoIterator<Item = IndexKey>) {
+        self.change(|state| dependencies.into_iter().for_each(|dependency| state.notify(dependency)));
+    }
+
+    /// Whether permits of the server are in use, and none has been released for that long.
+    pub fn is_slow(&self, server: &ObjectKey, silence: Duration) -> bool {
+        self.state.lock().last_release(server).is_some_and(|released| released.elapsed() >= silence)
+    }
+
+    /// How many objects wait for a worker or for a permit.
+    pub fn depth(&self, kind: Kind) -> usize {
+        self.state.lock().depth(kind)
+    }
+
+    /// Runs reconciles until `shutdown`, then lets the running ones finish.
+    pub async fn run<F>(self: &Arc<Self>, shutdown: &CancellationToken, reconcile: impl Fn(WorkItem<Kind>) -> F)
+    where
+        F: Future<Output = anyhow::Result<Requeue>> + Send + 'static,
+    {
+        let (workers, running) = (Arc::new(Semaphore::new(WORKERS)), TaskTracker::new());
+        let dispatch = async {
+            while let Ok(worker) = workers.clone().acquire_owned().await {
+                let (request, retry_now) = self.next().await;
+                let span = tracing::info_span!("reconcile", kind = request.kind.to_string(), object = %request.key);
+                let item = WorkItem {
+                    request: request.clone(),
+                    retry_now,
+                    queue: self.clone(),
+                    worker: Mutex::new(Some(worker)),
+                };
+                // Each reconcile has a task of its own, so that a panic ends only that one.
+                let (task, queue) = (tokio::spawn(reconcile(item).instrument(span)), self.clone());
+                running
+                    .spawn(async move { queue.finish(&request, task.await.unwrap_or_else(|panic| Err(panic.into()))) });
+            }
+        };
+        shutdown.run_until_cancelled(dispatch).await;
+        self.state.lock().close();
+        running.close();
+        if tokio::time::timeout(DRAIN_DEADLINE, running.wait()).await.is_err() {
+            tracing::warn!(calls = running.len(), "stopping with calls under way; the next leader repeats them");
+        }
+    }
+
+    async fn next(&self) -> (Arc<Request<Kind>>, bool) {
+        loop {
+            let timer = match self.state.lock().start_next(Instant::now()) {
+                Ok(started) => return started,
+                Err(timer) => timer,
+            };
+            match timer {
+                Some(timer) => drop(tokio::time::timeout_at(timer, self.changed.notified()).await),
+                None => self.changed.notified().await,
+            }
+        }
+    }
+
+    fn finish(&self, request: &Arc<Request<Kind>>, outcome: anyhow::Result<Requeue>) {
+        if let Err(error) = &outcome {
+            tracing::warn!(kind = request.kind.to_string(), object = %request.key, "will try again: {error:#}");
+        }
+        self.change(|state| {
+            let errors = state.count_error(request, outcome.is_err());
+            state.finish(request, outcome.unwrap_or_else(|_| Requeue::After(backoff(errors, MAX_ERROR_BACKOFF))));
+        });
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State<Kind>) -> T) -> T {
+        let result = change(&mut self.state.lock());
+        self.changed.notify_one();
+        result
+    }
+}
+
+/// The wait after so many failures in a row.
+pub fn backoff(failures: usize, longest: Duration) -> Duration {
+    let waits = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(longest / 2);
+    waits.with_jitter().without_max_times().build().nth(failures.clamp(1, 32) - 1).unwrap_or(longest)
+}
+
+/// One reconcile of one object.
+pub struct WorkItem<Kind> {
+    pub request: Arc<Request<Kind>>,
+    /// Something has changed that may make a failed attempt work, so the reconciler should skip its backoff.
+    pub retry_now: bool,
+    queue: Arc<WorkQueue<Kind>>,
+    worker: Mutex<Option<OwnedSemaphorePermit>>,
+}
+
+impl<Kind: Copy + Display + Hash + Ord + Send + Sync + 'static> WorkItem<Kind> {
+    /// Requeues the object when the dependency changes. Call it before reading the dependency, so that no change is
+    /// missed in between.
+    pub fn watch(&self, dependency: impl Hash) {
+        self.queue.state.lock().watch(&self.request, IndexKey::of(dependency), false);
+    }
+
+    /// Like [`Self::watch`], and the change also sets [`Self::retry_now`].
+    pub fn watch_for_retry(&self, dependency: impl Hash) {
+        self.queue.state.lock().watch(&self.request, IndexKey::of(dependency), true);
+    }
+
+    /// Whether the server has room for a call. If not, the object is requeued when a permit is free for it.
+    pub fn try_acquire_permit(&self, server: &ObjectKey) -> bool {
+        let acquired = self.queue.change(|state| state.try_acquire_permit(&self.request, server));
+        if acquired {
+            self.release_worker();
+        }
+        acquired
+    }
+
+    pub fn release_permit(&self) {
+        self.queue.change(|state| state.release_permit(&self.request));
+    }
+
+    /// Lets another reconcile start while this one waits for something slow.
+    pub fn release_worker(&self) {
+        self.worker.lock().take();
+    }
+}
