@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{Binding, Broker, Class, GROUP, Instance, Kind, Object, Plan, Scope, VERSION};
 
+pub const PRESERVE_UNKNOWN_FIELDS: &str = "x-kubernetes-preserve-unknown-fields";
+
 /// The eight definitions, as JSON. `selectableFields` needs Kubernetes 1.31.
 pub fn all() -> Vec<Value> {
     let twins = Scope::BOTH.into_iter().flat_map(|scope| [broker(scope), class(scope), plan(scope)]);
@@ -29,7 +31,7 @@ fn broker(scope: Scope) -> Definition {
     );
     definition.columns = vec![("URL", ".spec.url"), STATUS_COLUMN];
     definition.omit(scope.pick(&[], &["spec.namespaceSelector"]));
-    definition.unseen_by_default()
+    definition.unseen_by_default().preserving_unknown_fields()
 }
 
 fn class(scope: Scope) -> Definition {
@@ -62,7 +64,7 @@ fn instance() -> Definition {
     ];
     definition.omit(&["status.target.instanceID"]);
     definition.categories = WITH_CATEGORY_ALL;
-    definition.unseen_by_default()
+    definition.unseen_by_default().preserving_unknown_fields()
 }
 
 fn binding() -> Definition {
@@ -73,7 +75,7 @@ fn binding() -> Definition {
     definition.selectable = vec![".spec.externalID", ".spec.instanceRef.name"];
     definition.labels["servicebinding.io/provisioned-service"] = "true".into();
     definition.categories = WITH_CATEGORY_ALL;
-    definition.unseen_by_default()
+    definition.unseen_by_default().preserving_unknown_fields()
 }
 
 struct Definition {
@@ -124,6 +126,15 @@ impl Definition {
         self
     }
 
+    /// The API server answers a patch that has an unknown field with 422 before it calls any webhook, and
+    /// `kubectl apply --force` then deletes the object. So the webhook refuses or prunes such fields in its place.
+    /// The status is left to the API server, because writes to it do not reach the webhook.
+    fn preserving_unknown_fields(mut self) -> Self {
+        self.schema[PRESERVE_UNKNOWN_FIELDS] = true.into();
+        preserve_in_structs(&mut self.schema["properties"]["spec"]);
+        self
+    }
+
     /// Leaves out fields that the shared type has only for another kind.
     fn omit(&mut self, paths: &[&str]) {
         for (parents, field) in paths.iter().filter_map(|path| path.rsplit_once('.')) {
@@ -170,6 +181,16 @@ impl Definition {
                 "versions": [version],
             },
         })
+    }
+}
+
+fn preserve_in_structs(schema: &mut Value) {
+    if let Some(Value::Object(fields)) = schema.get_mut("properties") {
+        fields.values_mut().for_each(preserve_in_structs);
+        schema[PRESERVE_UNKNOWN_FIELDS] = true.into();
+    }
+    for keyword in ["items", "additionalProperties"] {
+        schema.get_mut(keyword).into_iter().for_each(preserve_in_structs);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod differential;
 mod tools;
+mod unknown_fields;
 
 use catalog_api::keys;
 use catalog_tests::broker::Op;

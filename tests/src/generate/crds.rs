@@ -3,10 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use catalog_api::crd::PRESERVE_UNKNOWN_FIELDS;
 use serde_json::{Value, json};
 
-/// Keys that older API servers do not know, and the first version that has each turned on.
-const NEWER_KEYS: [(&str, &str); 1] = [("selectableFields", "1.31")];
+/// Keys that are left out for older API servers, and the first version that gets each.
+const NEWER_KEYS: [(&str, &str); 2] = [("selectableFields", "1.31"), (PRESERVE_IN_STRUCT, "1.25")];
+
+/// Stands for [`PRESERVE_UNKNOWN_FIELDS`] on a struct, since free-form objects need that key on every version. Before
+/// server-side field validation, kubectl finds unknown fields itself, and the key would turn that check off.
+const PRESERVE_IN_STRUCT: &str = "x-preserve-in-struct";
 
 /// Stands where the chart's labels go.
 const LABELS: &str = "chart-labels";
@@ -32,10 +37,27 @@ fn template(mut crd: Value) -> Result<String> {
     crd["metadata"]["labels"][LABELS] = json!(0);
     // The Go release's CRDs are stored with `true`, which an upgrade keeps unless told otherwise.
     crd["spec"]["preserveUnknownFields"] = json!(false);
+    mark_structs(&mut crd);
     let yaml = serde_saphyr::to_string(&crd)?.replace("{{", r#"{{ "{{" }}"#);
     let yaml = yaml.replace(&format!("{LABELS}: 0"), r#"{{- include "catalog.labels" . | nindent 4 }}"#);
     let yaml = yaml.replace(CATEGORY_ALL, &format!("{IF_CATEGORY_ALL}{CATEGORY_ALL}    {{{{- end }}}}\n"));
-    Ok(format!("{{{{- /* Written by `cargo xtask generate` from crates/api. */ -}}}}\n{}", guard_newer_keys(&yaml)))
+    let yaml = guard_newer_keys(&yaml).replace(PRESERVE_IN_STRUCT, PRESERVE_UNKNOWN_FIELDS);
+    Ok(format!("{{{{- /* Written by `cargo xtask generate` from crates/api. */ -}}}}\n{yaml}"))
+}
+
+fn mark_structs(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(mark_structs),
+        Value::Object(keys) => {
+            keys.values_mut().for_each(mark_structs);
+            if keys.contains_key("properties")
+                && let Some(flag) = keys.remove(PRESERVE_UNKNOWN_FIELDS)
+            {
+                keys.insert(PRESERVE_IN_STRUCT.into(), flag);
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Wraps each of [`NEWER_KEYS`], with all that is nested under it, in a check of the cluster's version.

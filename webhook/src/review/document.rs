@@ -5,6 +5,7 @@
 
 mod metadata;
 mod schema;
+mod unknown;
 
 use catalog_api::Object;
 use catalog_rules::wording::printable;
@@ -17,7 +18,7 @@ use serde_json::{Map, Value, json};
 use serde_path_to_error::Segment;
 
 use self::schema::Schema;
-use super::wire::Request;
+use super::wire::{Patch, Request};
 
 const MOST_FAULTS: usize = 50;
 
@@ -26,8 +27,10 @@ pub struct Document<Spec, Status> {
     pub new: Object<Spec, Status>,
     pub old: Option<Object<Spec, Status>>,
     raw: Value,
+    /// `raw` without the nulls and the unknown fields that are not to be stored.
+    pruned: Value,
+    warnings: Vec<String>,
     old_raw_spec: Value,
-    schema: Option<&'static Schema>,
 }
 
 impl<Spec, Status> Document<Spec, Status>
@@ -56,7 +59,11 @@ where
         let old_raw_spec = old_raw.as_ref().map_or(Value::Null, |old| old["spec"].clone());
 
         let schema = Schema::of_spec(&request.kind.kind);
-        let object = without_nulls(&raw, schema);
+        let mut object = without_nulls(&raw, schema);
+        if let Some(schema) = schema {
+            unknown::prune(&mut object, old_raw.as_ref(), schema, request.options.as_ref(), &managed_fields, found);
+        }
+        let pruned = object.clone();
         if let Some(old_raw) = &old_raw {
             // Metadata that does not parse is reported with the whole object, below.
             if let [Ok(new), Ok(old)] = [&object, old_raw].map(|object| ObjectMeta::deserialize(&object["metadata"])) {
@@ -80,12 +87,12 @@ where
         for object in std::iter::once(&mut new).chain(&mut old) {
             object.metadata.namespace.clone_from(&request.namespace);
         }
-        Ok(Self { new, old, raw, old_raw_spec, schema })
+        Ok(Self { new, old, raw, pruned, warnings: found.warnings.clone(), old_raw_spec })
     }
 
-    /// The patch that gives the request's object what the rules changed in `admitted`, and touches nothing else.
-    pub fn patch(&self, admitted: &Object<Spec, Status>) -> json_patch::Patch {
-        let mut patched = without_nulls(&self.raw, self.schema);
+    /// The patch that gives the request's object what the rules changed in `admitted`, and prunes it.
+    pub fn patch(&self, admitted: &Object<Spec, Status>) -> Patch {
+        let mut patched = self.pruned.clone();
         carry_over(&mut patched["metadata"], json!(self.new.metadata), json!(admitted.metadata));
         let spec = json!(admitted.spec);
         if self.old.as_ref().is_some_and(|old| old.spec == admitted.spec) {
@@ -100,7 +107,7 @@ where
         } else {
             carry_over(&mut patched["spec"], json!(self.new.spec), spec);
         }
-        json_patch::diff(&self.raw, &patched)
+        Patch { operations: json_patch::diff(&self.raw, &patched), warnings: self.warnings.clone() }
     }
 }
 

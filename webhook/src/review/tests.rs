@@ -186,10 +186,12 @@ fn admitting_again_changes_nothing() {
         prop_assume!(stored.is_some());
         let mut stored = stored.unwrap();
 
-        // A second create is a restore, and differs in nothing but the mark that says so.
+        // A second create is a restore, and differs in nothing but the mark that says so, and the signature over it.
         let mut restored = bench.admit(kind, &stored, None).expect("a stored object can be restored");
-        if let Some(mark) = stored["metadata"]["annotations"].get(keys::ORIGIN) {
-            restored["metadata"]["annotations"][keys::ORIGIN] = mark.clone();
+        for key in [keys::ORIGIN, keys::SIGNATURE] {
+            if let Some(value) = stored["metadata"]["annotations"].get(key) {
+                restored["metadata"]["annotations"][key] = value.clone();
+            }
         }
         prop_assert_eq!(&restored, &stored);
 

@@ -37,6 +37,7 @@ pub struct Request {
 #[serde(rename_all = "camelCase")]
 pub struct Options {
     pub field_manager: Option<String>,
+    pub field_validation: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -65,7 +66,14 @@ impl Operation {
 #[derive(Default)]
 pub struct Outcome {
     pub findings: Findings,
-    pub patch: json_patch::Patch,
+    pub patch: Patch,
+}
+
+#[derive(Default)]
+pub struct Patch {
+    pub operations: json_patch::Patch,
+    /// These name the unknown fields that the operations prune.
+    pub warnings: Vec<String>,
 }
 
 impl From<Fault> for Outcome {
@@ -76,7 +84,7 @@ impl From<Fault> for Outcome {
 
 impl From<Findings> for Outcome {
     fn from(findings: Findings) -> Self {
-        Self { findings, patch: json_patch::Patch::default() }
+        Self { findings, patch: Patch::default() }
     }
 }
 
@@ -85,14 +93,14 @@ impl Request {
         let mut response = json!({"uid": self.uid, "allowed": false});
         match outcome {
             Ok(Outcome { findings, patch }) => {
-                response["warnings"] = json!(findings.warnings);
+                response["warnings"] = patch.warnings.iter().chain(&findings.warnings).cloned().collect();
                 if !findings.faults.is_empty() {
                     response["status"] = self.denial(findings);
                 } else {
                     response["allowed"] = true.into();
-                    if !patch.is_empty() {
+                    if !patch.operations.is_empty() {
                         response["patchType"] = "JSONPatch".into();
-                        response["patch"] = BASE64_STANDARD.encode(json!(patch).to_string()).into();
+                        response["patch"] = BASE64_STANDARD.encode(json!(patch.operations).to_string()).into();
                     }
                 }
             }

@@ -6,6 +6,7 @@ metadata:
     api-approved.kubernetes.io: unapproved, the API of the archived Service Catalog
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     {{- include "catalog.labels" . | nindent 4 }}
     servicebinding.io/provisioned-service: "true"
@@ -62,6 +63,9 @@ spec:
                     description: Namespace of the object.
                     type: string
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               parameters:
                 description: Parameters for the broker. Put secret ones in parametersFrom.
                 nullable: true
@@ -83,6 +87,9 @@ spec:
                           description: Name of the object.
                           type: string
                       type: object
+                      {{- if include "catalog.since" (list . "1.25") }}
+                      x-kubernetes-preserve-unknown-fields: true
+                      {{- end }}
                     path:
                       description: >-
                         Take the key's content as one plain value, and place it at this dotted path,
@@ -101,7 +108,13 @@ spec:
                           description: Name of the object.
                           type: string
                       type: object
+                      {{- if include "catalog.since" (list . "1.25") }}
+                      x-kubernetes-preserve-unknown-fields: true
+                      {{- end }}
                   type: object
+                  {{- if include "catalog.since" (list . "1.25") }}
+                  x-kubernetes-preserve-unknown-fields: true
+                  {{- end }}
                 type: array
               provider:
                 description: >-
@@ -127,6 +140,9 @@ spec:
                     nullable: true
                     type: string
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               secretName:
                 description: The Secret that receives the credentials. Defaults to the binding's name.
                 type: string
@@ -152,6 +168,9 @@ spec:
                     description: Labels for the Secret.
                     type: object
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               secretTransforms:
                 description: Changes to the credentials before they are stored, in order.
                 items:
@@ -182,6 +201,9 @@ spec:
                           nullable: true
                           type: string
                       type: object
+                      {{- if include "catalog.since" (list . "1.25") }}
+                      x-kubernetes-preserve-unknown-fields: true
+                      {{- end }}
                     addKeysFrom:
                       description: Copies every key of a Secret.
                       nullable: true
@@ -199,7 +221,13 @@ spec:
                               description: Namespace of the object.
                               type: string
                           type: object
+                          {{- if include "catalog.since" (list . "1.25") }}
+                          x-kubernetes-preserve-unknown-fields: true
+                          {{- end }}
                       type: object
+                      {{- if include "catalog.since" (list . "1.25") }}
+                      x-kubernetes-preserve-unknown-fields: true
+                      {{- end }}
                     removeKey:
                       description: Removes a key.
                       nullable: true
@@ -208,6 +236,9 @@ spec:
                           description: The key to remove.
                           type: string
                       type: object
+                      {{- if include "catalog.since" (list . "1.25") }}
+                      x-kubernetes-preserve-unknown-fields: true
+                      {{- end }}
                     renameKey:
                       description: Moves a value to another key. Nothing happens if it is missing.
                       nullable: true
@@ -219,7 +250,13 @@ spec:
                           description: The new key.
                           type: string
                       type: object
+                      {{- if include "catalog.since" (list . "1.25") }}
+                      x-kubernetes-preserve-unknown-fields: true
+                      {{- end }}
                   type: object
+                  {{- if include "catalog.since" (list . "1.25") }}
+                  x-kubernetes-preserve-unknown-fields: true
+                  {{- end }}
                 type: array
               type:
                 description: >-
@@ -249,7 +286,13 @@ spec:
                     description: The user's name.
                     type: string
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
             type: object
+            {{- if include "catalog.since" (list . "1.25") }}
+            x-kubernetes-preserve-unknown-fields: true
+            {{- end }}
           status:
             default:
               observedGeneration: -1
@@ -704,6 +747,9 @@ spec:
                 type: string
             type: object
         type: object
+        {{- if include "catalog.since" (list . "1.25") }}
+        x-kubernetes-preserve-unknown-fields: true
+        {{- end }}
     {{- if include "catalog.since" (list . "1.31") }}
     selectableFields:
     - jsonPath: .spec.externalID

@@ -6,6 +6,7 @@ metadata:
     api-approved.kubernetes.io: unapproved, the API of the archived Service Catalog
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     {{- include "catalog.labels" . | nindent 4 }}
     svcat: "true"
@@ -64,7 +65,13 @@ spec:
                             description: Namespace of the object.
                             type: string
                         type: object
+                        {{- if include "catalog.since" (list . "1.25") }}
+                        x-kubernetes-preserve-unknown-fields: true
+                        {{- end }}
                     type: object
+                    {{- if include "catalog.since" (list . "1.25") }}
+                    x-kubernetes-preserve-unknown-fields: true
+                    {{- end }}
                   bearer:
                     description: A bearer token, from a Secret with the key token. Ignored when basic is set.
                     nullable: true
@@ -80,8 +87,17 @@ spec:
                             description: Namespace of the object.
                             type: string
                         type: object
+                        {{- if include "catalog.since" (list . "1.25") }}
+                        x-kubernetes-preserve-unknown-fields: true
+                        {{- end }}
                     type: object
+                    {{- if include "catalog.since" (list . "1.25") }}
+                    x-kubernetes-preserve-unknown-fields: true
+                    {{- end }}
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               caBundle:
                 description: PEM root certificates, in base64, to trust in place of the system's.
                 format: byte
@@ -107,6 +123,9 @@ spec:
                       type: string
                     type: array
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               insecureSkipTLSVerify:
                 description: Do not verify the broker's certificate. Prefer caBundle.
                 type: boolean
@@ -138,6 +157,9 @@ spec:
                 description: Base URL of the broker, without /v2. It may hold a path.
                 type: string
             type: object
+            {{- if include "catalog.since" (list . "1.25") }}
+            x-kubernetes-preserve-unknown-fields: true
+            {{- end }}
           status:
             default:
               observedGeneration: -1
@@ -340,6 +362,9 @@ spec:
                 type: array
             type: object
         type: object
+        {{- if include "catalog.since" (list . "1.25") }}
+        x-kubernetes-preserve-unknown-fields: true
+        {{- end }}
     served: true
     storage: true
     subresources:

@@ -6,6 +6,7 @@ metadata:
     api-approved.kubernetes.io: unapproved, the API of the archived Service Catalog
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     {{- include "catalog.labels" . | nindent 4 }}
     svcat: "true"

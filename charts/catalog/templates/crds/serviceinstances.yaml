@@ -6,6 +6,7 @@ metadata:
     api-approved.kubernetes.io: unapproved, the API of the archived Service Catalog
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     {{- include "catalog.labels" . | nindent 4 }}
     svcat: "true"
@@ -70,6 +71,9 @@ spec:
                     description: Name of the object.
                     type: string
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               clusterServicePlanExternalID:
                 description: A ClusterServicePlan, by its id in the broker's catalog.
                 type: string
@@ -87,6 +91,9 @@ spec:
                     description: Name of the object.
                     type: string
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               deletionPolicy:
                 description: >-
                   Delete (the default) deprovisions the service when this object is deleted;
@@ -109,6 +116,9 @@ spec:
                     description: The version, as the broker's catalog gives it.
                     type: string
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               parameters:
                 description: >-
                   Parameters for the broker; "kubectl catalog explain CLASS PLAN" lists them. Put
@@ -132,6 +142,9 @@ spec:
                           description: Name of the object.
                           type: string
                       type: object
+                      {{- if include "catalog.since" (list . "1.25") }}
+                      x-kubernetes-preserve-unknown-fields: true
+                      {{- end }}
                     path:
                       description: >-
                         Take the key's content as one plain value, and place it at this dotted path,
@@ -150,7 +163,13 @@ spec:
                           description: Name of the object.
                           type: string
                       type: object
+                      {{- if include "catalog.since" (list . "1.25") }}
+                      x-kubernetes-preserve-unknown-fields: true
+                      {{- end }}
                   type: object
+                  {{- if include "catalog.since" (list . "1.25") }}
+                  x-kubernetes-preserve-unknown-fields: true
+                  {{- end }}
                 type: array
               serviceClassExternalID:
                 description: A ServiceClass in this namespace, by its id in the broker's catalog. Immutable.
@@ -171,6 +190,9 @@ spec:
                     description: Name of the object.
                     type: string
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               servicePlanExternalID:
                 description: A ServicePlan in this namespace, by its id in the broker's catalog.
                 type: string
@@ -188,6 +210,9 @@ spec:
                     description: Name of the object.
                     type: string
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               sharedWith:
                 description: Namespaces with these labels may bind to this instance.
                 nullable: true
@@ -221,6 +246,9 @@ spec:
                       - key
                       - operator
                       type: object
+                      {{- if include "catalog.since" (list . "1.25") }}
+                      x-kubernetes-preserve-unknown-fields: true
+                      {{- end }}
                     type: array
                   matchLabels:
                     additionalProperties:
@@ -232,6 +260,9 @@ spec:
                       requirements are ANDed.
                     type: object
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               updateRequests:
                 description: Raise it to send the parameters again, or to retry after a refusal.
                 format: int64
@@ -267,10 +298,16 @@ spec:
                     description: The user's name.
                     type: string
                 type: object
+                {{- if include "catalog.since" (list . "1.25") }}
+                x-kubernetes-preserve-unknown-fields: true
+                {{- end }}
               watchParametersFromChanges:
                 description: Update the instance when a source in parametersFrom changes.
                 type: boolean
             type: object
+            {{- if include "catalog.since" (list . "1.25") }}
+            x-kubernetes-preserve-unknown-fields: true
+            {{- end }}
           status:
             default:
               observedGeneration: -1
@@ -704,6 +741,9 @@ spec:
                 type: string
             type: object
         type: object
+        {{- if include "catalog.since" (list . "1.25") }}
+        x-kubernetes-preserve-unknown-fields: true
+        {{- end }}
     {{- if include "catalog.since" (list . "1.31") }}
     selectableFields:
     - jsonPath: .spec.externalID

@@ -35,8 +35,9 @@ async fn protection_stops_each_way_in_which_kubectl_still_deletes() {
         ("delete", json!({})),
         ("replace --force", json!({})),
         (prune, json!({"metadata": {"name": "renamed", "labels": {keys::PROTECTED: null}}})),
-        // The API server answers an unknown field with 422 while it decodes the patch, before it calls any webhook.
-        ("apply --force", json!({"spec": {"paramters": {}}})),
+        // The API server answers these unknown fields with 422 while it decodes the patch, before any webhook.
+        ("apply --force", json!({"metadata": {"lables": {}}})),
+        ("apply --force", json!({"status": {"redy": true}})),
     ];
     for (index, (command, change)) in cases.into_iter().enumerate() {
         for protected in [true, false] {
@@ -52,31 +53,33 @@ async fn protection_stops_each_way_in_which_kubectl_still_deletes() {
 }
 
 #[tokio::test]
-async fn an_unknown_field_deletes_nothing_with_server_side_apply_or_without_strict_validation() {
+async fn a_replace_from_a_manifest_without_the_label_keeps_the_protection() {
     let shop = Shop::open().await;
     let ns = &shop.ns;
-    ns.apply(manifest("orders", false)).await.ok();
-    let before = ns.wait_ready("serviceinstance/orders").await;
-    let misspelt = with(manifest("orders", false), json!({"spec": {"paramters": {}}}));
+    ns.apply(manifest("orders", true)).await.ok();
+    ns.wait_ready("serviceinstance/orders").await;
 
-    let error = ns.apply(&misspelt).args("--server-side --force-conflicts -v=6").await.err();
-    assert!(error.contains("500 Internal Server Error"), "{error}");
-    ns.apply(&misspelt).args("--force --validate=warn").await.ok();
-    assert_eq!(ns.get("serviceinstance/orders").await["metadata"]["uid"], before["metadata"]["uid"]);
+    let unlabelled = with(manifest("orders", false), json!({"metadata": {"labels": {"app": "replaced"}}}));
+    ns.kubectl("replace -f -").stdin(unlabelled.to_string()).await.ok();
+    let labels = &ns.get("serviceinstance/orders").await["metadata"]["labels"];
+    assert_eq!((&labels["app"], &labels[keys::PROTECTED]), (&json!("replaced"), &json!("true")));
+    let error = ns.kubectl("delete serviceinstance/orders").await.err();
+    assert!(error.contains("the instance is protected"), "{error}");
 }
 
 #[tokio::test]
 async fn helm_4_deletes_only_hooks_and_what_leaves_the_release() {
-    check_helm(&HELM.program("helm").unwrap(), "--force-replace --server-side=false", "--rollback-on-failure").await;
+    check_helm(&HELM.program("helm").unwrap(), "--force-replace --server-side=false", "--rollback-on-failure", true)
+        .await;
 }
 
 #[tokio::test]
 #[ignore = "slow"]
 async fn helm_3_deletes_only_hooks_and_what_leaves_the_release() {
-    check_helm(&HELM_3.program("helm").unwrap(), "--force", "--atomic").await;
+    check_helm(&HELM_3.program("helm").unwrap(), "--force", "--atomic", false).await;
 }
 
-async fn check_helm(program: &Path, force: &str, roll_back: &str) {
+async fn check_helm(program: &Path, force: &str, roll_back: &str, is_strict: bool) {
     let shop = Shop::open().await;
     let chart = tempfile::tempdir().unwrap();
     fs::create_dir(chart.path().join("templates")).unwrap();
@@ -96,6 +99,11 @@ async fn check_helm(program: &Path, force: &str, roll_back: &str) {
         assert!(error.contains("spec.deletionPolicy"), "{error}");
     }
     upgrade("refused", force, Some(manifest("refused", false))).await.ok();
+    let misspelt = with(manifest("refused", false), json!({"spec": {"paramters": {}}}));
+    let output = upgrade("refused", force, Some(misspelt)).await;
+    assert!(output.stderr.contains("unknown field"), "{output}");
+    // Helm 4 asks for strict field validation, and Helm 3 for none.
+    _ = if is_strict { output.err() } else { output.ok() };
     assert_eq!(shop.ns.get("serviceinstance/refused").await["metadata"]["uid"], before["metadata"]["uid"]);
     assert!(shop.broker.calls_of(Op::Deprovision).is_empty());
 

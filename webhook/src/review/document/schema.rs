@@ -92,7 +92,16 @@ impl Schema {
         }
     }
 
-    fn field(&self, name: &str) -> Option<&Self> {
+    /// The names of a struct's fields. A map and a free-form object have none, and take any key.
+    pub fn field_names(&self) -> Vec<&str> {
+        self.properties.keys().map(String::as_str).collect()
+    }
+
+    pub fn items(&self) -> Option<&Self> {
+        self.items.as_deref()
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Self> {
         self.properties.get(name).or(self.additional_properties.as_deref())
     }
 
