@@ -90,7 +90,7 @@ impl Reviewer {
                 tracing::info!(kind, namespace, name, operation, user = request.user_info.username, ?fields, "denied");
                 "denied"
             }
-            Ok(Outcome { findings, .. }) if !findings.warnings.is_empty() => "warned",
+            Ok(Outcome { findings, patch }) if !findings.warnings.is_empty() || !patch.warnings.is_empty() => "warned",
             Ok(_) => "allowed",
         };
         self.metrics.record(kind, operation, verdict, started.elapsed());
