@@ -1,21 +1,25 @@
-//! The pure decision core of instances and bindings.
+//! The lifecycle of instances and bindings, as a state machine with no I/O.
 //!
-//! [`decide`] maps what was observed to one step, and [`absorb`] maps a broker's answer to a new record. Neither does
-//! I/O. [`drive`] runs them against a [`World`], which is the cluster and a broker in the controller, and a model in
-//! the simulation. Nothing here knows Kubernetes or HTTP.
+//! [`decide`] maps the [`Observed`] state to one [`Step`], and [`apply_response`] maps a broker's [`Response`] to a new
+//! [`Record`]. [`reconcile`] runs both in a loop, and carries the steps out in an [`Environment`]: the cluster and a
+//! broker in the controller, and a model of them in the simulation. Nothing here knows Kubernetes or HTTP.
 
-mod absorb;
+mod apply_response;
 mod decide;
-mod drive;
 mod observed;
+mod properties;
+mod reconcile;
 mod record;
+mod retry_policy;
 mod step;
-mod timing;
+mod time;
 
-pub use absorb::absorb;
+pub use apply_response::apply_response;
 pub use decide::decide;
-pub use drive::{Outcome, Saved, World, drive};
 pub use observed::*;
+pub use properties::{Changes, Properties};
+pub use reconcile::{Environment, Outcome, WriteResult, reconcile};
 pub use record::*;
+pub use retry_policy::RetryPolicy;
 pub use step::*;
-pub use timing::{Limits, Time};
+pub use time::{Expiry, Time};

@@ -1,70 +1,27 @@
-//! An object's status, parsed: all that is remembered across a restart.
+//! The [`Record`]: an object's status in the state machine's terms. It is all that survives a restart.
 
-use std::fmt::Debug;
-use std::ops::{BitAnd, BitOr};
+use crate::properties::{Changes, Properties};
+use crate::time::{Expiry, Time};
 
-use crate::{Call, Time};
-
-/// What a request asks of the broker. The core only compares it.
-pub trait Properties: Clone + Debug + PartialEq {
-    fn changes_to(&self, wanted: &Self) -> Changes;
-    /// The value of the spec's request counter that it serves.
-    fn requests(&self) -> i64;
-}
-
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
-pub struct Changes {
-    pub plan: bool,
-    pub parameters: bool,
-    pub maintenance: bool,
-}
-
-impl Changes {
-    pub const NONE: Changes = Changes { plan: false, parameters: false, maintenance: false };
-
-    pub fn any(self) -> bool {
-        self != Self::NONE
-    }
-
-    fn zip(self, other: Self, combine: fn(bool, bool) -> bool) -> Self {
-        Self {
-            plan: combine(self.plan, other.plan),
-            parameters: combine(self.parameters, other.parameters),
-            maintenance: combine(self.maintenance, other.maintenance),
-        }
-    }
-}
-
-impl BitOr for Changes {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        self.zip(other, bool::bitor)
-    }
-}
-
-impl BitAnd for Changes {
-    type Output = Self;
-
-    fn bitand(self, other: Self) -> Self {
-        self.zip(other, bool::bitand)
-    }
-}
-
+/// `P` is the [`Properties`] of a request.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record<P> {
+    /// The generation of the spec that is being worked on.
     pub observed_generation: i64,
+    /// The last generation for which all work is done.
     pub reconciled_generation: i64,
-    pub debt: Debt,
-    /// What the broker last accepted. `Some` exactly while the resource is known to exist.
+    pub deletion: DeletionStatus,
+    /// The last request that the broker carried out. It is `Some` exactly while the resource is known to exist.
     pub accepted: Option<P>,
+    /// The in-progress operation.
     pub operation: Option<Operation<P>>,
     pub retry: Option<Retry>,
     pub refusal: Option<Refusal<P>>,
     /// In what the broker may differ from `accepted`, after a call with an unclear result.
     pub unconfirmed: Changes,
+    /// The broker has said that the instance cannot be used until an update succeeds.
     pub unusable: bool,
-    /// Of a binding only.
+    /// Only a binding uses this.
     pub credentials: Credentials,
 }
 
@@ -73,7 +30,7 @@ impl<P> Default for Record<P> {
         Self {
             observed_generation: 0,
             reconciled_generation: 0,
-            debt: Debt::None,
+            deletion: DeletionStatus::NotRequired,
             accepted: None,
             operation: None,
             retry: None,
@@ -85,40 +42,41 @@ impl<P> Default for Record<P> {
     }
 }
 
-/// Whether the broker is owed a DELETE before the object may go.
+/// Whether the broker must be sent a DELETE before the finalizer is removed.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Debt {
-    None,
-    Owed,
-    Paid,
+pub enum DeletionStatus {
+    NotRequired,
+    Required,
+    Succeeded,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Verb {
+pub enum OperationKind {
+    /// Provision an instance, or bind.
     Create,
     Update,
-    /// Undo a create that had no clear result.
-    Mitigate,
+    /// Delete whatever a create with an unclear result may have left at the broker.
+    OrphanMitigation,
     Delete,
     /// Get a binding's credentials from the broker again.
     Fetch,
-    /// Bind anew under another id.
+    /// Bind again under a new id, to replace the credentials.
     Rotate,
-    /// Unbind credentials that are no longer in use.
+    /// Unbind superseded credentials.
     Revoke,
 }
 
-impl Verb {
+impl OperationKind {
     pub fn deletes(self) -> bool {
-        matches!(self, Verb::Mitigate | Verb::Delete | Verb::Revoke)
+        matches!(self, OperationKind::OrphanMitigation | OperationKind::Delete | OperationKind::Revoke)
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operation<P> {
-    pub verb: Verb,
+    pub kind: OperationKind,
     /// The new binding id of a rotation.
-    pub subject: Option<String>,
+    pub new_binding_id: Option<String>,
     pub properties: Option<P>,
     pub started: Time,
     /// `Some` once the broker has answered 202.
@@ -127,75 +85,78 @@ pub struct Operation<P> {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Polling {
+    /// The `operation` value of the broker's 202.
     pub token: Option<String>,
 }
 
-/// A run of failed attempts.
+/// The failed attempts since the last success or change of spec.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Retry {
     pub attempts: u32,
+    /// When the first of them failed.
     pub since: Time,
-    /// `None` while an attempt is under way.
+    /// When to try again. It is `None` while an attempt is in flight.
     pub due: Option<Time>,
     pub failure: Failure,
+    /// Why the last orphan mitigation failed.
     pub mitigation_error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
-    pub source: Source,
+    pub source: FailureSource,
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Source {
+pub enum FailureSource {
     Broker,
     Connection,
     /// The Secret could not be written.
-    Secret,
+    SecretState,
     /// The spec's transforms or template do not fit the credentials.
     Spec,
 }
 
+/// Why a request is not retried until the spec or the broker changes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal<P> {
-    pub cause: Cause,
+    pub cause: RefusalCause,
     pub message: String,
     pub properties: Option<P>,
-    /// The value of [`crate::Intent::broker_revision`] when the request was refused, if it was known.
+    /// The value of [`crate::Desired::broker_revision`] when the request was refused, if it was known.
     pub broker_revision: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Cause {
+pub enum RefusalCause {
     Refused,
+    /// The broker has something else under this id.
     Conflict,
+    /// The broker said `update_repeatable: false`, so only a different update may be sent.
     NotRepeatable,
+    /// Attempts have failed for the whole retry duration.
     TimedOut,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Credentials {
-    /// The broker's id of those in use.
+    /// The broker's binding id of the credentials in use.
     pub id: String,
-    /// When they first reached the Secret. `None` until then.
+    /// When they were first written to the Secret.
     pub issued: Option<Time>,
     pub expiry: Expiry,
+    /// The value of `spec.rotateRequests` that they were issued for.
     pub served_requests: i64,
-    pub retired: Vec<Retired>,
+    pub superseded: Vec<Superseded>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Expiry {
-    pub renew_before: Option<Time>,
-    pub expires_at: Option<Time>,
-}
-
+/// Credentials that are no longer in the Secret, and that the broker may still have.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Retired {
+pub struct Superseded {
     pub id: String,
-    /// `None` for credentials that this controller did not deliver. They stay until a user asks for a rotation, or
-    /// deletes the binding.
+    /// When to send the next unbind. It is `None` for credentials that this controller did not deliver, which stay
+    /// until a user asks for a rotation or deletes the binding.
     pub revoke_at: Option<Time>,
     pub attempts: u32,
     pub last_error: String,
@@ -211,33 +172,33 @@ pub struct AsyncUnbind {
     pub token: Option<String>,
 }
 
-impl Retired {
+impl Superseded {
     pub fn new(id: String, revoke_at: Option<Time>) -> Self {
         Self { id, revoke_at, attempts: 0, last_error: String::new(), bind_failed: false, async_unbind: None }
     }
 }
 
 impl Credentials {
-    pub fn find_retired(&self, id: &str) -> Option<&Retired> {
-        self.retired.iter().find(|retired| retired.id == id)
+    pub fn find_superseded(&self, id: &str) -> Option<&Superseded> {
+        self.superseded.iter().find(|superseded| superseded.id == id)
     }
 
-    pub(crate) fn find_retired_mut(&mut self, id: &str) -> Option<&mut Retired> {
-        self.retired.iter_mut().find(|retired| retired.id == id)
+    pub(crate) fn find_superseded_mut(&mut self, id: &str) -> Option<&mut Superseded> {
+        self.superseded.iter_mut().find(|superseded| superseded.id == id)
     }
 }
 
 impl<P: Properties> Record<P> {
-    pub fn verb(&self) -> Option<Verb> {
-        self.operation.as_ref().map(|operation| operation.verb)
+    pub fn operation_kind(&self) -> Option<OperationKind> {
+        self.operation.as_ref().map(|operation| operation.kind)
     }
 
     pub fn is_polling(&self) -> bool {
         self.operation.as_ref().is_some_and(|operation| operation.polling.is_some())
     }
 
-    /// The operation that was written ahead, if nothing is known of how it ended. After a restart, that is a crash.
-    pub fn unanswered(&self) -> Option<&Operation<P>> {
+    /// The in-progress operation, if no response to its request is recorded, as after a crash during the call.
+    pub fn interrupted_operation(&self) -> Option<&Operation<P>> {
         self.operation.as_ref().filter(|operation| operation.polling.is_none() && self.retry_due().is_none())
     }
 
@@ -247,30 +208,27 @@ impl<P: Properties> Record<P> {
 
     /// The new binding id of the rotation that is in progress.
     pub fn rotation_id(&self) -> Option<&String> {
-        self.operation.as_ref()?.subject.as_ref()
+        self.operation.as_ref()?.new_binding_id.as_ref()
     }
 
-    /// Whether `call` deletes something whose creation failed, and that the broker may therefore never have had.
-    pub fn is_cleanup(&self, call: &Call<P>) -> bool {
-        match call {
-            Call::Mitigate => true,
-            Call::Delete => self.accepted.is_none() && !self.is_polling(),
-            Call::Revoke(id) => self.credentials.find_retired(id).is_some_and(|retired| retired.bind_failed),
-            _ => false,
-        }
+    /// Every id that the broker may have for a binding, starting with that of the credentials in use.
+    pub fn binding_ids(&self) -> Vec<String> {
+        let superseded = self.credentials.superseded.iter().map(|superseded| &superseded.id);
+        let others = superseded.chain(self.rotation_id()).filter(|id| **id != self.credentials.id);
+        [&self.credentials.id].into_iter().chain(others).cloned().collect()
     }
 
-    /// The broker has what was sent.
+    /// Ends the in-progress operation as a success.
     pub(crate) fn accept(&mut self) {
         self.accepted = self.operation.take().and_then(|operation| operation.properties);
         self.credentials.served_requests = self.accepted.as_ref().map_or(0, P::requests);
-        self.debt = Debt::Owed;
+        self.deletion = DeletionStatus::Required;
         self.unusable = false;
-        self.settle();
+        self.mark_reconciled();
     }
 
-    /// Nothing is left to do for the observed generation.
-    pub(crate) fn settle(&mut self) {
+    /// Notes that nothing is left to do for the observed generation.
+    pub(crate) fn mark_reconciled(&mut self) {
         self.reconciled_generation = self.observed_generation;
         self.retry = None;
         self.refusal = None;
@@ -278,17 +236,17 @@ impl<P: Properties> Record<P> {
 
     pub(crate) fn start_mitigation(&mut self, now: Time) {
         if let Some(operation) = &mut self.operation {
-            (operation.verb, operation.started, operation.polling) = (Verb::Mitigate, now, None);
+            (operation.kind, operation.started, operation.polling) = (OperationKind::OrphanMitigation, now, None);
         }
         if let Some(retry) = &mut self.retry {
             retry.due = None;
         }
     }
 
-    /// Ends a rotation whose credentials will not be used, but may exist.
-    pub(crate) fn retire_subject(&mut self, revoke_at: Option<Time>) {
-        if let Some(id) = self.operation.take().and_then(|operation| operation.subject) {
-            self.credentials.retired.push(Retired { bind_failed: true, ..Retired::new(id, revoke_at) });
+    /// Ends a rotation whose new credentials will not be used. They may exist at the broker, so they are revoked.
+    pub(crate) fn abort_rotation(&mut self, revoke_at: Option<Time>) {
+        if let Some(id) = self.operation.take().and_then(|operation| operation.new_binding_id) {
+            self.credentials.superseded.push(Superseded { bind_failed: true, ..Superseded::new(id, revoke_at) });
         }
     }
 }

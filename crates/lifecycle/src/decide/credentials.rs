@@ -1,135 +1,146 @@
-//! Keeping working credentials in a bound binding's Secret: delivery, healing and rotation.
+//! Keeps working credentials in the Secret of a binding that the broker has accepted: writes them, restores a lost
+//! Secret, and rotates them.
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Decision, Flow, back_off, call, note, poll, prepared, revocation, wanted, write_ahead};
-use crate::timing::earliest;
-use crate::{Call, Delivery, Observed, Origin, Properties, Record, Retired, Secret, State, Step, Time, Verb};
+use super::revocation;
+use super::rules::{Decision, Rule, back_off, call, desired_request, poll, resolved, update_record, wait, write_ahead};
+use crate::time::earliest;
+use crate::{
+    Call, DesiredBinding, Observed, OperationKind, Origin, Properties, Record, SecretState, State, Step, Superseded,
+    Time,
+};
 
-/// Past this many credentials that await revocation, rotation waits.
-const MAX_RETIRED: usize = 32;
+/// No rotation starts while this many superseded credentials await their revocation.
+const MAX_SUPERSEDED: usize = 32;
 
-pub(super) fn maintain<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Decision<P> {
-    let credentials = &seen.record.credentials;
-    // An application with no credentials comes first; otherwise an overdue revocation does.
-    if delivery.secret.delivers(&credentials.id) {
-        revocation::start_due(seen)?;
+pub(super) fn maintain<P: Properties>(observed: &Observed<P>, binding: &DesiredBinding) -> Decision<P> {
+    let credentials = &observed.record.credentials;
+    // An overdue revocation comes first, unless the Secret is lost and applications have no credentials at all.
+    if binding.secret.contains(&credentials.id) {
+        revocation::start_due(observed)?;
     }
-    let Break(step) = deliver(seen, delivery);
-    let Step::Rest(state, until) = step else { return Break(step) };
-    revocation::advance_due(seen)?;
-    let state =
-        if state == State::Ready && revocation::is_polling(seen) { State::Polling(Verb::Revoke) } else { state };
-    let expiry = credentials.expiry.expires_at.filter(|expiry| *expiry > seen.now);
-    Break(Step::Rest(state, [until, revocation::next_due(seen), expiry].into_iter().flatten().min()))
+    let Break(step) = write_or_rotate(observed, binding);
+    let Step::Wait { state, until, .. } = step else { return Break(step) };
+    revocation::advance_due(observed)?;
+    let state = if state == State::Ready && revocation::is_polling(observed) {
+        State::Polling(OperationKind::Revoke)
+    } else {
+        state
+    };
+    let expiry = credentials.expiry.expires_at.filter(|expiry| *expiry > observed.now);
+    wait(state, [until, revocation::next_due(observed), expiry].into_iter().flatten().min())
 }
 
-/// A broker may take days over a bind. A fetch changes nothing at the broker, so it does not wait for that.
-fn poll_rotation<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Flow<P> {
-    let needs_refill = !delivery.secret.delivers(&seen.record.credentials.id) && delivery.secret != Secret::Foreign;
-    if seen.record.is_polling() && needs_refill && back_off(seen, Verb::Fetch).is_continue() {
-        refill(seen, delivery)?;
+/// A bind may take days. A lost Secret is restored meanwhile, since a fetch changes nothing at the broker.
+fn poll_rotation<P: Properties>(observed: &Observed<P>, binding: &DesiredBinding) -> Rule<P> {
+    let is_secret_lost =
+        !binding.secret.contains(&observed.record.credentials.id) && binding.secret != SecretState::NotOwned;
+    if observed.record.is_polling() && is_secret_lost && back_off(observed, OperationKind::Fetch).is_continue() {
+        restore_secret(observed, binding)?;
     }
-    poll(seen)
+    poll(observed)
 }
 
-/// Gets the credentials in use into the Secret, from memory or from the broker, if either has them.
-fn refill<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Flow<P> {
-    let (id, memory) = (&seen.record.credentials.id, &seen.memory);
-    if memory.held.as_ref() == Some(id) {
-        back_off(seen, Verb::Fetch)?;
-        return Break(Step::Store);
+/// Writes the credentials in use to the Secret if they are pending, and otherwise fetches them if that is possible.
+fn restore_secret<P: Properties>(observed: &Observed<P>, binding: &DesiredBinding) -> Rule<P> {
+    let (id, transient) = (&observed.record.credentials.id, &observed.transient);
+    if transient.pending_credentials.as_ref() == Some(id) {
+        back_off(observed, OperationKind::Fetch)?;
+        return Break(Step::WriteSecret);
     }
-    if !delivery.secret.delivers(id) && delivery.retrievable && !memory.unfetchable {
-        back_off(seen, Verb::Fetch)?;
+    if !binding.secret.contains(id) && binding.retrievable && !transient.unfetchable {
+        back_off(observed, OperationKind::Fetch)?;
         return call(Call::Fetch);
     }
     Continue(())
 }
 
-fn deliver<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Decision<P> {
-    let record = &seen.record;
-    poll_rotation(seen, delivery)?;
-    finish_rotation(seen, delivery)?;
-    if delivery.secret == Secret::Foreign {
-        return Break(Step::Rest(State::SecretTaken, None));
+fn write_or_rotate<P: Properties>(observed: &Observed<P>, binding: &DesiredBinding) -> Decision<P> {
+    let record = &observed.record;
+    poll_rotation(observed, binding)?;
+    finish_rotation(observed, binding)?;
+    if binding.secret == SecretState::NotOwned {
+        return wait(State::SecretNotOwned, None);
     }
-    refill(seen, delivery)?;
-    if !delivery.secret.delivers(&record.credentials.id) {
-        return rotate(seen);
+    restore_secret(observed, binding)?;
+    if !binding.secret.contains(&record.credentials.id) {
+        return rotate(observed);
     }
     if record.credentials.issued.is_none() {
-        return note(seen, |record| issue(record, seen));
+        return update_record(observed, |record| mark_issued(record, observed));
     }
 
-    let due = next_rotation(record, delivery);
-    if delivery.rotate_requests > record.credentials.served_requests || due.is_some_and(|due| due <= seen.now) {
-        return rotate(seen);
+    let due = next_rotation(record, binding);
+    if binding.rotate_requests > record.credentials.served_requests || due.is_some_and(|due| due <= observed.now) {
+        return rotate(observed);
     }
     if record.reconciled_generation != record.observed_generation || record.retry.is_some() || record.refusal.is_some()
     {
-        return note(seen, Record::settle);
+        return update_record(observed, Record::mark_reconciled);
     }
-    Break(Step::Rest(State::Ready, due))
+    wait(State::Ready, due)
 }
 
 /// When the user's schedule or the broker's expiry asks for new credentials.
-fn next_rotation<P>(record: &Record<P>, delivery: &Delivery) -> Option<Time> {
+fn next_rotation<P>(record: &Record<P>, binding: &DesiredBinding) -> Option<Time> {
     let issued = record.credentials.issued?;
-    earliest(delivery.rotate_every.map(|every| issued + every), record.credentials.expiry.renewal(issued))
+    earliest(binding.rotate_every.map(|every| issued + every), record.credentials.expiry.renewal(issued))
 }
 
-fn rotate<P: Properties>(seen: &Observed<P>) -> Decision<P> {
-    if seen.record.refusal.is_some() {
-        return Break(Step::Rest(State::Refused(Verb::Rotate), None));
+fn rotate<P: Properties>(observed: &Observed<P>) -> Decision<P> {
+    if observed.record.refusal.is_some() {
+        return wait(State::Refused(OperationKind::Rotate), None);
     }
-    back_off(seen, Verb::Rotate)?;
-    if seen.record.credentials.retired.iter().filter(|retired| retired.revoke_at.is_some()).count() >= MAX_RETIRED {
-        return Break(Step::Rest(State::WaitingForRevocations, None));
+    back_off(observed, OperationKind::Rotate)?;
+    if observed.record.credentials.superseded.iter().filter(|superseded| superseded.revoke_at.is_some()).count()
+        >= MAX_SUPERSEDED
+    {
+        return wait(State::WaitingForRevocations, None);
     }
-    Break(Step::BeginRotation(wanted(seen, Verb::Rotate)?.clone()))
+    Break(Step::StartRotation(desired_request(observed, OperationKind::Rotate)?.clone()))
 }
 
 /// A rotation ends only when the Secret has the new credentials. Until then the old ones are those in use.
-fn finish_rotation<P: Properties>(seen: &Observed<P>, delivery: &Delivery) -> Flow<P> {
-    let Some(id) = seen.record.rotation_id() else { return Continue(()) };
-    if delivery.secret.delivers(id) {
-        return note(seen, |record| promote(record, seen, delivery, id));
+fn finish_rotation<P: Properties>(observed: &Observed<P>, binding: &DesiredBinding) -> Rule<P> {
+    let Some(id) = observed.record.rotation_id() else { return Continue(()) };
+    if binding.secret.contains(id) {
+        return update_record(observed, |record| promote(record, observed, binding, id));
     }
-    back_off(seen, Verb::Rotate)?;
-    if seen.memory.held.as_ref() == Some(id) {
-        return Break(Step::Store);
+    back_off(observed, OperationKind::Rotate)?;
+    if observed.transient.pending_credentials.as_ref() == Some(id) {
+        return Break(Step::WriteSecret);
     }
-    match &prepared(seen)?.wanted {
+    match &resolved(observed)?.request {
         Some(properties) => Break(Step::Call {
             call: Call::Rotate { id: id.clone(), properties: properties.clone(), repeat: true },
-            ahead: Some(write_ahead(seen, Verb::Rotate, Some(id.clone()), properties)),
+            write_ahead: Some(write_ahead(observed, OperationKind::Rotate, Some(id.clone()), properties)),
         }),
-        None => note(seen, |record| record.retire_subject(seen.revocation_of_unused())),
+        None => update_record(observed, |record| record.abort_rotation(observed.revocation_of_unused())),
     }
 }
 
 /// Makes `id` the credentials in use, and schedules the revocation of the earlier ones.
-fn promote<P: Properties>(record: &mut Record<P>, seen: &Observed<P>, delivery: &Delivery, id: &str) {
+fn promote<P: Properties>(record: &mut Record<P>, observed: &Observed<P>, binding: &DesiredBinding, id: &str) {
     let sent = record.operation.as_ref().and_then(|operation| operation.properties.as_ref());
     let was_asked_for = sent.is_some_and(|sent| sent.requests() > record.credentials.served_requests)
-        || next_rotation(record, delivery).is_some_and(|due| due <= seen.now);
+        || next_rotation(record, binding).is_some_and(|due| due <= observed.now);
     let old = std::mem::replace(&mut record.credentials.id, id.into());
     // Credentials under an id that was not generated here may be in use outside the Secret. A rotation that only
     // replaces a lost Secret leaves them working.
-    let was_generated_here = seen.intent.origin == Origin::Generated || old != delivery.external_id;
-    let end_of_overlap = (!seen.is_being_restored()).then_some(seen.now + delivery.keep_old);
-    record.credentials.retired.push(Retired::new(old, end_of_overlap.filter(|_| was_generated_here)));
-    for retired in record.credentials.retired.iter_mut().filter(|_| was_asked_for) {
-        retired.revoke_at = retired.revoke_at.or(end_of_overlap);
+    let was_generated_here = observed.desired.origin == Origin::Generated || old != binding.external_id;
+    let end_of_overlap = (!observed.is_being_restored()).then_some(observed.now + binding.keep_old);
+    record.credentials.superseded.push(Superseded::new(old, end_of_overlap.filter(|_| was_generated_here)));
+    for superseded in record.credentials.superseded.iter_mut().filter(|_| was_asked_for) {
+        superseded.revoke_at = superseded.revoke_at.or(end_of_overlap);
     }
     record.accept();
-    issue(record, seen);
+    mark_issued(record, observed);
 }
 
-fn issue<P>(record: &mut Record<P>, seen: &Observed<P>) {
-    record.credentials.issued = Some(seen.now);
-    if let Secret::Ours { expiry, .. } = seen.secret() {
+fn mark_issued<P>(record: &mut Record<P>, observed: &Observed<P>) {
+    record.credentials.issued = Some(observed.now);
+    if let SecretState::Owned { expiry, .. } = observed.secret() {
         record.credentials.expiry = *expiry;
     }
 }

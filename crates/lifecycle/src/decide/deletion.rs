@@ -2,91 +2,91 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Decision, Flow, back_off, call, note, poll, revocation};
-use crate::timing::earliest;
-use crate::{Call, Debt, Farewell, Observed, Origin, Properties, Retired, Secret, State, Step, Verb};
+use super::revocation;
+use super::rules::{Decision, Rule, back_off, call, delete_secret, poll, update_record, wait};
+use crate::time::earliest;
+use crate::{
+    Call, DeletionOutcome, DeletionStatus, Observed, OperationKind, Origin, Properties, State, Step, Superseded,
+};
 
-/// Lets a deleted object go, if that takes no call.
-pub(super) fn release_if_free<P: Properties>(seen: &Observed<P>) -> Flow<P> {
-    let Observed { intent, record, .. } = seen;
-    let past_rescue = record.is_polling() && record.verb() == Some(Verb::Delete);
-    let farewell = match record.debt {
-        Debt::Paid => Farewell::Deleted,
-        Debt::None if intent.origin == Origin::Generated => Farewell::Clean,
-        Debt::None => Farewell::Unclaimed,
-        Debt::Owed if intent.abandon => Farewell::Abandoned,
-        Debt::Owed if intent.retain && !waits_for_bindings(seen) && !past_rescue => Farewell::Retained,
-        Debt::Owed => return Continue(()),
+/// This rule comes before the one for a pause, because it needs no call to the broker.
+pub(super) fn remove_finalizer_if_no_call_is_needed<P: Properties>(observed: &Observed<P>) -> Rule<P> {
+    let Observed { desired, record, .. } = observed;
+    let is_deprovisioning = record.is_polling() && record.operation_kind() == Some(OperationKind::Delete);
+    let outcome = match record.deletion {
+        DeletionStatus::Succeeded => DeletionOutcome::Deleted,
+        DeletionStatus::NotRequired if desired.origin == Origin::Generated => DeletionOutcome::NeverSent,
+        DeletionStatus::NotRequired => DeletionOutcome::NeverAccepted,
+        DeletionStatus::Required if desired.abandon => DeletionOutcome::Abandoned,
+        DeletionStatus::Required if desired.instance.retain && !waits_for_bindings(observed) && !is_deprovisioning => {
+            DeletionOutcome::Retained
+        }
+        DeletionStatus::Required => return Continue(()),
     };
-    Break(Step::Release(farewell))
+    Break(Step::RemoveFinalizer(outcome))
 }
 
-pub(super) fn wind_down<P: Properties>(seen: &Observed<P>) -> Decision<P> {
-    let record = &seen.record;
-    if seen.intent.protected && !(record.is_polling() && record.verb() == Some(Verb::Delete)) {
-        return Break(Step::Rest(State::Protected, None));
+pub(super) fn finalize<P: Properties>(observed: &Observed<P>) -> Decision<P> {
+    let record = &observed.record;
+    if observed.desired.instance.protected
+        && !(record.is_polling() && record.operation_kind() == Some(OperationKind::Delete))
+    {
+        return wait(State::Protected, None);
     }
-    eject(seen, |_| true)?;
-    if !record.credentials.retired.is_empty() || record.rotation_id().is_some() {
-        return unbind_all(seen);
+    delete_secret(observed, |_| true)?;
+    if !record.credentials.superseded.is_empty() || record.rotation_id().is_some() {
+        return unbind_all(observed);
     }
-    // A create may be cut short by a DELETE. If the broker will not have that, polling goes on between attempts.
-    if record.verb() == Some(Verb::Create) && record.is_polling() {
-        return match (back_off(seen, Verb::Delete), poll(seen)) {
+    // A DELETE may interrupt an asynchronous create. If the broker refuses that, the create is polled between attempts.
+    if record.operation_kind() == Some(OperationKind::Create) && record.is_polling() {
+        return match (back_off(observed, OperationKind::Delete), poll(observed)) {
             (Continue(()), _) => call(Call::Delete),
-            (_, Break(Step::Rest(state, due))) => Break(Step::Rest(state, earliest(due, record.retry_due()))),
-            _ => call(Call::Poll(Verb::Create)),
+            (_, Break(Step::Wait { state, until: due, .. })) => wait(state, earliest(due, record.retry_due())),
+            _ => call(Call::Poll(OperationKind::Create)),
         };
     }
-    poll(seen)?;
-    if waits_for_bindings(seen) {
-        return Break(Step::Rest(State::WaitingForBindings, None));
+    poll(observed)?;
+    if waits_for_bindings(observed) {
+        return wait(State::WaitingForBindings, None);
     }
-    back_off(seen, Verb::Delete)?;
+    back_off(observed, OperationKind::Delete)?;
     call(Call::Delete)
 }
 
-/// Deletes a binding that has several ids at the broker. The id in use is retired like the others, so that no unbind
-/// waits for another, and the deletion has succeeded when the last one is gone.
-fn unbind_all<P: Properties>(seen: &Observed<P>) -> Decision<P> {
-    let (record, credentials) = (&seen.record, &seen.record.credentials);
+/// Deletes a binding that has several ids at the broker. The id in use joins the superseded ones, so that no unbind
+/// waits for another. The deletion has succeeded when the last id is gone.
+fn unbind_all<P: Properties>(observed: &Observed<P>) -> Decision<P> {
+    let (record, credentials) = (&observed.record, &observed.record.credentials);
     if record.operation.is_some() && !record.is_polling() {
-        return note(seen, |record| record.retire_subject(Some(seen.now)));
+        return update_record(observed, |record| record.abort_rotation(Some(observed.now)));
     }
-    let is_being_bound = record.is_polling() && record.rotation_id().is_none_or(|id| *id == credentials.id);
-    if !is_being_bound && credentials.find_retired(&credentials.id).is_none() {
-        let in_use = Retired { bind_failed: record.accepted.is_none(), ..Retired::new(credentials.id.clone(), None) };
-        return note(seen, |record| {
-            record.credentials.retired.push(in_use);
-            record.credentials.retired.iter_mut().for_each(|retired| retired.revoke_at = Some(seen.now));
+    let bind_is_running = record.is_polling() && record.rotation_id().is_none_or(|id| *id == credentials.id);
+    if !bind_is_running && credentials.find_superseded(&credentials.id).is_none() {
+        let in_use =
+            Superseded { bind_failed: record.accepted.is_none(), ..Superseded::new(credentials.id.clone(), None) };
+        return update_record(observed, |record| {
+            record.credentials.superseded.push(in_use);
+            record.credentials.superseded.iter_mut().for_each(|superseded| superseded.revoke_at = Some(observed.now));
         });
     }
-    revocation::advance_due(seen)?;
-    let (polling, poll_due) = match poll(seen) {
-        Break(Step::Rest(state, due)) => (state, due),
+    revocation::advance_due(observed)?;
+    let (polling, poll_due) = match poll(observed) {
+        Break(Step::Wait { state, until: due, .. }) => (state, due),
         Break(step) => return Break(step),
-        Continue(()) => (State::Polling(Verb::Revoke), None),
+        Continue(()) => (State::Polling(OperationKind::Revoke), None),
     };
-    let has_failed = credentials.retired.iter().any(|retired| retired.async_unbind.is_none());
-    let state = if has_failed { State::BackingOff(Verb::Revoke) } else { polling };
-    Break(Step::Rest(state, earliest(poll_due, revocation::next_due(seen))))
+    let has_failed = credentials.superseded.iter().any(|superseded| superseded.async_unbind.is_none());
+    let state = if has_failed { State::BackingOff(OperationKind::Revoke) } else { polling };
+    wait(state, earliest(poll_due, revocation::next_due(observed)))
 }
 
-pub(super) fn mitigate<P: Properties>(seen: &Observed<P>) -> Decision<P> {
-    eject(seen, |_| true)?;
-    back_off(seen, Verb::Mitigate)?;
-    call(Call::Mitigate)
+pub(super) fn mitigate<P: Properties>(observed: &Observed<P>) -> Decision<P> {
+    delete_secret(observed, |_| true)?;
+    back_off(observed, OperationKind::OrphanMitigation)?;
+    call(Call::OrphanMitigation)
 }
 
-/// A Secret goes before its credentials do, so that it never holds revoked ones.
-pub(super) fn eject<P>(seen: &Observed<P>, doomed: impl Fn(&str) -> bool) -> Flow<P> {
-    match seen.secret() {
-        Secret::Ours { id, .. } if doomed(id) => Break(Step::Eject),
-        _ => Continue(()),
-    }
-}
-
-/// Bindings to what never existed are themselves waiting, and must not hold it up in turn.
-fn waits_for_bindings<P>(seen: &Observed<P>) -> bool {
-    seen.intent.has_dependants && seen.record.accepted.is_some()
+/// Bindings to an instance that was never provisioned are waiting for it, so waiting for them would be a deadlock.
+fn waits_for_bindings<P>(observed: &Observed<P>) -> bool {
+    observed.desired.instance.has_bindings && observed.record.accepted.is_some()
 }

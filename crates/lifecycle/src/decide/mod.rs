@@ -1,152 +1,131 @@
-//! From what was observed to the next step.
+//! [`decide`]: from the observed state to the next step. [`rules`] explains how to read these functions.
 
 mod credentials;
 mod deletion;
 mod provisioning;
 mod revocation;
+mod rules;
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{Break, Continue};
 
 use crate::{
-    Call, Cause, Observed, Operation, Origin, Prepared, Properties, Record, Refusal, State, Step, Time, Verb, Write,
+    Observed, OperationKind, Origin, Properties, Record, Refusal, RefusalCause, RevokeAnnotation, State, Step, Time,
+    Write,
 };
+pub(crate) use rules::write_ahead;
+use rules::{Decision, Rule, poll, update_record, wait};
 
-/// `Break` is the step to take; `?` returns it.
-type Flow<P, T = ()> = ControlFlow<Step<P>, T>;
-/// A rule that always ends in a step.
-type Decision<P> = Flow<P, std::convert::Infallible>;
-
-pub fn decide<P: Properties>(seen: &Observed<P>) -> Step<P> {
-    match next(seen) {
+pub fn decide<P: Properties>(observed: &Observed<P>) -> Step<P> {
+    let Break(step) = next(observed);
+    match step {
         // Without the finalizer, deleting the object would leave behind whatever the call creates.
-        Break(Step::Call { .. } | Step::BeginRotation(_)) if !seen.intent.has_finalizer => {
+        Step::Call { .. } | Step::StartRotation(_) if !observed.desired.has_finalizer => {
             Step::Write(Write::AddFinalizer)
         }
-        Break(step) => step,
+        Step::Wait { state, until, .. } => Step::Wait { state, until, then: write_after_status(observed, state) },
+        step => step,
     }
 }
 
-fn next<P: Properties>(seen: &Observed<P>) -> Decision<P> {
-    repair_unchecked_write(seen)?;
-    if seen.intent.deleting {
-        deletion::release_if_free(seen)?;
+fn next<P: Properties>(observed: &Observed<P>) -> Decision<P> {
+    repair_unchecked_write(observed)?;
+    write_related_objects(observed)?;
+    if observed.desired.deleting {
+        deletion::remove_finalizer_if_no_call_is_needed(observed)?;
     }
-    if seen.intent.paused {
-        return Break(Step::Rest(State::Paused, None));
+    if observed.desired.paused {
+        return wait(State::Paused, None);
     }
-    notice_changes(seen)?;
-    if seen.intent.deleting {
-        return deletion::wind_down(seen);
+    apply_changes(observed)?;
+    if observed.desired.deleting {
+        return deletion::finalize(observed);
     }
-    if let (Some(_), Some(delivery)) = (&seen.record.accepted, &seen.intent.delivery) {
-        return credentials::maintain(seen, delivery);
+    if let (Some(_), Some(binding)) = (&observed.record.accepted, &observed.desired.binding) {
+        return credentials::maintain(observed, binding);
     }
-    poll(seen)?;
-    match &seen.record.accepted {
-        None if seen.record.verb() == Some(Verb::Mitigate) => deletion::mitigate(seen),
-        None => provisioning::create(seen),
-        Some(accepted) => provisioning::update(seen, accepted),
+    poll(observed)?;
+    match &observed.record.accepted {
+        None if observed.record.operation_kind() == Some(OperationKind::OrphanMitigation) => {
+            deletion::mitigate(observed)
+        }
+        None => provisioning::create(observed),
+        Some(accepted) => provisioning::update(observed, accepted),
     }
 }
 
 /// A write that no webhook saw, such as a `kubectl replace`, may have dropped the finalizer or the id. A user who
-/// removes the finalizer of a checked object means to, so that one gets it back only before a call.
-fn repair_unchecked_write<P: Properties>(seen: &Observed<P>) -> Flow<P> {
-    let Observed { intent, record, .. } = seen;
-    let is_new_write = !intent.checked_by_webhook && intent.generation != record.observed_generation;
-    if is_new_write && !intent.has_finalizer {
+/// removes the finalizer of a checked object does so on purpose, so there it is added back only before a call.
+fn repair_unchecked_write<P: Properties>(observed: &Observed<P>) -> Rule<P> {
+    let Observed { desired, record, .. } = observed;
+    let is_new_write = !desired.checked_by_webhook && desired.generation != record.observed_generation;
+    if is_new_write && !desired.has_finalizer {
         return Break(Step::Write(Write::AddFinalizer));
     }
-    if intent.has_wrong_id { Break(Step::Write(Write::SetExternalId)) } else { Continue(()) }
+    if desired.has_wrong_id { Break(Step::Write(Write::SetExternalId)) } else { Continue(()) }
+}
+
+/// These writes involve no broker, so they are made even while the object is paused.
+fn write_related_objects<P: Properties>(observed: &Observed<P>) -> Rule<P> {
+    let desired = &observed.desired;
+    if !desired.deleting && desired.binding.as_ref().is_some_and(|binding| binding.secret_metadata_is_stale) {
+        return Break(Step::Write(Write::RepairSecretMetadata));
+    }
+    match desired.instance.revoke_annotation {
+        Some(RevokeAnnotation::Pending) => Break(Step::Write(Write::RevokeBindings)),
+        // If the annotation stayed, it would delete a later binding of the same name.
+        Some(RevokeAnnotation::Done) => Break(Step::Write(Write::RemoveRevokeAnnotation)),
+        None => Continue(()),
+    }
+}
+
+/// These writes come after that of status, so that status is saved even if they fail.
+fn write_after_status<P: Properties>(observed: &Observed<P>, state: State) -> Option<Write> {
+    let desired = &observed.desired;
+    if state == State::WaitingForBindings && desired.instance.cascading_deletion {
+        return Some(Write::DeleteBindings);
+    }
+    let (binding, ids) = (desired.binding.as_ref().filter(|_| !desired.deleting)?, observed.record.binding_ids());
+    (ids.join(",") != binding.annotated_ids).then_some(Write::AnnotateBindingIds(ids))
 }
 
 /// A new spec, or a change to the broker, lifts a refusal and resets the backoff. Adoption lifts a conflict and ends
 /// an orphan mitigation.
-fn notice_changes<P: Properties>(seen: &Observed<P>) -> Flow<P> {
-    let Observed { intent, record, .. } = seen;
-    // An operation is finished under the generation that asked for it, or its success would pass for the new spec's.
-    let under_way = matches!(record.verb(), Some(Verb::Create | Verb::Update))
-        && (record.is_polling() || record.unanswered().is_some());
-    if intent.generation != record.observed_generation && (intent.deleting || !under_way) {
-        return note(seen, |record| {
-            record.observed_generation = intent.generation;
-            retry_afresh(record, seen.now);
+fn apply_changes<P: Properties>(observed: &Observed<P>) -> Rule<P> {
+    let Observed { desired, record, .. } = observed;
+    // An in-flight operation finishes under its own generation. Otherwise its success would be reported for the new spec.
+    let is_in_flight = matches!(record.operation_kind(), Some(OperationKind::Create | OperationKind::Update))
+        && (record.is_polling() || record.interrupted_operation().is_some());
+    if desired.generation != record.observed_generation && (desired.deleting || !is_in_flight) {
+        return update_record(observed, |record| {
+            record.observed_generation = desired.generation;
+            reset_backoff(record, observed.now);
         });
     }
-    if let Some(refusal) = record.refusal.as_ref().filter(|refusal| refusal.cause != Cause::NotRepeatable)
-        && intent.broker_revision.is_some()
-        && intent.broker_revision != refusal.broker_revision
+    if let Some(refusal) = record.refusal.as_ref().filter(|refusal| refusal.cause != RefusalCause::NotRepeatable)
+        && desired.broker_revision.is_some()
+        && desired.broker_revision != refusal.broker_revision
     {
-        return note(seen, |record| match &mut record.refusal {
+        return update_record(observed, |record| match &mut record.refusal {
             // Earlier releases recorded no revision, and an upgrade must not repeat their refused requests.
-            Some(Refusal { broker_revision: unknown @ None, .. }) => unknown.clone_from(&intent.broker_revision),
-            _ => retry_afresh(record, seen.now),
+            Some(Refusal { broker_revision: unknown @ None, .. }) => unknown.clone_from(&desired.broker_revision),
+            _ => reset_backoff(record, observed.now),
         });
     }
-    if intent.origin == Origin::Claimed {
-        if record.refusal.as_ref().is_some_and(|refusal| refusal.cause == Cause::Conflict) {
-            return note(seen, |record| record.refusal = None);
+    if desired.origin == Origin::Adopted {
+        if record.refusal.as_ref().is_some_and(|refusal| refusal.cause == RefusalCause::Conflict) {
+            return update_record(observed, |record| record.refusal = None);
         }
-        if record.verb() == Some(Verb::Mitigate) && !record.is_polling() {
-            return note(seen, |record| record.operation = None);
+        if record.operation_kind() == Some(OperationKind::OrphanMitigation) && !record.is_polling() {
+            return update_record(observed, |record| record.operation = None);
         }
     }
     Continue(())
 }
 
-fn retry_afresh<P>(record: &mut Record<P>, now: Time) {
-    record.refusal.take_if(|refusal| refusal.cause != Cause::NotRepeatable);
+fn reset_backoff<P>(record: &mut Record<P>, now: Time) {
+    record.refusal.take_if(|refusal| refusal.cause != RefusalCause::NotRepeatable);
     if let Some(retry) = &mut record.retry {
         (retry.attempts, retry.since) = (0, now);
         retry.due = retry.due.map(|_| now);
     }
-}
-
-fn poll<P: Properties>(seen: &Observed<P>) -> Flow<P> {
-    let Some(verb) = seen.record.verb().filter(|_| seen.record.is_polling()) else { return Continue(()) };
-    match seen.memory.poll.as_ref().map(|poll| poll.due) {
-        Some(due) if due > seen.now => Break(Step::Rest(State::Polling(verb), Some(due))),
-        _ => call(Call::Poll(verb)),
-    }
-}
-
-fn back_off<P: Properties>(seen: &Observed<P>, verb: Verb) -> Flow<P> {
-    match seen.record.retry_due() {
-        Some(due) if due > seen.now && !seen.memory.nudged => Break(Step::Rest(State::BackingOff(verb), Some(due))),
-        _ => Continue(()),
-    }
-}
-
-fn prepared<P>(seen: &Observed<P>) -> Flow<P, &Prepared<P>> {
-    seen.prepared.as_ref().map_or(Break(Step::Prepare), Continue)
-}
-
-fn wanted<P>(seen: &Observed<P>, verb: Verb) -> Flow<P, &P> {
-    prepared(seen)?.wanted.as_ref().map_or(Break(Step::Rest(State::Blocked(verb), None)), Continue)
-}
-
-fn note<P: Properties, T>(seen: &Observed<P>, change: impl FnOnce(&mut Record<P>)) -> Flow<P, T> {
-    let mut record = seen.record.clone();
-    change(&mut record);
-    Break(Step::Note(record))
-}
-
-fn call<P, T>(call: Call<P>) -> Flow<P, T> {
-    Break(Step::Call { call, ahead: None })
-}
-
-/// The record to save before a call that can create or change something.
-pub(crate) fn write_ahead<P: Properties>(
-    seen: &Observed<P>,
-    verb: Verb,
-    subject: Option<String>,
-    properties: &P,
-) -> Record<P> {
-    let mut record = seen.record.clone();
-    record.operation =
-        Some(Operation { verb, subject, properties: Some(properties.clone()), started: seen.now, polling: None });
-    if let Some(retry) = &mut record.retry {
-        retry.due = None;
-    }
-    record
 }

@@ -2,98 +2,114 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Decision, Flow, back_off, note, prepared, wanted, write_ahead};
-use crate::{Call, Cause, Debt, Failure, Observed, Origin, Properties, Record, Retry, Source, State, Step, Verb};
+use super::rules::{Decision, Rule, back_off, desired_request, resolved, update_record, wait, write_ahead};
+use crate::{
+    Call, DeletionStatus, Failure, FailureSource, Observed, OperationKind, Origin, Properties, Record, RefusalCause,
+    Retry, State, Step,
+};
 
-pub(super) fn create<P: Properties>(seen: &Observed<P>) -> Decision<P> {
-    let record = &seen.record;
-    let ours = seen.intent.origin == Origin::Generated;
-    // Only the bind's answer can have put them there. To ask again would risk mitigating credentials that are in use.
-    if ours && record.operation.is_some() && seen.secret().delivers(&record.credentials.id) {
-        return note(seen, Record::accept);
+pub(super) fn create<P: Properties>(observed: &Observed<P>) -> Decision<P> {
+    let record = &observed.record;
+    let is_generated = observed.desired.origin == Origin::Generated;
+    // The Secret has these credentials, so the bind succeeded before a crash. Sending it again could fail, and orphan
+    // mitigation would then revoke credentials that are in use.
+    if is_generated && record.operation.is_some() && observed.secret().contains(&record.credentials.id) {
+        return update_record(observed, Record::accept);
     }
-    obey_refusal(seen, Verb::Create)?;
-    back_off(seen, Verb::Create)?;
-    let properties = match replay(seen)? {
+    wait_while_refused(observed, OperationKind::Create)?;
+    back_off(observed, OperationKind::Create)?;
+    let properties = match request_to_resend(observed)? {
         Some(sent) => sent,
-        None => wanted(seen, Verb::Create)?,
+        None => desired_request(observed, OperationKind::Create)?,
     };
 
-    let mut ahead = write_ahead(seen, Verb::Create, None, properties);
+    let mut to_save = write_ahead(observed, OperationKind::Create, None, properties);
     let earlier = record.operation.as_ref().and_then(|operation| operation.properties.as_ref());
     if let Some(changes) = earlier.map(|earlier| earlier.changes_to(properties)).filter(|changes| changes.any()) {
         // The broker may have the earlier request, and would then answer this one with a conflict, or ignore it.
-        if ours {
-            return note(seen, |record| record.start_mitigation(seen.now));
+        if is_generated {
+            return update_record(observed, |record| record.start_mitigation(observed.now));
         }
-        ahead.unconfirmed = ahead.unconfirmed | changes;
+        to_save.unconfirmed = to_save.unconfirmed | changes;
     }
-    if ours {
-        ahead.debt = Debt::Owed;
+    if is_generated {
+        to_save.deletion = DeletionStatus::Required;
     }
-    let (repeat, owed_before) = (earlier.is_some(), record.debt == Debt::Owed);
-    Break(Step::Call { call: Call::Create { properties: properties.clone(), repeat, owed_before }, ahead: Some(ahead) })
+    let (repeat, delete_was_required) = (earlier.is_some(), record.deletion == DeletionStatus::Required);
+    Break(Step::Call {
+        call: Call::Create { properties: properties.clone(), repeat, delete_was_required },
+        write_ahead: Some(to_save),
+    })
 }
 
-pub(super) fn update<P: Properties>(seen: &Observed<P>, accepted: &P) -> Decision<P> {
-    let record = &seen.record;
-    obey_refusal(seen, Verb::Update)?;
+pub(super) fn update<P: Properties>(observed: &Observed<P>, accepted: &P) -> Decision<P> {
+    let record = &observed.record;
+    wait_while_refused(observed, OperationKind::Update)?;
     let pending = record.reconciled_generation != record.observed_generation
         || record.operation.is_some()
         || record.retry.is_some()
         || record.unconfirmed.any();
-    if !pending && !seen.intent.follows.any() {
-        return Break(Step::Rest(State::Ready, None));
+    if !pending && !observed.desired.instance.watched_changes.any() {
+        return wait(State::Ready, None);
     }
-    back_off(seen, Verb::Update)?;
-    let replayed = replay(seen)?;
-    if let Some(sent) = record.operation.as_ref().filter(|_| replayed.is_none()) {
-        let doubt = sent.properties.as_ref().map(|sent| accepted.changes_to(sent)).unwrap_or_default();
-        return note(seen, |record| (record.operation, record.unconfirmed) = (None, record.unconfirmed | doubt));
+    back_off(observed, OperationKind::Update)?;
+    let resent = request_to_resend(observed)?;
+    if let Some(sent) = record.operation.as_ref().filter(|_| resent.is_none()) {
+        let unconfirmed = sent.properties.as_ref().map(|sent| accepted.changes_to(sent)).unwrap_or_default();
+        return update_record(observed, |record| {
+            (record.operation, record.unconfirmed) = (None, record.unconfirmed | unconfirmed)
+        });
     }
-    let properties = match replayed {
+    let properties = match resent {
         Some(sent) => sent,
-        None => wanted(seen, Verb::Update)?,
+        None => desired_request(observed, OperationKind::Update)?,
     };
 
     let changes = accepted.changes_to(properties) | record.unconfirmed;
-    if !pending && !(changes & seen.intent.follows).any() {
-        return Break(Step::Rest(State::Ready, None));
+    if !pending && !(changes & observed.desired.instance.watched_changes).any() {
+        return wait(State::Ready, None);
     }
     if !changes.any() {
-        return note(seen, |record| {
+        return update_record(observed, |record| {
             record.operation = None;
-            record.settle();
+            record.mark_reconciled();
         });
     }
     Break(Step::Call {
-        call: Call::Update { properties: properties.clone(), changes, repeat: replayed.is_some() },
-        ahead: Some(write_ahead(seen, Verb::Update, None, properties)),
+        call: Call::Update { properties: properties.clone(), changes, repeat: resent.is_some() },
+        write_ahead: Some(write_ahead(observed, OperationKind::Update, None, properties)),
     })
 }
 
-/// After a crash the same request is sent again, whatever the spec says by now: only that tells how it ended.
-fn replay<P: Properties>(seen: &Observed<P>) -> Flow<P, Option<&P>> {
-    let Some(operation) = seen.record.unanswered() else { return Continue(None) };
-    if prepared(seen)?.replayable && operation.properties.is_some() {
+/// After a crash the interrupted request is sent again, even if the spec has changed since, because only its response
+/// tells how it ended. If it cannot be rebuilt, it counts as a failed attempt.
+fn request_to_resend<P: Properties>(observed: &Observed<P>) -> Rule<P, Option<&P>> {
+    let Some(operation) = observed.record.interrupted_operation() else { return Continue(None) };
+    if resolved(observed)?.can_resend && operation.properties.is_some() {
         return Continue(operation.properties.as_ref());
     }
-    note(seen, |record| {
-        let failure = Failure { source: Source::Connection, message: "a restart cut the last attempt short".into() };
-        let fresh = Retry { attempts: 0, since: seen.now, due: None, failure, mitigation_error: None };
-        record.retry.get_or_insert(fresh).due = Some(seen.now);
+    update_record(observed, |record| {
+        let failure = Failure {
+            source: FailureSource::Connection,
+            message: "a restart of the controller interrupted the last attempt".into(),
+        };
+        let fresh = Retry { attempts: 0, since: observed.now, due: None, failure, mitigation_error: None };
+        record.retry.get_or_insert(fresh).due = Some(observed.now);
     })
 }
 
-/// A refusal stands until there is something else to send.
-fn obey_refusal<P: Properties>(seen: &Observed<P>, verb: Verb) -> Flow<P> {
-    let Some(refusal) = &seen.record.refusal else { return Continue(()) };
-    let outlives_spec = refusal.cause == Cause::NotRepeatable;
-    if let Some(refused) = refusal.properties.as_ref().filter(|_| outlives_spec || seen.intent.follows.any()) {
-        let changes = refused.changes_to(wanted(seen, verb)?);
-        if (if outlives_spec { changes } else { changes & seen.intent.follows }).any() {
-            return note(seen, |record| (record.refusal, record.retry) = (None, None));
+/// A new spec lifts most refusals in `apply_changes`. This lifts one when the request itself has changed, as after a
+/// change of a watched Secret, which is the only way out of a refusal that the broker called not repeatable.
+fn wait_while_refused<P: Properties>(observed: &Observed<P>, kind: OperationKind) -> Rule<P> {
+    let Some(refusal) = &observed.record.refusal else { return Continue(()) };
+    let is_not_repeatable = refusal.cause == RefusalCause::NotRepeatable;
+    if let Some(refused) =
+        refusal.properties.as_ref().filter(|_| is_not_repeatable || observed.desired.instance.watched_changes.any())
+    {
+        let changes = refused.changes_to(desired_request(observed, kind)?);
+        if (if is_not_repeatable { changes } else { changes & observed.desired.instance.watched_changes }).any() {
+            return update_record(observed, |record| (record.refusal, record.retry) = (None, None));
         }
     }
-    Break(Step::Rest(State::Refused(verb), None))
+    wait(State::Refused(kind), None)
 }

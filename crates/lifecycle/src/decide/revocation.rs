@@ -1,51 +1,51 @@
-//! Unbinding retired credentials. Each binding id is unbound independently of the others and of the in-progress
+//! Unbinds superseded credentials. Each binding id is unbound independently of the others and of the in-progress
 //! operation, because a broker may take days over any one of them.
 
 use std::ops::ControlFlow::Continue;
 
-use super::deletion::eject;
-use super::{Flow, call};
-use crate::{Call, Observed, Properties, Retired, Time};
+use super::rules::{Rule, call, delete_secret};
+use crate::{Call, Observed, Properties, Superseded, Time};
 
 /// Sends the first unbind of credentials whose overlap has ended.
-pub(super) fn start_due<P: Properties>(seen: &Observed<P>) -> Flow<P> {
-    advance(seen, |retired| retired.attempts == 0 && retired.async_unbind.is_none())
+pub(super) fn start_due<P: Properties>(observed: &Observed<P>) -> Rule<P> {
+    advance(observed, |superseded| superseded.attempts == 0 && superseded.async_unbind.is_none())
 }
 
 /// Sends any unbind, retry or poll that is due.
-pub(super) fn advance_due<P: Properties>(seen: &Observed<P>) -> Flow<P> {
-    start_due(seen)?;
-    advance(seen, |_| true)
+pub(super) fn advance_due<P: Properties>(observed: &Observed<P>) -> Rule<P> {
+    start_due(observed)?;
+    advance(observed, |_| true)
 }
 
 /// When the next unbind, retry or poll is due.
-pub(super) fn next_due<P>(seen: &Observed<P>) -> Option<Time> {
-    seen.record.credentials.retired.iter().filter_map(|retired| due(seen, retired)).min()
+pub(super) fn next_due<P>(observed: &Observed<P>) -> Option<Time> {
+    observed.record.credentials.superseded.iter().filter_map(|superseded| due(observed, superseded)).min()
 }
 
-pub(super) fn is_polling<P>(seen: &Observed<P>) -> bool {
-    seen.record.credentials.retired.iter().any(|retired| retired.async_unbind.is_some())
+pub(super) fn is_polling<P>(observed: &Observed<P>) -> bool {
+    observed.record.credentials.superseded.iter().any(|superseded| superseded.async_unbind.is_some())
 }
 
-fn advance<P: Properties>(seen: &Observed<P>, eligible: impl Fn(&Retired) -> bool) -> Flow<P> {
-    let candidates = seen.record.credentials.retired.iter().filter(|retired| eligible(retired));
-    let earliest = candidates.filter_map(|retired| Some((due(seen, retired)?, retired))).min_by_key(|(due, _)| *due);
-    match earliest.filter(|(due, _)| *due <= seen.now) {
+fn advance<P: Properties>(observed: &Observed<P>, eligible: impl Fn(&Superseded) -> bool) -> Rule<P> {
+    let candidates = observed.record.credentials.superseded.iter().filter(|superseded| eligible(superseded));
+    let earliest =
+        candidates.filter_map(|superseded| Some((due(observed, superseded)?, superseded))).min_by_key(|(due, _)| *due);
+    match earliest.filter(|(due, _)| *due <= observed.now) {
         None => Continue(()),
-        Some((_, retired)) if retired.async_unbind.is_some() => call(Call::PollRevocation(retired.id.clone())),
-        Some((_, retired)) => {
-            eject(seen, |id| id == retired.id)?;
-            call(Call::Revoke(retired.id.clone()))
+        Some((_, superseded)) if superseded.async_unbind.is_some() => call(Call::PollRevocation(superseded.id.clone())),
+        Some((_, superseded)) => {
+            delete_secret(observed, |id| id == superseded.id)?;
+            call(Call::Revoke(superseded.id.clone()))
         }
     }
 }
 
-fn due<P>(seen: &Observed<P>, retired: &Retired) -> Option<Time> {
-    if retired.async_unbind.is_some() {
-        Some(seen.memory.revocation_polls.get(&retired.id).map_or(seen.now, |poll| poll.due))
-    } else if seen.intent.deleting && (retired.attempts == 0 || seen.memory.nudged) {
-        Some(seen.now)
+fn due<P>(observed: &Observed<P>, superseded: &Superseded) -> Option<Time> {
+    if superseded.async_unbind.is_some() {
+        Some(observed.transient.revocation_polls.get(&superseded.id).map_or(observed.now, |poll| poll.due))
+    } else if observed.desired.deleting && (superseded.attempts == 0 || observed.transient.retry_now) {
+        Some(observed.now)
     } else {
-        retired.revoke_at
+        superseded.revoke_at
     }
 }

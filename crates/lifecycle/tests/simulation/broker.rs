@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use catalog_lifecycle::{Answer, Changes, Failure, Source, Time};
+use catalog_lifecycle::{Changes, Failure, FailureSource, Response, Time};
 use fastrand::Rng;
 
 use crate::cluster::Wish;
@@ -50,19 +50,19 @@ pub struct Broker {
 }
 
 fn failure() -> Failure {
-    Failure { source: Source::Broker, message: String::new() }
+    Failure { source: FailureSource::Broker, message: String::new() }
 }
 
-fn later() -> Answer {
-    Answer::Later { failure: failure(), retry_after: None }
+fn later() -> Response {
+    Response::TryLater { failure: failure(), retry_after: None }
 }
 
-fn accepted() -> Answer {
-    Answer::Accepted { token: None, retry_after: None }
+fn accepted() -> Response {
+    Response::Accepted { token: None, retry_after: None }
 }
 
-fn gone(for_certain: bool) -> Answer {
-    Answer::Gone { for_certain, failure: failure() }
+fn gone(for_certain: bool) -> Response {
+    Response::Gone { for_certain, failure: failure() }
 }
 
 impl Broker {
@@ -74,14 +74,14 @@ impl Broker {
         });
     }
 
-    pub fn send(&mut self, id: &str, request: Request, now: Time, dice: &mut Rng) -> Answer {
+    pub fn send(&mut self, id: &str, request: Request, now: Time, dice: &mut Rng) -> Response {
         let (usable, repeatable) = (dice.u8(..8) > 0, dice.u8(..8) > 0);
-        let unclear = |orphan| Answer::Unclear { failure: failure(), orphan, usable, repeatable };
+        let unclear = |orphan| Response::Unclear { failure: failure(), orphan, usable, repeatable };
         let fault = if dice.f64() < self.fault_rate { dice.u8(..8) } else { u8::MAX };
         match fault {
             0 => return later(),
-            1 => return Answer::Later { failure: failure(), retry_after: Some(Duration::from_secs(20)) },
-            2 => return Answer::Refused { failure: failure(), usable, repeatable },
+            1 => return Response::TryLater { failure: failure(), retry_after: Some(Duration::from_secs(20)) },
+            2 => return Response::Refused { failure: failure(), usable, repeatable },
             3 => return unclear(true),
             _ => {}
         }
@@ -91,15 +91,15 @@ impl Broker {
             fails: fault == 4,
             known: false,
         });
-        let answer = self.serve(id, request, job, dice);
+        let response = self.serve(id, request, job, dice);
         match fault {
             5 | 6 => unclear(true),
-            7 if matches!(answer, Answer::Done { .. }) => unclear(false),
-            _ => answer,
+            7 if matches!(response, Response::Done { .. }) => unclear(false),
+            _ => response,
         }
     }
 
-    fn serve(&mut self, id: &str, request: Request, job: Option<Job>, dice: &mut Rng) -> Answer {
+    fn serve(&mut self, id: &str, request: Request, job: Option<Job>, dice: &mut Rng) -> Response {
         let existed = self.resources.contains_key(id);
         let resource = match (self.resources.get_mut(id), request) {
             (Some(resource), _) => resource,
@@ -114,10 +114,10 @@ impl Broker {
             (Some(Job { request: Request::Put(_), .. }), Request::Delete) if dice.bool() => resource.job = None,
             (Some(_), _) => return later(),
             (None, Request::Put(wish)) if resource.complete && !resource.wish.same_service(&wish) && !self.lenient => {
-                return Answer::Conflict(failure());
+                return Response::Conflict(failure());
             }
             (None, Request::Put(_)) if resource.complete => {
-                return Answer::Done { existed, credentials: reveal(resource, self.reveals_credentials_once) };
+                return Response::Done { existed, credentials: reveal(resource, self.reveals_credentials_once) };
             }
             (None, _) => {}
         }
@@ -129,36 +129,37 @@ impl Broker {
         if !apply(resource, request) {
             self.resources.remove(id);
         }
-        Answer::Done { existed: false, credentials }
+        Response::Done { existed: false, credentials }
     }
 
-    pub fn poll(&mut self, id: &str, fetches: bool, dice: &mut Rng) -> Answer {
+    pub fn poll(&mut self, id: &str, fetches: bool, dice: &mut Rng) -> Response {
         if dice.f64() < self.fault_rate {
             return if dice.bool() { later() } else { gone(false) };
         }
         match self.resources.get_mut(id) {
             None => gone(true),
-            Some(Resource { job: Some(_), .. }) => Answer::InProgress {
+            Some(Resource { job: Some(_), .. }) => Response::InProgress {
                 description: String::new(),
                 retry_after: dice.bool().then(|| Duration::from_secs(dice.u64(..30))),
             },
             Some(Resource { last_job_failed: true, .. }) => {
-                Answer::Failed { failure: failure(), usable: dice.bool(), repeatable: dice.u8(..8) > 0 }
+                Response::Failed { failure: failure(), usable: dice.bool(), repeatable: dice.u8(..8) > 0 }
             }
-            Some(resource) => {
-                Answer::Done { existed: true, credentials: fetches && reveal(resource, self.reveals_credentials_once) }
-            }
+            Some(resource) => Response::Done {
+                existed: true,
+                credentials: fetches && reveal(resource, self.reveals_credentials_once),
+            },
         }
     }
 
-    pub fn fetch(&mut self, id: &str, dice: &mut Rng) -> Answer {
+    pub fn fetch(&mut self, id: &str, dice: &mut Rng) -> Response {
         if dice.f64() < self.fault_rate {
-            let unclear = Answer::Unclear { failure: failure(), orphan: false, usable: true, repeatable: true };
+            let unclear = Response::Unclear { failure: failure(), orphan: false, usable: true, repeatable: true };
             return if dice.bool() { later() } else { unclear };
         }
         match self.resources.get_mut(id).filter(|resource| resource.complete) {
             Some(resource) => {
-                Answer::Done { existed: true, credentials: reveal(resource, self.reveals_credentials_once) }
+                Response::Done { existed: true, credentials: reveal(resource, self.reveals_credentials_once) }
             }
             None => gone(false),
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use catalog_lifecycle::{Changes, Origin, Properties, Record, Secret, State};
+use catalog_lifecycle::{Changes, Origin, Properties, Record, SecretState, State};
 use fastrand::Rng;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -57,7 +57,7 @@ pub struct Cluster {
     /// The index of the version that the controller's cache has.
     pub cached: usize,
     pub gone: bool,
-    pub secret: Secret,
+    pub secret: SecretState,
     pub sourced: u8,
     /// A class, plan or source of parameters is missing.
     pub obstructed: bool,
@@ -105,14 +105,14 @@ impl Cluster {
             (13, false) => self.edit_spec(|object| object.retain = flag),
             (14, false) => self.edit_spec(|object| object.watches_source = flag),
             (15, false) => self.has_bindings = flag,
-            (16, false) if value == 0 => self.write(|object| object.origin = Origin::Claimed),
-            (8..=10, true) => self.secret = Secret::Absent,
+            (16, false) if value == 0 => self.write(|object| object.origin = Origin::Adopted),
+            (8..=10, true) => self.secret = SecretState::Absent,
             (11 | 12, true) => {
-                if let Secret::Ours { intact, .. } = &mut self.secret {
+                if let SecretState::Owned { intact, .. } = &mut self.secret {
                     *intact = false;
                 }
             }
-            (13, true) if self.secret == Secret::Absent => self.secret = Secret::Foreign,
+            (13, true) if self.secret == SecretState::Absent => self.secret = SecretState::NotOwned,
             (14, true) => self.edit_spec(|object| object.rotate_every = flag.then_some(Duration::from_secs(45))),
             (17, _) => self.broker_generation += 1,
             _ => self.write(|_| ()),

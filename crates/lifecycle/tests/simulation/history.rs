@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use catalog_lifecycle::{Credentials, Expiry, Farewell, Memory, Origin, Outcome, Record, Secret, State, Time, drive};
+use catalog_lifecycle::{
+    Credentials, DeletionOutcome, Expiry, Origin, Outcome, Record, SecretState, State, Time, TransientState, reconcile,
+};
 use fastrand::Rng;
 use futures::FutureExt;
 
@@ -31,7 +33,7 @@ pub struct History {
     /// A watch event is on its way to the controller.
     pub woken: bool,
     timer: Option<Time>,
-    memory: Memory<Wish>,
+    transient: TransientState<Wish>,
 
     /// The object as it really was when the controller last read it live or wrote it.
     pub last_live: Object,
@@ -43,7 +45,7 @@ pub struct History {
     /// The broker has agreed that the object is that thing.
     pub accepted_foreign: bool,
     pub just_accepted: Option<String>,
-    pub farewell: Option<Farewell>,
+    pub outcome: Option<DeletionOutcome>,
     /// The kinds of call that it has made, and how it has ended.
     pub met: BTreeSet<&'static str>,
     broken: Option<Invariant>,
@@ -53,7 +55,7 @@ pub struct History {
 impl History {
     pub fn new(seed: u64, bug: Option<Bug>) -> Self {
         let mut dice = Rng::with_seed(seed);
-        let origin = [Origin::Generated, Origin::Generated, Origin::Supplied, Origin::Claimed][dice.usize(..4)];
+        let origin = [Origin::Generated, Origin::Generated, Origin::Supplied, Origin::Adopted][dice.usize(..4)];
         let (is_binding, foreign) = (dice.bool(), origin != Origin::Generated && dice.u8(..3) > 0);
         let mut broker = Broker {
             fault_rate: dice.f64() * 0.6,
@@ -64,9 +66,9 @@ impl History {
         if foreign {
             broker.resources.insert(ID.into(), Resource::existing(Wish { inline: dice.u8(..2), ..Wish::default() }));
         }
-        let secret = match is_binding && foreign && origin == Origin::Claimed && dice.bool() {
-            true => Secret::Ours { id: ID.into(), intact: true, expiry: Expiry::default() },
-            false => Secret::Absent,
+        let secret = match is_binding && foreign && origin == Origin::Adopted && dice.bool() {
+            true => SecretState::Owned { id: ID.into(), intact: true, expiry: Expiry::default() },
+            false => SecretState::Absent,
         };
         let object = Object {
             version: 0,
@@ -108,14 +110,14 @@ impl History {
             crashed: false,
             woken: true,
             timer: None,
-            memory: Memory::default(),
+            transient: TransientState::default(),
             last_live: object,
             saw_bindings: false,
             precious: if foreign { vec![ID.into()] } else { Vec::new() },
             foreign,
             accepted_foreign: false,
             just_accepted: None,
-            farewell: None,
+            outcome: None,
             met: BTreeSet::new(),
             broken: None,
             printing: false,
@@ -172,7 +174,7 @@ impl History {
                 3..=5 => self.now = self.now.max(self.timer.unwrap_or_default()),
                 _ => {}
             }
-            self.memory.nudged |= self.dice.u8(..20) == 0;
+            self.transient.retry_now |= self.dice.u8(..20) == 0;
             self.cluster.cached = self.dice.usize(self.cluster.cached..self.cluster.versions.len());
             self.pass();
         }
@@ -183,8 +185,8 @@ impl History {
         self.log(format_args!("calm"));
         (self.stormy, self.broker.fault_rate) = (false, 0.0);
         (self.cluster.obstructed, self.cluster.has_bindings) = (false, false);
-        if self.cluster.secret == Secret::Foreign {
-            self.cluster.secret = Secret::Absent;
+        if self.cluster.secret == SecretState::NotOwned {
+            self.cluster.secret = SecretState::Absent;
         }
         if self.cluster.latest().rotate_every.is_some() {
             self.cluster.edit_spec(|object| object.rotate_every = None);
@@ -213,13 +215,13 @@ impl History {
 
     fn pass(&mut self) {
         self.woken = false;
-        let mut memory = std::mem::take(&mut self.memory);
-        let outcome = drive(self, &mut memory).now_or_never().expect("the model never waits");
+        let mut transient = std::mem::take(&mut self.transient);
+        let outcome = reconcile(self, &mut transient).now_or_never().expect("the model never waits");
         self.timer = match outcome {
-            Ok(Outcome::Resting(_)) if self.bug == Some(Bug::RetryNeverScheduled) => {
-                memory.poll.as_ref().map(|poll| poll.due)
+            Ok(Outcome::Requeue(_)) if self.bug == Some(Bug::RetryNeverScheduled) => {
+                transient.poll.as_ref().map(|poll| poll.due)
             }
-            Ok(Outcome::Resting(until)) => until,
+            Ok(Outcome::Requeue(until)) => until,
             Ok(Outcome::Gone) => None,
             Err(_) => Some(self.now),
         };
@@ -227,7 +229,7 @@ impl History {
             self.log(format_args!("crash"));
             (self.woken, self.just_accepted) = (true, None);
         } else {
-            self.memory = memory;
+            self.transient = transient;
         }
     }
 
@@ -243,12 +245,12 @@ impl History {
             _ if object.deleting || object.record.observed_generation != object.generation => false,
             Some(State::Ready) if self.cluster.is_binding => {
                 let rotated = credentials.served_requests == object.wish.requests;
-                own.is_some_and(|own| own.complete) && self.cluster.secret.delivers(&credentials.id) && rotated
+                own.is_some_and(|own| own.complete) && self.cluster.secret.contains(&credentials.id) && rotated
             }
             Some(State::Ready) => own.is_some_and(|own| {
                 let sourced = if object.watches_source { self.cluster.sourced } else { own.wish.sourced };
                 // What was taken over, or passed for ours with a lenient broker, is taken as it is.
-                let as_it_is = object.origin == Origin::Claimed || self.foreign;
+                let as_it_is = object.origin == Origin::Adopted || self.foreign;
                 own.complete && (as_it_is || own.wish.same_service(&Wish { sourced, ..object.wish }))
             }),
             Some(State::Refused(_)) => true,
@@ -259,7 +261,9 @@ impl History {
         }
         let accounted_for = |id: &String| match *id == credentials.id {
             true => object.record.accepted.is_some() || object.origin != Origin::Generated,
-            false => credentials.retired.iter().any(|retired| retired.id == *id && retired.revoke_at.is_none()),
+            false => {
+                credentials.superseded.iter().any(|superseded| superseded.id == *id && superseded.revoke_at.is_none())
+            }
         };
         if !self.broker.resources.keys().all(accounted_for) {
             self.broke(Invariant::NothingLeaks);
@@ -269,10 +273,10 @@ impl History {
     /// Whatever stays at the broker does so because a user asked, or under an id that is not ours and was named.
     fn audit_farewell(&mut self) {
         let object = self.cluster.latest();
-        let may_stay = |id: &String| match self.farewell {
-            Some(Farewell::Retained) => object.retain,
-            Some(Farewell::Abandoned) => object.abandon,
-            Some(Farewell::Unclaimed) => {
+        let may_stay = |id: &String| match self.outcome {
+            Some(DeletionOutcome::Retained) => object.retain,
+            Some(DeletionOutcome::Abandoned) => object.abandon,
+            Some(DeletionOutcome::NeverAccepted) => {
                 id == ID && object.origin != Origin::Generated && object.record.accepted.is_none()
             }
             _ => false,

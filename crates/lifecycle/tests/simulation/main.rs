@@ -5,8 +5,8 @@
 
 mod broker;
 mod cluster;
+mod environment;
 mod history;
-mod world;
 
 use history::History;
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use catalog_lifecycle::{
-    Answer, Call, Changes, Delivery, Expiry, Failure, Farewell, Intent, Limits, Observed, Origin, Prepared, Record,
-    Saved, Secret, Source, State, Time, Verb, World,
+    Call, Changes, DeletionOutcome, Desired, DesiredBinding, Environment, Expiry, Failure, FailureSource, Observed,
+    OperationKind, Origin, Record, Resolved, Response, RetryPolicy, SecretState, State, Time, WriteResult,
 };
 
 use crate::broker::Request;
@@ -40,18 +40,19 @@ impl History {
         let asked = object.deleting && !object.retain && !object.abandon;
         let replaced = object.record.credentials.id != id && object.record.credentials.issued.is_some();
         let precious = self.precious.iter().any(|precious| precious == id);
-        let foreign = self.foreign && id == ID && object.origin != Origin::Claimed && !self.accepted_foreign;
-        let restoring = object.origin == Origin::Claimed && object.record.credentials.issued.is_none() && !asked;
+        let foreign = self.foreign && id == ID && object.origin != Origin::Adopted && !self.accepted_foreign;
+        let restoring = object.origin == Origin::Adopted && object.record.credentials.issued.is_none() && !asked;
         let before_bindings = *call == Call::Delete && self.saw_bindings && object.record.accepted.is_some();
         if (precious && !asked && !replaced) || foreign || restoring || before_bindings || object.paused {
             self.broke(Invariant::NothingIsDeletedUnasked);
         }
-        if matches!(&self.cluster.secret, Secret::Ours { id: held, .. } if held == id) {
+        if matches!(&self.cluster.secret, SecretState::Owned { id: pending_credentials, .. } if pending_credentials == id)
+        {
             self.broke(Invariant::NoSecretHoldsRevokedCredentials);
         }
     }
 
-    fn send(&mut self, id: &str, request: Request, call: &Call<Wish>) -> Answer {
+    fn send(&mut self, id: &str, request: Request, call: &Call<Wish>) -> Response {
         // The specification lets a DELETE cut a create short.
         let job = self.broker.resources.get(id).and_then(|resource| resource.job.as_ref());
         let overlaps =
@@ -62,14 +63,14 @@ impl History {
         if request == Request::Delete {
             self.check_delete(id, call);
         }
-        let answer = self.broker.send(id, request, self.now, &mut self.dice);
-        self.accepted_foreign |= matches!(answer, Answer::Done { .. } | Answer::Accepted { .. });
-        self.just_accepted = matches!(answer, Answer::Accepted { .. }).then(|| id.to_owned());
-        answer
+        let response = self.broker.send(id, request, self.now, &mut self.dice);
+        self.accepted_foreign |= matches!(response, Response::Done { .. } | Response::Accepted { .. });
+        self.just_accepted = matches!(response, Response::Accepted { .. }).then(|| id.to_owned());
+        response
     }
 }
 
-impl World for History {
+impl Environment for History {
     type Properties = Wish;
     type Error = Interrupted;
 
@@ -86,7 +87,7 @@ impl World for History {
         format!("r{}", self.ids)
     }
 
-    async fn observe(&mut self, live: bool) -> Result<Option<Intent>, Interrupted> {
+    async fn observe(&mut self, live: bool) -> Result<Option<Desired>, Interrupted> {
         self.before_effect()?;
         let cluster = &self.cluster;
         if live {
@@ -100,7 +101,7 @@ impl World for History {
         self.saw_bindings = cluster.has_bindings;
         self.log(format_args!("observe live={live} v{}", self.view.version));
         let object = &self.view;
-        Ok(Some(Intent {
+        Ok(Some(Desired {
             generation: object.generation,
             origin: if self.bug == Some(Bug::OriginIgnored) { Origin::Generated } else { object.origin },
             deleting: object.deleting,
@@ -111,15 +112,15 @@ impl World for History {
             abandon: object.abandon,
             retain: object.retain,
             protected: false,
-            has_dependants: cluster.has_bindings,
-            follows: Changes { parameters: object.watches_source, ..Changes::NONE },
-            limits: Limits {
+            has_bindings: cluster.has_bindings,
+            watched_changes: Changes { parameters: object.watches_source, ..Changes::NONE },
+            retry_policy: RetryPolicy {
                 retry_duration: Duration::from_secs(if self.stormy { 150 } else { 86_400 }),
                 max_backoff: Duration::from_secs(60),
                 plan_polling_duration: self.polling_limit.filter(|_| self.stormy),
             },
             broker_revision: Some(cluster.broker_generation.to_string()),
-            delivery: cluster.is_binding.then(|| Delivery {
+            binding: cluster.is_binding.then(|| DesiredBinding {
                 external_id: ID.into(),
                 secret: cluster.secret.clone(),
                 retrievable: self.retrievable,
@@ -130,41 +131,44 @@ impl World for History {
         }))
     }
 
-    async fn prepare(&mut self, record: &Record<Wish>) -> Result<Option<Prepared<Wish>>, Interrupted> {
+    async fn prepare(&mut self, record: &Record<Wish>) -> Result<Option<Resolved<Wish>>, Interrupted> {
         self.before_effect()?;
         let sourced = self.cluster.sourced;
         let sent = record.operation.as_ref().and_then(|operation| operation.properties);
-        let possible = !self.cluster.obstructed && self.cluster.secret != Secret::Foreign;
-        Ok(Some(Prepared {
-            wanted: possible.then_some(Wish { sourced, ..self.view.wish }),
-            replayable: sent.is_some_and(|sent| sent.sourced == sourced),
+        let possible = !self.cluster.obstructed && self.cluster.secret != SecretState::NotOwned;
+        Ok(Some(Resolved {
+            request: possible.then_some(Wish { sourced, ..self.view.wish }),
+            can_resend: sent.is_some_and(|sent| sent.sourced == sourced),
         }))
     }
 
-    async fn save(&mut self, seen: &Observed<Wish>, state: State) -> Result<Saved, Interrupted> {
+    async fn save(&mut self, observed: &Observed<Wish>, state: State) -> Result<WriteResult, Interrupted> {
         self.before_effect()?;
-        if seen.record == self.view.record && self.view.state == Some(state) {
-            return Ok(Saved::Unchanged);
+        if observed.record == self.view.record && self.view.state == Some(state) {
+            return Ok(WriteResult::Unchanged);
         }
         if !self.is_current() {
-            return Ok(Saved::Conflict);
+            return Ok(WriteResult::Conflict);
         }
-        let mut record = seen.record.clone();
+        let mut record = observed.record.clone();
         match (self.bug, &mut record.operation) {
             (Some(Bug::NoWriteAhead), _) if matches!(state, State::Calling(_)) => {
                 self.view.record = record;
-                return Ok(Saved::Written);
+                return Ok(WriteResult::Written);
             }
             (Some(Bug::PollingForgotten), Some(operation)) => operation.polling = None,
             _ => {}
         }
         self.log(format_args!("save {state:?} {record:?}"));
         // Once it gives up on an operation, the controller is free to start another.
-        let unbinds = |id: &str| seen.record.credentials.find_retired(id).is_some_and(|it| it.async_unbind.is_some());
-        let (polling, just_accepted) = (seen.record.is_polling(), self.just_accepted.take());
+        let unbinds =
+            |id: &str| observed.record.credentials.find_superseded(id).is_some_and(|it| it.async_unbind.is_some());
+        let (polling, just_accepted) = (observed.record.is_polling(), self.just_accepted.take());
         for (id, resource) in &mut self.broker.resources {
             if let Some(job) = &mut resource.job {
-                let is_recorded = if job.request == Request::Delete && seen.record.verb() == Some(Verb::Rotate) {
+                let is_recorded = if job.request == Request::Delete
+                    && observed.record.operation_kind() == Some(OperationKind::Rotate)
+                {
                     unbinds(id)
                 } else {
                     polling || unbinds(id)
@@ -179,7 +183,7 @@ impl World for History {
             self.precious.push(self.view.record.credentials.id.clone());
         }
         // The write may have arrived even though its answer does not.
-        self.before_effect().map(|()| Saved::Written)
+        self.before_effect().map(|()| WriteResult::Written)
     }
 
     async fn write(&mut self, write: catalog_lifecycle::Write) -> Result<(), Interrupted> {
@@ -190,22 +194,22 @@ impl World for History {
         self.view.record.clone()
     }
 
-    fn take_turn(&mut self) -> bool {
+    fn try_acquire_permit(&mut self) -> bool {
         let free = !self.stormy || self.dice.u8(..20) > 0;
         self.woken |= !free;
         free
     }
 
-    async fn call(&mut self, call: &Call<Wish>, record: &Record<Wish>) -> Answer {
+    async fn call(&mut self, call: &Call<Wish>, record: &Record<Wish>) -> Response {
         // A call cannot fail for the API server's sake, and after a crash its answer goes nowhere.
         if self.before_effect().is_err() {
             self.crashed = true;
-            return Answer::InProgress { description: String::new(), retry_after: None };
+            return Response::InProgress { description: String::new(), retry_after: None };
         }
         let own = record.credentials.id.as_str();
-        let is_lost = self.view.record.credentials.issued.is_some() && !self.cluster.secret.delivers(own);
+        let is_lost = self.view.record.credentials.issued.is_some() && !self.cluster.secret.contains(own);
         self.met.insert(match call {
-            Call::Create { .. } if self.foreign && self.view.origin == Origin::Claimed => "adoption",
+            Call::Create { .. } if self.foreign && self.view.origin == Origin::Adopted => "adoption",
             Call::Create { .. } => "create",
             Call::Update { .. } => "update",
             Call::Fetch if is_lost => "healing by a fetch",
@@ -213,16 +217,16 @@ impl World for History {
             Call::Rotate { .. } if is_lost => "healing by a rotation",
             Call::Rotate { .. } => "rotation",
             Call::Revoke(_) => "revocation",
-            Call::Mitigate => "mitigation",
+            Call::OrphanMitigation => "mitigation",
             Call::Delete => "delete",
             Call::Poll(_) => "poll",
             Call::PollRevocation(_) => "poll of a revocation",
         });
-        let answer = match call {
+        let response = match call {
             Call::Create { properties, .. } => self.send(own, Request::Put(*properties), call),
             Call::Update { properties, changes, .. } => self.send(own, Request::Patch(*properties, *changes), call),
             Call::Rotate { id, properties, .. } => self.send(id, Request::Put(*properties), call),
-            Call::Mitigate | Call::Delete => self.send(own, Request::Delete, call),
+            Call::OrphanMitigation | Call::Delete => self.send(own, Request::Delete, call),
             Call::Revoke(id) => self.send(id, Request::Delete, call),
             Call::Fetch => self.broker.fetch(own, &mut self.dice),
             Call::PollRevocation(id) => {
@@ -231,28 +235,28 @@ impl World for History {
                 }
                 self.broker.poll(id, false, &mut self.dice)
             }
-            Call::Poll(verb) => {
+            Call::Poll(kind) => {
                 let operation = record.operation.as_ref().expect("only an operation is polled");
-                let id = operation.subject.as_deref().unwrap_or(own);
+                let id = operation.new_binding_id.as_deref().unwrap_or(own);
                 let limit = self.polling_limit.unwrap_or(Duration::from_secs(150));
                 // Past its limit, or where a poll says 404, an operation is given up and another may start.
-                let may_give_up = self.now.since(operation.started) >= limit || verb.deletes();
+                let may_give_up = self.now.since(operation.started) >= limit || kind.deletes();
                 if let Some(job) = self.broker.resources.get_mut(id).and_then(|resource| resource.job.as_mut()) {
                     job.known &= !may_give_up;
                 }
-                self.broker.poll(id, matches!(verb, Verb::Create | Verb::Rotate), &mut self.dice)
+                self.broker.poll(id, matches!(kind, OperationKind::Create | OperationKind::Rotate), &mut self.dice)
             }
         };
-        self.log(format_args!("call {call:?} -> {answer:?}"));
-        answer
+        self.log(format_args!("call {call:?} -> {response:?}"));
+        response
     }
 
-    async fn store(&mut self, id: &str) -> Result<Secret, Failure> {
-        if self.before_effect().is_err() || self.cluster.secret == Secret::Foreign {
-            return Err(Failure { source: Source::Secret, message: String::new() });
+    async fn store(&mut self, id: &str) -> Result<SecretState, Failure> {
+        if self.before_effect().is_err() || self.cluster.secret == SecretState::NotOwned {
+            return Err(Failure { source: FailureSource::SecretState, message: String::new() });
         }
         self.log(format_args!("store {id}"));
-        self.cluster.secret = Secret::Ours { id: id.into(), intact: true, expiry: Expiry::default() };
+        self.cluster.secret = SecretState::Owned { id: id.into(), intact: true, expiry: Expiry::default() };
         self.woken = true;
         let usable = |job: &Option<crate::broker::Job>| job.as_ref().is_none_or(|job| job.request != Request::Delete);
         if !self.broker.resources.get(id).is_some_and(|resource| resource.complete && usable(&resource.job)) {
@@ -261,30 +265,30 @@ impl World for History {
         Ok(self.cluster.secret.clone())
     }
 
-    async fn eject(&mut self) -> Result<(), Interrupted> {
+    async fn delete_secret(&mut self) -> Result<(), Interrupted> {
         self.before_effect()?;
         self.log(format_args!("eject"));
-        if self.cluster.secret != Secret::Foreign && self.bug != Some(Bug::SecretLeftBehind) {
-            self.cluster.secret = Secret::Absent;
+        if self.cluster.secret != SecretState::NotOwned && self.bug != Some(Bug::SecretLeftBehind) {
+            self.cluster.secret = SecretState::Absent;
         }
         Ok(())
     }
 
-    async fn release(&mut self, _: &Observed<Wish>, farewell: Farewell) -> Result<Saved, Interrupted> {
+    async fn release(&mut self, _: &Observed<Wish>, outcome: DeletionOutcome) -> Result<WriteResult, Interrupted> {
         self.before_effect()?;
         if !self.is_current() {
-            return Ok(Saved::Conflict);
+            return Ok(WriteResult::Conflict);
         }
-        self.log(format_args!("release {farewell:?}"));
+        self.log(format_args!("release {outcome:?}"));
         self.cluster.gone = true;
-        self.farewell = Some(farewell);
-        self.met.insert(match farewell {
-            Farewell::Clean => "never sent",
-            Farewell::Deleted => "deleted",
-            Farewell::Retained => "retained",
-            Farewell::Abandoned => "abandoned",
-            Farewell::Unclaimed => "never claimed",
+        self.outcome = Some(outcome);
+        self.met.insert(match outcome {
+            DeletionOutcome::NeverSent => "never sent",
+            DeletionOutcome::Deleted => "deleted",
+            DeletionOutcome::Retained => "retained",
+            DeletionOutcome::Abandoned => "abandoned",
+            DeletionOutcome::NeverAccepted => "never claimed",
         });
-        Ok(Saved::Written)
+        Ok(WriteResult::Written)
     }
 }
