@@ -169,7 +169,7 @@ impl Upgraded {
             expected["size"] = json!(3);
             assert_eq!(brokers.resource(id).unwrap().parameters, expected, "{object}");
             // The relist changed the broker's spec, which retries a refused request.
-            let most = if name(instance) == "refused" { 2 } else { 1 };
+            let most = if name(instance).ends_with("refused") { 2 } else { 1 };
             assert!((1..=most).contains(&changes(id)), "{object}");
         }
 

@@ -87,7 +87,8 @@ fn value_for(schema: &Value, rng: &mut Rng) -> Value {
         _ if schema["enum"].is_array() => rng.choice(schema["enum"].as_array().unwrap()).unwrap().clone(),
         "object" if schema["properties"].is_object() => {
             let fields = schema["properties"].as_object().unwrap().iter();
-            fields.filter_map(|(name, field)| (rng.u8(..3) > 0).then(|| (name, value_for(field, rng)))).collect()
+            let chosen: Vec<_> = fields.filter(|_| rng.u8(..3) > 0).collect();
+ chosen.into_iter().map(|(name, field)| (name, value_for(field, rng))).collect()
         }
         "object" if schema["additionalProperties"].is_object() => {
             json!({"key": value_for(&schema["additionalProperties"], rng)})
