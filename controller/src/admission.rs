@@ -5,8 +5,8 @@ use catalog_api::{AdmissionStatus, Broker, Conditions, Kind, Object, Reason, key
 use catalog_rules::admission::signature::{self, Signed};
 use jiff::Timestamp;
 
+use crate::blocker::Blocker;
 use crate::context::Context;
-use crate::managed::Obstacle;
 
 /// Records in status whether `object` has passed admission.
 pub fn record<Spec, Status>(
@@ -27,11 +27,11 @@ pub fn record<Spec, Status>(
 }
 
 /// An unchecked broker is not called if it names an auth Secret, or if an allow list applies to its URL.
-pub fn check_broker(context: &Context, broker: &Broker) -> Result<(), Obstacle> {
+pub fn check_broker(context: &Context, broker: &Broker) -> Result<(), Blocker> {
     let allow_list = &context.settings.namespaced_broker_url;
     let needs_check = broker.auth_secret().is_some() || (broker.namespace().is_some() && !allow_list.is_empty());
     if needs_check && !signature::is_checked(broker, &context.signing_key()) {
-        return Err(Obstacle::stalled(Reason::AdmissionBypassed, explanation(broker)));
+        return Err(Blocker::stalled(Reason::AdmissionBypassed, explanation(broker)));
     }
     Ok(())
 }

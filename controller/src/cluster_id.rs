@@ -13,13 +13,13 @@ use crate::context::Context;
 
 const KEY: &str = "id";
 
-/// Returns once the id is known. A changed id is taken up, and a deleted ConfigMap is put back.
+/// Returns once the id is known. A changed id is used from then on, and a deleted ConfigMap is created again.
 pub async fn follow(context: &Arc<Context>) {
     establish(context.clone()).await;
     let selector = format!("metadata.name={}", context.settings.cluster_id_configmap_name);
     let context = context.clone();
     Informer::new([api(&context)]).fields(&selector).spawn(move |change| match change {
-        Change::Applied(stored) => drop(take_up(&context, &stored)),
+        Change::Applied(stored) => drop(load(&context, &stored)),
         _ => drop(tokio::spawn(establish(context.clone()))),
     });
 }
@@ -33,7 +33,7 @@ async fn establish(context: Arc<Context>) {
 async fn read_or_create(context: &Context) -> anyhow::Result<()> {
     let (api, name) = (api(context), &context.settings.cluster_id_configmap_name);
     if let Some(stored) = api.get_opt(name).await? {
-        return take_up(context, &stored);
+        return load(context, &stored);
     }
     let known = context.cluster_id.read().clone();
     let id = if known.is_empty() { uuid::Uuid::new_v4().to_string() } else { known };
@@ -42,10 +42,10 @@ async fn read_or_create(context: &Context) -> anyhow::Result<()> {
         data: Some([(KEY.into(), id)].into()),
         ..ConfigMap::default()
     };
-    take_up(context, &api.create(&PostParams::default(), &new).await?)
+    load(context, &api.create(&PostParams::default(), &new).await?)
 }
 
-fn take_up(context: &Context, stored: &ConfigMap) -> anyhow::Result<()> {
+fn load(context: &Context, stored: &ConfigMap) -> anyhow::Result<()> {
     let name = &context.settings.cluster_id_configmap_name;
     let id = stored.data.as_ref().and_then(|data| data.get(KEY)).map_or("", |id| id.trim());
     anyhow::ensure!(

@@ -1,58 +1,33 @@
-//! What every pass can reach.
+//! What every reconciler shares. It knows none of them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use catalog_api::SigningKey;
 use catalog_rules::schema::Schemas;
-use catalog_runtime::{Daemon, ObjectKey, SharedKey};
+use catalog_runtime::{Daemon, SharedKey};
 use kube::Client;
-use parking_lot::{Mutex, RwLock};
-use tokio::sync::Notify;
+use parking_lot::RwLock;
 
 use crate::cache::Cache;
-use crate::links::Links;
-use crate::metrics::Metrics;
-use crate::queue::Queue;
+use crate::queue::WorkQueue;
 use crate::settings::Settings;
-use crate::{binding, catalog, instance};
 
 pub struct Context {
     pub daemon: Daemon,
     pub settings: Settings,
     pub cluster_id: RwLock<String>,
     pub signing_key: SharedKey,
-    pub cache: RwLock<Cache>,
-    /// A class or plan in the cache has changed.
-    pub offerings_changed: Notify,
-    pub queue: Arc<Queue>,
-    pub links: Links,
+    pub cache: Cache,
+    pub queue: Arc<WorkQueue>,
+    /// Compiled parameter schemas.
     pub schemas: Schemas,
-    pub metrics: Metrics,
-    pub broker_notes: Notes<catalog::Backoff>,
-    pub drift_notes: Notes<instance::drift::Round>,
-    pub instance_notes: Notes<instance::Notes>,
-    pub binding_notes: Notes<binding::Notes>,
 }
 
 impl Context {
-    pub fn new(daemon: Daemon, settings: Settings) -> Arc<Self> {
-        Arc::new_cyclic(|context| Self {
-            cluster_id: RwLock::default(),
-            signing_key: SharedKey::default(),
-            cache: RwLock::default(),
-            offerings_changed: Notify::new(),
-            queue: Queue::new(settings.broker_concurrency.into()),
-            links: Links::default(),
-            schemas: Schemas::default(),
-            metrics: Metrics::register(&daemon.metrics, context),
-            broker_notes: Notes::default(),
-            drift_notes: Notes::default(),
-            instance_notes: Notes::default(),
-            binding_notes: Notes::default(),
-            daemon,
-            settings,
-        })
+    pub fn new(daemon: Daemon, settings: Settings) -> Self {
+        let queue = WorkQueue::new(settings.broker_concurrency.into());
+        let cache = Cache::new(queue.clone());
+        Self { daemon, settings, cache, queue, cluster_id: RwLock::default(), signing_key: SharedKey::default(), schemas: Schemas::default() }
     }
 
     pub fn signing_key(&self) -> SigningKey {
@@ -62,29 +37,24 @@ impl Context {
     pub fn client(&self) -> &Client {
         &self.daemon.client
     }
-}
 
-/// What one object's passes hand on to each other, and a restart may lose. An object at rest has none.
-pub struct Notes<T>(Mutex<HashMap<ObjectKey, (Uid, Box<T>)>>);
-
-type Uid = Option<String>;
-
-impl<T> Default for Notes<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T: Default + PartialEq> Notes<T> {
-    /// Notes on an earlier object of the same name are dropped.
-    pub fn take(&self, key: &ObjectKey, uid: Option<&String>) -> T {
-        let notes = self.0.lock().remove(key);
-        notes.filter(|(owner, _)| owner.as_ref() == uid).map(|(_, notes)| *notes).unwrap_or_default()
+    /// The namespaces whose instances, bindings and ServiceBrokers are reconciled. `None` stands for all.
+    pub fn served_namespaces(&self) -> Vec<Option<&str>> {
+        let named = self.settings.watch_namespaces.iter().filter(|namespace| !namespace.is_empty());
+        let named: Vec<_> = named.map(|namespace| Some(namespace.as_str())).collect();
+        if named.is_empty() { vec![None] } else { named }
     }
 
-    pub fn keep(&self, key: &ObjectKey, uid: Option<&String>, notes: T) {
-        if notes != T::default() {
-            self.0.lock().insert(key.clone(), (uid.cloned(), Box::new(notes)));
+    /// Secrets are also watched in the controller's own namespace, where the auth Secrets of cluster brokers are.
+    pub fn secret_namespaces(&self) -> Vec<Option<&str>> {
+        let (mut namespaces, own) = (self.served_namespaces(), Some(self.daemon.namespace.as_str()));
+        if !namespaces.contains(&None) && !namespaces.contains(&own) {
+            namespaces.push(own);
         }
+        namespaces
+    }
+
+    pub fn watches_secrets_in(&self, namespace: &str) -> bool {
+        self.secret_namespaces().iter().any(|watched| watched.is_none_or(|watched| watched == namespace))
     }
 }

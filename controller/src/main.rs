@@ -1,67 +1,87 @@
-//! The controller of the service catalog: catalogs, instances and bindings.
+//! The controller of the service catalog. This file wires the informers, the work queue and the reconcilers together.
 
 mod admission;
 mod binding;
+mod blocker;
+mod broker;
+mod broker_client;
 mod cache;
-mod catalog;
 mod cluster_id;
+mod common;
 mod context;
+mod informers;
 mod instance;
-mod links;
-mod managed;
+mod legacy;
 mod metrics;
 mod queue;
 mod settings;
-mod topic;
-mod watches;
-mod writes;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use catalog_runtime::Daemon;
+use catalog_runtime::{Daemon, Requeue};
 use clap::Parser;
-use tracing::Instrument;
 
+use broker_client::BrokerClients;
 use context::Context;
-use queue::{JobKind, Next, Run};
+use queue::{Controller, WorkItem};
 use settings::Settings;
 
-/// The name of the Lease, and the source of Events, as under the Go release.
+/// The name of the Lease and the source of Events. It is the same as in the Go release.
 const COMPONENT: &str = "service-catalog-controller-manager";
 
 fn main() -> ExitCode {
     let settings = Settings::parse();
     catalog_runtime::run(COMPONENT, &settings.daemon.clone(), async |daemon: Daemon| {
-        let context = Context::new(daemon.clone(), settings);
-        // A standby counts as ready, or a rollout would wait for a Lease that the old pod holds.
+        let context = Arc::new(Context::new(daemon.clone(), settings));
+        metrics::register(&context);
+        let reconcilers = Arc::new(Reconcilers::new(&context));
+        // A standby reports ready. Otherwise a rollout would wait for the Lease, which the old pod holds.
         daemon.set_ready(true);
-        daemon.lead(COMPONENT, lead(context)).await
+        daemon.lead(COMPONENT, lead(context, reconcilers)).await
     })
 }
 
-/// Caches are filled only now, so that they hold all that the previous leader wrote.
-async fn lead(context: Arc<Context>) -> anyhow::Result<()> {
+/// The informers start only once this process is the leader, so the cache has all that the previous leader wrote.
+async fn lead(context: Arc<Context>, reconcilers: Arc<Reconcilers>) -> anyhow::Result<()> {
     let shutdown = &context.daemon.shutdown;
     let signing_key = context.signing_key.follow(&context.daemon, catalog_api::SIGNING_KEY_SECRET);
-    let start = async { tokio::join!(cluster_id::follow(&context), signing_key, watches::start(&context)) };
+    let start = async { tokio::join!(cluster_id::follow(&context), signing_key, informers::start(&context)) };
     if shutdown.run_until_cancelled(start).await.is_some() {
         tracing::info!("caches are filled");
-        context.queue.serve(shutdown, |run| work(context.clone(), run)).await;
+        context.queue.run(shutdown, |item| reconcilers.clone().reconcile(item)).await;
     }
     Ok(())
 }
 
-async fn work(context: Arc<Context>, run: Run) -> anyhow::Result<Next> {
-    let span = tracing::info_span!("reconcile", kind = run.job.kind.name(), object = %run.job.key);
-    let pass = async {
-        match run.job.kind {
-            JobKind::Broker => Box::pin(catalog::reconcile(&context, &run)).await,
-            JobKind::AuthSecret => Box::pin(catalog::auth_secret::reconcile(&context, &run)).await,
-            JobKind::Drift => Box::pin(instance::drift::check_next(&context, &run)).await,
-            JobKind::Instance => Box::pin(instance::reconcile(&context, &run)).await,
-            JobKind::Binding => Box::pin(binding::reconcile(&context, &run)).await,
+struct Reconcilers {
+    context: Arc<Context>,
+    brokers: broker::Reconciler,
+    drift: instance::drift::Reconciler,
+    instances: instance::Reconciler,
+    bindings: binding::Reconciler,
+}
+
+impl Reconcilers {
+    fn new(context: &Arc<Context>) -> Self {
+        let clients = Arc::new(BrokerClients::new(context.clone()));
+        Self {
+            context: context.clone(),
+            brokers: broker::Reconciler::new(context.clone(), clients.clone()),
+            drift: instance::drift::Reconciler::new(context.clone(), clients.clone()),
+            instances: instance::Reconciler::new(context.clone(), clients.clone()),
+            bindings: binding::Reconciler::new(context.clone(), clients),
         }
-    };
-    pass.instrument(span).await
+    }
+
+    async fn reconcile(self: Arc<Self>, item: WorkItem) -> anyhow::Result<Requeue> {
+        // Each future is boxed, so that a task is only as large as its own reconciler needs.
+        match item.request.kind {
+            Controller::Broker => Box::pin(self.brokers.reconcile(&item)).await,
+            Controller::AuthSecret => Box::pin(broker::auth_secret::reconcile(&self.context, &item)).await,
+            Controller::Drift => Box::pin(self.drift.reconcile(&item)).await,
+            Controller::Instance => Box::pin(self.instances.reconcile(&item)).await,
+            Controller::Binding => Box::pin(self.bindings.reconcile(&item)).await,
+        }
+    }
 }

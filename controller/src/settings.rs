@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use catalog_api::Broker;
 use catalog_osb::ApiVersion;
 use catalog_rules::admission::UrlPrefix;
 use catalog_runtime::{Flags, parse_duration, parse_positive_duration};
@@ -38,7 +39,7 @@ pub struct Settings {
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
     pub broker_concurrency: u16,
 
-    /// Time between two looks at an instance at its broker. 0s turns them off.
+    /// Time between two drift checks of an instance. 0s turns them off.
     #[arg(long, default_value = "6h", value_parser = parse_duration)]
     pub drift_check_interval: Duration,
 
@@ -69,4 +70,12 @@ pub struct Settings {
     /// Serve only these namespaces [default: all]
     #[arg(long, value_delimiter = ',')]
     pub watch_namespaces: Vec<String>,
+}
+
+impl Settings {
+    /// The version in the broker's spec, else the one that was negotiated with it, else the preferred one.
+    pub fn api_version_of(&self, broker: &Broker) -> ApiVersion {
+        let known = broker.spec.api_version.parse().or_else(|_| broker.status.api_version.parse());
+        known.unwrap_or(self.osb_api_preferred_version)
+    }
 }

@@ -1,103 +1,114 @@
-//! What to send for a bind or a rotation, and whether it may be sent. The webhook's rules are applied again here.
+//! Works out what to send for a bind or a rotation, and whether it may be sent. The webhook's rules are applied again
+//! here, because the webhook admits what it cannot check yet.
 
-use std::sync::Arc;
-
-use catalog_api::{Binding, DeletionStatus, Instance, JsonObject, Properties, Reason};
-use catalog_lifecycle::{Debt, Origin, Record, Secret};
+use catalog_api::{self as api, Binding, Instance, JsonObject, Properties, Reason};
+use catalog_lifecycle::{DeletionStatus, Origin, Record, SecretState};
+use catalog_rules::access::is_shared_with;
 use catalog_rules::credentials;
 use catalog_rules::offerings::is_bindable;
 use catalog_rules::parameters::{Parameters, Purpose};
 use catalog_rules::schema::Quote;
 use catalog_rules::wording::quoted;
+use catalog_runtime::ObjectKey;
 
-use super::Pass;
-use crate::managed::record::Sent;
-use crate::managed::{Halt, Obstacle, sources};
+use super::BindingEnvironment;
+use crate::blocker::{Blocked, Blocker};
+use crate::common::request::Request;
+use crate::common::target;
+use crate::queue::Dependency;
 
-impl Pass<'_> {
-    /// `current` gets the parameters as soon as they are known, since a replay can use them even if the rest fails.
-    pub(super) async fn wanted(
-        &mut self,
-        record: &Record<Sent>,
-        current: &mut Option<Parameters>,
-    ) -> Result<Sent, Halt> {
-        let binding = self.subject.object.clone();
-        let (spec, no_defaults) = (&binding.spec, JsonObject::new());
-        // The instance's deletion looks for bindings in the same cache, so a look at it here cannot be too old.
-        self.find_route();
-        self.check_instance()?;
-        self.subject.own_namespace()?;
-        let merged = self.subject.merge_parameters(&no_defaults, spec.parameters.as_ref(), &spec.parameters_from);
-        let parameters = current.insert(merged.await?);
-
-        self.subject.broker()?;
-        // A class or plan that is no longer listed leaves the checks to the broker, and a binding that exists can
-        // always be rotated.
-        let listed = self.subject.route.class.clone().zip(self.subject.route.plan.clone());
-        if let Some((class, plan)) = listed.as_ref().filter(|_| record.accepted.is_none())
-            && !is_bindable(class, plan)
-        {
-            let message = format!(
-                "plan {} of class {} has no bindings",
-                quoted(&plan.spec.external_name),
-                quoted(&class.spec.external_name)
-            );
-            return Err(Obstacle::stalled(Reason::ErrorNonbindableServiceClass, message).into());
+impl BindingEnvironment<'_> {
+    /// Finds the instance, and from it the target. If the instance is gone, the target in status still allows an unbind.
+    pub(super) fn find_target(&mut self) {
+        let (binding, context, item) = (self.common.object.clone(), self.common.context, self.common.item);
+        let (instance_namespace, own_namespace) = (binding.instance_namespace(), binding.namespace().unwrap_or_default());
+        item.watch(Dependency::Instance(instance_namespace, &binding.spec.instance_ref.name));
+        if instance_namespace != own_namespace {
+            item.watch(Dependency::Namespace(own_namespace));
         }
-        // A broker may tell credentials only once, so nothing is asked for that could not be stored.
-        if self.observe_secret().await.map_err(Halt::Error)? == Secret::Foreign {
-            return Err(self.secret_is_taken().into());
-        }
-        if let Some(faults) = credentials::check(spec).error_summary() {
-            return Err(Obstacle::stalled(Reason::ErrorInjectingBindResult, faults).into());
-        }
-        self.keys_to_add().await?;
-
-        // What has been accepted once is not held against a schema that has changed since.
-        if record.accepted.is_none() {
-            if record.debt != Debt::Owed && self.subject.origin() != Origin::Generated {
-                let holds = |other: &Arc<Binding>| other.status.unbind_status == DeletionStatus::Required;
-                self.subject.check_sole_holder(&record.credentials.id, holds)?;
-            }
-            if let Some((_, plan)) = listed.filter(|_| self.subject.origin() != Origin::Claimed) {
-                let parameters = parameters.clone();
-                self.subject
-                    .check_schema(move |schemas| parameters.check(schemas, &plan, Purpose::Bind, Quote::Nothing))
-                    .await?;
-            }
-        }
-        let properties = Properties {
-            user_info: self.subject.user_info().cloned(),
-            requests: spec.rotate_requests,
-            ..sources::describe(parameters)
+        let recorded = binding.status.progress.target.as_ref();
+        let (instance, is_allowed) = {
+            let cache = context.cache.read();
+            let instance = cache.get::<Instance>(&ObjectKey::new(Some(instance_namespace), &binding.spec.instance_ref.name));
+            // An instance of the same name with another id is not the one that was bound to.
+            let instance = instance.filter(|it| recorded.is_none_or(|target| target.instance_id == it.spec.external_id));
+            let labels = cache.namespaces.get(own_namespace).map(|namespace| &namespace.labels);
+            let is_shared = instance.zip(labels).is_some_and(|(it, labels)| is_shared_with(it, own_namespace, labels));
+            (instance.cloned(), instance_namespace == own_namespace || is_shared)
         };
-        Ok(Sent::new(Box::new(properties), &parameters.checksum_key))
+        let usable = instance.as_ref().filter(|_| is_allowed || recorded.is_some());
+        let target = usable.and_then(|instance| target::of_instance(context, instance)).or_else(|| recorded.cloned());
+        let plan_id = target.as_ref().map(|target| target.plan_id.clone()).unwrap_or_default();
+        self.common.set_target(target, &plan_id);
+        self.is_not_shared = instance.is_some() && !is_allowed;
+        self.instance = instance.filter(|_| is_allowed);
     }
 
-    fn check_instance(&self) -> Result<(), Obstacle> {
+    /// `merged` is set as soon as the parameters have been read, because resending an interrupted request needs them
+    /// even if a later check fails.
+    pub(super) async fn resolve_request(&mut self, record: &Record<Request>, merged: &mut Option<Parameters>) -> Result<Request, Blocked> {
+        let binding = self.common.object.clone();
+        let spec = &binding.spec;
+        // The instance's reconcile looks for bindings in this same cache before it deprovisions. So either it sees this
+        // binding, or this lookup sees that the instance is being deleted.
+        self.find_target();
+        self.check_instance()?;
+        self.common.own_namespace()?;
+        let parameters = merged.insert(self.common.merge_parameters(&JsonObject::new(), spec.parameters.as_ref()).await?);
+
+        self.common.broker()?;
+        // A class or plan that is no longer listed leaves its checks to the broker. A binding that exists skips them
+        // too, so that a change of the catalog cannot stop its rotation.
+        let lookup = &self.common.lookup;
+        let listed = lookup.class.clone().zip(lookup.plan.clone()).filter(|_| record.accepted.is_none());
+        if let Some((class, plan)) = listed.as_ref().filter(|(class, plan)| !is_bindable(class, plan)) {
+            let (plan, class) = (quoted(&plan.spec.external_name), quoted(&class.spec.external_name));
+            let message = format!("plan {plan} of class {class} has no bindings");
+            return Err(Blocker::stalled(Reason::ErrorNonbindableServiceClass, message).into());
+        }
+        self.check_secret_can_be_written().await?;
+        let origin = self.common.origin();
+        if record.accepted.is_none() && record.deletion != DeletionStatus::Required && origin != Origin::Generated {
+            let exists_at_broker = |other: &Binding| other.status.unbind_status == api::DeletionStatus::Required;
+            self.common.check_id_is_unique(&record.credentials.id, exists_at_broker)?;
+        }
+        if let Some((_, plan)) = listed.filter(|_| origin != Origin::Adopted) {
+            let parameters = parameters.clone();
+            self.common.check_schema(move |schemas| parameters.check(schemas, &plan, Purpose::Bind, Quote::Nothing)).await?;
+        }
+        let rest = Properties { user_info: self.common.user_info().cloned(), requests: spec.rotate_requests, ..Properties::default() };
+        Ok(Request::with_parameters(parameters, rest))
+    }
+
+    /// A broker may return credentials only once, so none are asked for that could not be stored.
+    async fn check_secret_can_be_written(&mut self) -> Result<(), Blocked> {
+        if self.observe_secret().await.map_err(Blocked::ApiError)? == SecretState::NotOwned {
+            return Err(self.secret_not_owned().into());
+        }
+        if let Some(errors) = credentials::check(&self.binding().spec).error_summary() {
+            return Err(Blocker::stalled(Reason::ErrorInjectingBindResult, errors).into());
+        }
+        self.read_copied_secrets().await.map(drop)
+    }
+
+    fn check_instance(&self) -> Result<(), Blocker> {
         let binding = self.binding();
         let name = quoted(&binding.spec.instance_ref.name);
         let Some(instance) = &self.instance else {
-            // The same words whether it exists or not, so that a stranger learns nothing.
+            // The message does not reveal whether another namespace's instance exists.
             let message = match binding.instance_namespace() {
-                home if home == self.subject.namespace() => format!("instance {name} does not exist"),
-                home => format!("namespace {} shares no instance {name} with this one", quoted(home)),
+                namespace if namespace == self.common.namespace() => format!("instance {name} does not exist"),
+                namespace => format!("namespace {} shares no instance {name} with this one", quoted(namespace)),
             };
-            return Err(Obstacle::waiting(Reason::ReferencesNonexistentInstance, message));
+            return Err(Blocker::waiting(Reason::ReferencesNonexistentInstance, message));
         };
         why_not_ready(instance).map_or(Ok(()), |why| {
-            Err(Obstacle::waiting(Reason::ErrorInstanceNotReady, format!("instance {name} {why}")))
+            Err(Blocker::waiting(Reason::ErrorInstanceNotReady, format!("instance {name} {why}")))
         })
-    }
-
-    pub(super) fn secret_is_taken(&self) -> Obstacle {
-        let message =
-            format!("Secret {} belongs to something else, and is left alone", quoted(self.binding().secret_name()));
-        Obstacle::stalled(Reason::ErrorInjectingBindResult, message)
     }
 }
 
-/// A failed update leaves an instance not Ready, yet usable.
+/// This does not use the condition Ready, because an instance whose update has failed is not Ready but can be bound to.
 fn why_not_ready(instance: &Instance) -> Option<&'static str> {
     match instance {
         _ if instance.is_deleting() => Some("is being deleted"),

@@ -1,115 +1,93 @@
-//! The part of status that only a binding has.
+//! The parts of status that only a binding has.
 
-use catalog_api::ConditionType::Failed;
-use catalog_api::{
-    Binding, BindingStatus, CredentialsStatus, NameRef, Operation, Reason, RetiredCredentials, SigningKey, keys,
-};
-use catalog_lifecycle::{AsyncUnbind, Credentials, Expiry, Observed, Origin, Record, Retired, State, Verb};
+use catalog_api::ConditionType::SharingWithdrawn;
+use catalog_api::{Binding, BindingStatus, CredentialsStatus, NameRef, Reason, RetiredCredentials, keys};
+use catalog_lifecycle::{AsyncUnbind, Credentials, Expiry, Observed, OperationKind, Origin, Record, State, Superseded, WriteResult};
+use jiff::Timestamp;
 
-use super::Pass;
-use crate::managed::conditions::{self, Headline, Tone};
-use crate::managed::record::{self, Particulars, Sent, from_stored, is_from_go, to_stored};
+use super::BindingEnvironment;
+use crate::common::conditions::{self, Severity, Summary};
+use crate::common::record::{self, KindSpecific, from_stored, to_stored};
+use crate::common::request::Request;
+use crate::legacy;
 
-fn record(binding: &Binding, origin: Origin, checksum_key: &SigningKey) -> Record<Sent> {
-    let (status, progress) = (&binding.status, &binding.status.progress);
-    let exists = if is_from_go(progress) {
-        // The Go release recorded a bind before its Secret was written, and kept the record after a failure.
-        let unfinished = progress.current_operation == Some(Operation::Bind) || progress.orphan_mitigation_in_progress;
-        let failed = progress.conditions.holds(Failed) && !binding.is_deleting();
-        progress.conditions.is_ready() || (progress.external_properties.is_some() && !unfinished && !failed)
-    } else {
-        progress.external_properties.is_some()
-    };
-    let own = Particulars {
-        generation: binding.generation(),
-        deleting: binding.is_deleting(),
-        exists,
-        deletion: status.unbind_status,
-        subject: status.credentials.operation_id.as_ref(),
-        checksum_key,
-    };
-    let credentials = restored_credentials(binding, origin).unwrap_or_else(|| credentials(binding));
-    let mut record = Record { credentials, ..record::read(progress, &own) };
-    // Release 0.4.0 stored the unbind of old credentials as the binding's one in-progress operation.
-    if let Some(unbind) = record.operation.take_if(|operation| operation.verb == Verb::Revoke) {
-        for retired in record.credentials.retired.iter_mut().filter(|it| Some(&it.id) == unbind.subject.as_ref()) {
-            retired.async_unbind =
-                unbind.polling.clone().map(|it| AsyncUnbind { started: unbind.started, token: it.token });
+const SHARING_WITHDRAWN: &str = "The instance is no longer shared with this namespace. The credentials are not rotated any more";
+
+impl BindingEnvironment<'_> {
+    pub(super) fn record(&self) -> Record<Request> {
+        let (binding, status) = (self.binding(), &self.binding().status);
+        let own = KindSpecific {
+            generation: binding.generation(),
+            deleting: binding.is_deleting(),
+            exists: legacy::binding_exists(binding).unwrap_or(status.progress.external_properties.is_some()),
+            deletion: status.unbind_status,
+            operation_id: status.credentials.operation_id.as_ref(),
+            checksum_key: &self.common.checksum_key(),
+        };
+        let is_newly_restored = self.common.origin() == Origin::Adopted && status.progress.conditions.0.is_empty();
+        let restored = is_newly_restored.then(|| credentials_from_annotation(binding)).flatten();
+        let credentials = restored.unwrap_or_else(|| credentials_from_status(binding));
+        let mut record = Record { credentials, ..record::read(&status.progress, &own) };
+        // Release 0.4.0 stored the unbind of superseded credentials as the binding's in-progress operation.
+        if let Some(unbind) = record.operation.take_if(|operation| operation.kind == OperationKind::Revoke) {
+            for old in record.credentials.superseded.iter_mut().filter(|old| Some(&old.id) == own.operation_id) {
+                old.async_unbind = unbind.polling.clone().map(|polling| AsyncUnbind { started: unbind.started, token: polling.token });
+            }
         }
-    }
-    record
-}
-
-fn credentials(binding: &Binding) -> Credentials {
-    let stored = &binding.status.credentials;
-    let retired = stored.retired.iter().map(|retired| Retired {
-        id: retired.external_id.clone(),
-        revoke_at: from_stored(&retired.revoke_at),
-        attempts: retired.attempts.try_into().unwrap_or_default(),
-        last_error: retired.last_error.clone(),
-        bind_failed: retired.bind_failed,
-        async_unbind: from_stored(&retired.operation_start_time)
-            .map(|started| AsyncUnbind { started, token: retired.last_operation.clone() }),
-    });
-    Credentials {
-        id: binding.credentials_id().into(),
-        issued: from_stored(&stored.issued_at),
-        expiry: Expiry { renew_before: from_stored(&stored.renew_before), expires_at: from_stored(&stored.expires_at) },
-        served_requests: stored.rotate_requests,
-        retired: retired.collect(),
-    }
-}
-
-/// Until its first write of status, a restored binding has its ids only in an annotation.
-fn restored_credentials(binding: &Binding, origin: Origin) -> Option<Credentials> {
-    let is_new = origin == Origin::Claimed && binding.status.progress.conditions.0.is_empty();
-    let listed = binding.annotation(keys::CREDENTIAL_IDS).filter(|_| is_new)?;
-    // The spec's own id is the only one that a user chose, and so the only one that can hold a comma.
-    let own = binding.spec.external_id.as_str();
-    let listed = if own.contains(',') { listed.replacen(own, "\0", 1) } else { listed.into() };
-    let mut ids = listed.split(',').filter(|id| !id.is_empty()).map(|id| if id == "\0" { own } else { id }.to_owned());
-    Some(Credentials {
-        id: ids.next()?,
-        retired: ids.map(|id| Retired::new(id, None)).collect(),
-        ..Credentials::default()
-    })
-}
-
-/// Every id that the broker may have, the one in use first.
-pub fn ids(record: &Record<Sent>) -> Vec<String> {
-    let retired = record.credentials.retired.iter().map(|retired| &retired.id);
-    let others = retired.chain(record.rotation_id()).filter(|id| **id != record.credentials.id);
-    [&record.credentials.id].into_iter().chain(others).cloned().collect()
-}
-
-/// `Some` while the Secret has working credentials, whatever else is going on.
-pub fn serving(seen: &Observed<Sent>) -> Option<Headline> {
-    let credentials = &seen.record.credentials;
-    let has_expired = credentials.expiry.expires_at.is_some_and(|expiry| expiry <= seen.now);
-    (is_delivered(seen) && !has_expired && !seen.intent.deleting).then(ready)
-}
-
-fn is_delivered(seen: &Observed<Sent>) -> bool {
-    let in_secret = seen.intent.delivery.as_ref().is_some_and(|it| it.secret.delivers(&seen.record.credentials.id));
-    in_secret && seen.record.accepted.is_some()
-}
-
-fn ready() -> Headline {
-    Headline::new(Tone::Ready, Reason::InjectedBindResult, "Injected bind result")
-}
-
-impl Pass<'_> {
-    pub(super) fn record(&self) -> Record<Sent> {
-        record(self.binding(), self.subject.origin(), &self.subject.checksum_key())
+        record
     }
 
-    /// All of status but its conditions.
-    pub(super) fn status_from(&self, seen: &Observed<Sent>) -> BindingStatus {
-        let (binding, Credentials { id, issued, expiry, served_requests, retired }) =
-            (self.binding(), &seen.record.credentials);
+    pub(super) async fn save(&mut self, observed: &Observed<Request>, state: State) -> anyhow::Result<WriteResult> {
+        let is_short_wait = matches!(state, State::WaitingForPermit(_)) || (matches!(state, State::Blocked(_)) && self.instance_is_about_to_be_ready());
+        let stored = self.record();
+        if is_short_wait && self.common.defer_status(observed, &stored) {
+            return Ok(WriteResult::Unchanged);
+        }
+        let mut status = self.status_from(observed);
+        let conditions = &mut status.progress.conditions;
+        let summary = if state == State::Paused {
+            conditions::set_paused(conditions)
+        } else {
+            let summary = self.summary(observed, state);
+            conditions::set(conditions, observed, &summary, has_working_credentials(observed).then(ready).as_ref());
+            summary
+        };
+        let is_withdrawn = self.is_not_shared && observed.record.accepted.is_some();
+        let is_newly_withdrawn = is_withdrawn && !conditions.holds(SharingWithdrawn);
+        conditions.toggle(SharingWithdrawn, is_withdrawn.then_some((Reason::SharingWithdrawn, SHARING_WITHDRAWN)), Timestamp::now());
+
+        let result = self.common.save_status(status, observed, &summary).await?;
+        if result == WriteResult::Written && is_newly_withdrawn {
+            self.common.warning_event(Reason::SharingWithdrawn, SHARING_WITHDRAWN);
+        }
+        let (credentials, old_id) = (&observed.record.credentials, &stored.credentials.id);
+        if result == WriteResult::Written && credentials.id != *old_id && !observed.desired.deleting {
+            let message = match credentials.find_superseded(old_id).is_some_and(|old| old.revoke_at.is_none()) {
+                true => "The Secret has new credentials. The old ones may be in use elsewhere, so they keep working \
+                         until you rotate or delete the binding",
+                false => "The Secret has new credentials",
+            };
+            self.common.normal_event(Reason::Rotated, message);
+        }
+        Ok(result)
+    }
+
+    /// Whether the instance's provision is about to be sent or is in flight, so that the binding is requeued shortly.
+    fn instance_is_about_to_be_ready(&self) -> bool {
+        self.instance.as_ref().is_some_and(|instance| {
+            let progress = &instance.status.progress;
+            let is_in_flight = progress.current_operation.is_some() && !progress.async_op_in_progress && progress.retry.is_none();
+            !instance.is_provisioned() && !instance.is_deleting() && (is_in_flight || progress.conditions.0.is_empty())
+        })
+    }
+
+    /// The status for the observed record, apart from the conditions.
+    pub(super) fn status_from(&self, observed: &Observed<Request>) -> BindingStatus {
+        let (binding, Credentials { id, issued, expiry, served_requests, superseded }) =
+            (self.binding(), &observed.record.credentials);
         let mut status = binding.status.clone();
-        status.unbind_status = record::write(&seen.record, &mut status.progress, true);
-        let retired = retired.iter().map(|retired| RetiredCredentials {
+        status.unbind_status = record::write(&observed.record, &mut status.progress, true);
+        let retired = superseded.iter().map(|retired| RetiredCredentials {
             external_id: retired.id.clone(),
             revoke_at: to_stored(retired.revoke_at),
             attempts: retired.attempts.into(),
@@ -118,19 +96,19 @@ impl Pass<'_> {
             operation_start_time: to_stored(retired.async_unbind.as_ref().map(|unbind| unbind.started)),
             last_operation: retired.async_unbind.as_ref().and_then(|unbind| unbind.token.clone()),
         });
-        let secret = self.secret.as_ref().filter(|_| is_delivered(seen));
+        let secret = self.secret.as_ref().filter(|_| is_delivered(observed));
         status.credentials = CredentialsStatus {
             external_id: (*id != binding.spec.external_id).then(|| id.clone()),
             issued_at: to_stored(*issued),
             renew_before: to_stored(expiry.renew_before),
             expires_at: to_stored(expiry.expires_at),
             rotate_requests: *served_requests,
-            operation_id: seen.record.rotation_id().cloned(),
+            operation_id: observed.record.rotation_id().cloned(),
             empty: self.has_empty_credentials(),
             retired: retired.collect(),
             secret_version: secret.and_then(|secret| secret.resource_version.clone()).unwrap_or_default(),
         };
-        if is_delivered(seen) {
+        if is_delivered(observed) {
             status.binding = Some(NameRef::new(binding.secret_name()));
         }
         status
@@ -140,19 +118,60 @@ impl Pass<'_> {
         self.has_empty_credentials.unwrap_or(self.binding().status.credentials.empty)
     }
 
-    pub(super) fn headline(&self, seen: &Observed<Sent>, state: State) -> Headline {
-        let failed_revocation = seen.record.credentials.retired.iter().find(|retired| retired.attempts > 0);
-        conditions::headline(seen, state).unwrap_or_else(|| match (state, &self.subject.obstacle, failed_revocation) {
-            (State::SecretTaken, ..) => (&self.secret_is_taken()).into(),
-            (State::Blocked(_), Some(obstacle), _) => obstacle.into(),
-            _ if serving(seen).is_none() => {
-                Headline::new(Tone::Trouble, Reason::RotationFailed, "The broker's credentials have expired already")
-            }
-            (.., Some(retired)) => {
-                let message = format!("Revoking old credentials failed, and is retried: {}", retired.last_error);
-                Headline::new(Tone::Trouble, Reason::UnbindCallFailed, message)
+    fn summary(&self, observed: &Observed<Request>, state: State) -> Summary {
+        let failed_revocation = observed.record.credentials.superseded.iter().find(|old| old.attempts > 0);
+        conditions::summary(observed, state).unwrap_or_else(|| match (state, &self.common.blocker, failed_revocation) {
+            (State::SecretNotOwned, ..) => (&self.secret_not_owned()).into(),
+            (State::Blocked(_), Some(blocker), _) => blocker.into(),
+            _ if !has_working_credentials(observed) => Summary::new(Severity::Warning, Reason::RotationFailed, "The broker's credentials have expired already"),
+            (.., Some(old)) => {
+                let message = format!("Revoking old credentials failed, and is retried: {}", old.last_error);
+                Summary::new(Severity::Warning, Reason::UnbindCallFailed, message)
             }
             _ => ready(),
         })
     }
+}
+
+fn credentials_from_status(binding: &Binding) -> Credentials {
+    let stored = &binding.status.credentials;
+    let superseded = stored.retired.iter().map(|retired| Superseded {
+        id: retired.external_id.clone(),
+        revoke_at: from_stored(&retired.revoke_at),
+        attempts: retired.attempts.try_into().unwrap_or_default(),
+        last_error: retired.last_error.clone(),
+        bind_failed: retired.bind_failed,
+        async_unbind: from_stored(&retired.operation_start_time).map(|started| AsyncUnbind { started, token: retired.last_operation.clone() }),
+    });
+    Credentials {
+        id: binding.credentials_id().into(),
+        issued: from_stored(&stored.issued_at),
+        expiry: Expiry { renew_before: from_stored(&stored.renew_before), expires_at: from_stored(&stored.expires_at) },
+        served_requests: stored.rotate_requests,
+        superseded: superseded.collect(),
+    }
+}
+
+/// Until its first write of status, a restored binding has its ids only in an annotation.
+fn credentials_from_annotation(binding: &Binding) -> Option<Credentials> {
+    let (listed, own) = (binding.annotation(keys::CREDENTIAL_IDS)?, binding.spec.external_id.as_str());
+    // Only the id in the spec can contain a comma, since the others are generated. It is masked while the list is split.
+    let listed = if own.contains(',') { listed.replacen(own, "\0", 1) } else { listed.into() };
+    let mut ids = listed.split(',').filter(|id| !id.is_empty()).map(|id| if id == "\0" { own } else { id }.to_owned());
+    Some(Credentials { id: ids.next()?, superseded: ids.map(|id| Superseded::new(id, None)).collect(), ..Credentials::default() })
+}
+
+/// While this holds the binding is Ready, even during a rotation or after a failed one.
+fn has_working_credentials(observed: &Observed<Request>) -> bool {
+    let has_expired = observed.record.credentials.expiry.expires_at.is_some_and(|expiry| expiry <= observed.now);
+    is_delivered(observed) && !has_expired && !observed.desired.deleting
+}
+
+fn is_delivered(observed: &Observed<Request>) -> bool {
+    let (binding, record) = (observed.desired.binding.as_ref(), &observed.record);
+    record.accepted.is_some() && binding.is_some_and(|binding| binding.secret.contains(&record.credentials.id))
+}
+
+fn ready() -> Summary {
+    Summary::new(Severity::Ready, Reason::InjectedBindResult, "Injected bind result")
 }

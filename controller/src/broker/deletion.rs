@@ -1,53 +1,51 @@
-//! Deleting what is no longer offered, and brokers themselves, once nothing needs them.
-
-mod saving;
+//! Deletes the classes and plans that have left the catalog, and finalizes a deleted broker, once nothing uses them.
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use catalog_api::{Broker, Kind, Reason, keys};
+use catalog_api::{Binding, Broker, Instance, Kind, Reason, keys};
 use catalog_rules::wording::list;
+use catalog_runtime::{Requeue, writes};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
-use super::apply::WRITES_AT_ONCE;
-use super::diff::is_managed;
-use super::entry::{Entry, EntrySpec};
-use crate::cache::Cache;
+use super::apply::CONCURRENT_WRITES;
+use super::entry::{Entry, EntrySpec, is_managed};
+use super::{saved_settings, status};
+use crate::blocker::Blocker;
+use crate::cache::Objects;
 use crate::context::Context;
-use crate::managed::Obstacle;
-use crate::queue::{Next, Run};
-use crate::topic::Topic;
-use crate::writes;
+use crate::legacy;
+use crate::queue::{Dependency, WorkItem};
 
 /// Saves admins' settings, and deletes the retired entries that no instance uses.
 ///
-/// One with settings stays, so that an admin can still see and change what it has if the broker offers it again.
-pub async fn sweep_retired(context: &Context, run: &Run, broker: &Broker) -> anyhow::Result<()> {
-    if !saving::save_settings(context, broker).await? {
+/// An entry with settings stays, so that an admin can still see and change them before the broker offers it again.
+pub async fn delete_unused_entries(context: &Context, item: &WorkItem, broker: &Broker) -> anyhow::Result<()> {
+    if !saved_settings::save_settings(context, broker).await? {
         return Ok(());
     }
     let (namespace, name) = (broker.namespace(), broker.name());
     let (classes, plans) = {
         let cache = context.cache.read();
-        let is_unused = |topic| {
-            run.depend_on(topic);
-            cache.instances.find(topic).next().is_none()
+        let is_unused = |dependency| {
+            item.watch(dependency);
+            cache.find::<Instance>(dependency).next().is_none()
         };
         let mut plans = cache.offerings.plans_of_broker(namespace, name);
         plans.retain(|plan| {
             plan.status.removed_from_broker_catalog
                 && plan.admin_settings().is_empty()
-                && is_unused(Topic::UsersOfName(namespace, plan.name()))
-                && is_unused(Topic::UsersOfPlan(namespace, name, &plan.spec.external_id))
+                && is_unused(Dependency::UsersOfName(namespace, plan.name()))
+                && is_unused(Dependency::UsersOfPlan(namespace, name, &plan.spec.external_id))
         });
         let mut classes = cache.offerings.classes_of_broker(namespace, name);
         classes.retain(|class| {
             class.status.removed_from_broker_catalog
                 && class.admin_settings().is_empty()
-                && is_unused(Topic::UsersOfName(namespace, class.name()))
+                && is_unused(Dependency::UsersOfName(namespace, class.name()))
         });
         (managed(classes), managed(plans))
     };
@@ -55,12 +53,12 @@ pub async fn sweep_retired(context: &Context, run: &Run, broker: &Broker) -> any
     delete(context, classes).await
 }
 
-pub async fn finalize(context: &Context, run: &Run, broker: &Broker) -> anyhow::Result<Next> {
+pub async fn finalize(context: &Context, item: &WorkItem, broker: &Broker) -> anyhow::Result<Requeue> {
     if !broker.has_finalizer() {
-        return Ok(Next::OnChange);
+        return Ok(Requeue::OnChange);
     }
     let (namespace, name) = (broker.namespace(), broker.name());
-    let users = users(&context.cache.read(), run, broker);
+    let users = users(&context.cache.read(), item, broker);
     if !users.is_empty() {
         let place = namespace.map_or("--scope cluster".into(), |namespace| format!("--namespace {namespace}"));
         let message = format!(
@@ -69,16 +67,16 @@ pub async fn finalize(context: &Context, run: &Run, broker: &Broker) -> anyhow::
             list(&users)
         );
         let mut status = broker.status.clone();
-        status.saved_settings = saving::current_settings(context, broker);
-        super::show(&mut status, &Obstacle::waiting(Reason::DeletionBlockedByInstances, message.clone()));
+        status.saved_settings = saved_settings::current_settings(context, broker);
+        status::set_not_ready(&mut status, &Blocker::waiting(Reason::DeletionBlockedByInstances, message.clone()));
         status.observed_generation = Some(broker.generation());
         status.conditions.observe(broker.generation());
-        if super::save(context, broker, status).await? && broker.status.observed_generation != Some(broker.generation())
+        if status::save(context, broker, status).await? && broker.status.observed_generation != Some(broker.generation())
         {
             let reason = Reason::DeletionBlockedByInstances.as_str();
             context.daemon.events.warning(broker.object_ref(&broker.scope()), reason, &message);
         }
-        return Ok(Next::OnChange);
+        return Ok(Requeue::OnChange);
     }
 
     // The garbage collector would take minutes over a large catalog, during which it could still be ordered from.
@@ -89,29 +87,21 @@ pub async fn finalize(context: &Context, run: &Run, broker: &Broker) -> anyhow::
     delete(context, classes).await?;
     delete(context, plans).await?;
     writes::remove_finalizer(&broker.own_api(context.client()), &broker.metadata, keys::FINALIZER).await?;
-    Ok(Next::OnChange)
+    Ok(Requeue::OnChange)
 }
 
-/// The instances that need the broker; with none left, the bindings that outlived theirs.
-pub fn users(cache: &Cache, run: &Run, broker: &Broker) -> BTreeSet<String> {
+/// Names the broker's instances or, if it has none, the bindings whose instance is gone.
+pub fn users(cache: &Objects, item: &WorkItem, broker: &Broker) -> BTreeSet<String> {
     let (namespace, name) = (broker.namespace(), broker.name());
-    run.depend_on(Topic::UsersOfBroker(namespace, name));
-    // What the Go release stored names only its class, until it is sent to the broker from here.
-    run.depend_on(Topic::UsersOfBroker(namespace, ""));
-    let by_class = cache.offerings.classes_of_broker(namespace, name).into_iter();
-    let by_class = by_class.flat_map(|class| cache.instances.find(Topic::UsersOfName(namespace, class.name())));
-    let by_class =
-        by_class.filter(|instance| instance.status.progress.target.is_none() && instance.spec.broker_name.is_empty());
+    item.watch(Dependency::UsersOfBroker(namespace, name));
     let named =
         |kind: &str, namespace: Option<&str>, name: &str| format!("{kind} {}/{name}", namespace.unwrap_or_default());
-    let instances = cache.instances.find(Topic::UsersOfBroker(namespace, name)).chain(by_class);
+    let instances = cache.find::<Instance>(Dependency::UsersOfBroker(namespace, name)).chain(legacy::instances_of_broker(cache, item, broker));
     let instances: BTreeSet<_> = instances.map(|it| named("instance", it.namespace(), it.name())).collect();
     if !instances.is_empty() {
         return instances;
     }
-    cache
-        .bindings
-        .find(Topic::UsersOfBroker(namespace, name))
+    cache.find::<Binding>(Dependency::UsersOfBroker(namespace, name))
         .map(|it| named("binding", it.namespace(), it.name()))
         .collect()
 }
@@ -127,5 +117,5 @@ where
     let delete = |entry: Arc<Entry<Spec>>| async move {
         writes::delete(&entry.own_api(context.client()), &entry.metadata).await.map(drop)
     };
-    stream::iter(entries).map(delete).buffer_unordered(WRITES_AT_ONCE).try_collect().await
+    stream::iter(entries).map(delete).buffer_unordered(CONCURRENT_WRITES).try_collect().await
 }

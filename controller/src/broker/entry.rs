@@ -1,9 +1,8 @@
-//! What classes and plans have in common, and a change to one of them. Pure.
+//! What classes and plans have in common, and a change to one of them. Nothing here does I/O.
 
 use std::sync::Arc;
 
-use catalog_api::{AdminFields, AdminSettings, ClassSpec, Object, OfferingStatus, PlanSpec};
-use catalog_rules::offerings::Offerings;
+use catalog_api::{AdminFields, AdminSettings, ClassSpec, Object, OfferingStatus, PlanSpec, Scope};
 use serde::Serialize;
 
 /// A class or a plan.
@@ -12,11 +11,10 @@ pub type Entry<Spec> = Object<Spec, OfferingStatus>;
 pub trait EntrySpec: AdminFields + Clone + PartialEq + Serialize {
     fn id(&self) -> &str;
     fn broker(&self) -> &str;
-    fn find<'a>(offerings: &'a Offerings, namespace: Option<&str>, name: &str) -> Option<&'a Arc<Entry<Self>>>;
 }
 
 macro_rules! entry_spec {
-    ($spec:ty, $find:ident) => {
+    ($spec:ty) => {
         impl EntrySpec for $spec {
             fn id(&self) -> &str {
                 &self.external_id
@@ -29,22 +27,18 @@ macro_rules! entry_spec {
                     &self.service_broker_name
                 }
             }
-
-            fn find<'a>(offerings: &'a Offerings, namespace: Option<&str>, name: &str) -> Option<&'a Arc<Entry<Self>>> {
-                offerings.$find(namespace, name)
-            }
         }
     };
 }
 
-entry_spec!(ClassSpec, class);
-entry_spec!(PlanSpec, plan);
+entry_spec!(ClassSpec);
+entry_spec!(PlanSpec);
 
-/// `listed` is the entry as the catalog has it. It is created if nothing is stored.
-///
-/// `inherited` is added in the write that creates it or ends its retirement, so it is never orderable without them.
 pub enum Change<Spec> {
+    /// Create or update the entry so that it equals `listed`, which is from the catalog. The admin's settings in
+    /// `inherited` are added in the write that makes it orderable, so that no order can go out without them.
     List { listed: Box<Entry<Spec>>, inherited: Box<AdminSettings>, stored: Option<Arc<Entry<Spec>>> },
+    /// Set `removedFromBrokerCatalog`.
     Retire { stored: Arc<Entry<Spec>> },
 }
 
@@ -63,37 +57,37 @@ impl<Spec: EntrySpec> Change<Spec> {
         }
     }
 
-    /// What is to be stored. It keeps what others have set.
-    pub fn wanted(&self) -> Entry<Spec> {
-        let mut wanted = self.entry().clone();
+    /// The object to store. It keeps the settings, labels and owners that others have added.
+    pub fn desired(&self) -> Entry<Spec> {
+        let mut desired = self.entry().clone();
         match self {
-            Self::List { stored: None, inherited, .. } => wanted.add_admin_settings(inherited),
-            Self::Retire { .. } => wanted.status.removed_from_broker_catalog = true,
+            Self::List { stored: None, inherited, .. } => desired.add_admin_settings(inherited),
+            Self::Retire { .. } => desired.status.removed_from_broker_catalog = true,
             Self::List { stored: Some(stored), inherited, .. } => {
                 let mut labels = stored.metadata.labels.clone().unwrap_or_default();
-                labels.extend(wanted.metadata.labels.take().into_iter().flatten());
-                wanted.metadata.labels = Some(labels);
-                wanted.metadata.annotations.clone_from(&stored.metadata.annotations);
-                wanted.add_admin_settings(&stored.admin_settings());
+                labels.extend(desired.metadata.labels.take().into_iter().flatten());
+                desired.metadata.labels = Some(labels);
+                desired.metadata.annotations.clone_from(&stored.metadata.annotations);
+                desired.add_admin_settings(&stored.admin_settings());
                 if stored.status.removed_from_broker_catalog {
-                    wanted.add_admin_settings(inherited);
+                    desired.add_admin_settings(inherited);
                 }
                 let owners = stored.metadata.owner_references.iter().flatten();
                 let others = owners.filter(|owner| owner.controller != Some(true)).cloned();
-                wanted.metadata.owner_references.get_or_insert_default().extend(others);
+                desired.metadata.owner_references.get_or_insert_default().extend(others);
             }
         }
-        wanted
+        desired
     }
 
-    /// Whether `other` is the same offering, and not a stranger of that name.
-    pub fn is_about(&self, other: &Entry<Spec>) -> bool {
+    /// Whether `other` has the same id and broker, and not just the same object name.
+    pub fn is_same_offering(&self, other: &Entry<Spec>) -> bool {
         let own = &self.entry().spec;
         (own.id(), own.broker()) == (other.spec.id(), other.spec.broker())
     }
 
-    /// The same change, to what is stored now. `None` if it was to retire what is gone.
-    pub fn onto(self, live: Option<Entry<Spec>>) -> Option<Self> {
+    /// The same change, applied to the `live` object. `None` if the object to retire no longer exists.
+    pub fn rebase(self, live: Option<Entry<Spec>>) -> Option<Self> {
         let stored = live.map(Arc::new);
         match self {
             Self::List { listed, inherited, .. } => Some(Self::List { listed, inherited, stored }),
@@ -103,15 +97,25 @@ impl<Spec: EntrySpec> Change<Spec> {
 
     pub fn is_needed(&self) -> bool {
         self.stored().is_none_or(|stored| {
-            let wanted = self.wanted();
-            !has_same_content(stored, &wanted) || stored.status != wanted.status
+            let desired = self.desired();
+            !has_same_content(stored, &desired) || stored.status != desired.status
         })
     }
 }
 
-/// Whether they agree in all that a relist writes, the status aside.
+/// Whether the two are equal in everything that a relist writes, apart from status.
 pub fn has_same_content<Spec: EntrySpec>(one: &Entry<Spec>, other: &Entry<Spec>) -> bool {
     one.spec == other.spec
         && one.metadata.labels == other.metadata.labels
         && one.metadata.owner_references == other.metadata.owner_references
+}
+
+/// Whether the controller created the object, as opposed to a user. A namespaced one may have no owner reference.
+pub fn is_managed<Spec: EntrySpec>(entry: &Entry<Spec>) -> bool {
+    entry.is_owned() || (entry.scope() == Scope::Namespaced && is_relisted(entry))
+}
+
+/// Whether a relist updates the object.
+pub fn is_relisted<Spec: EntrySpec>(entry: &Entry<Spec>) -> bool {
+    entry.is_from_catalog(entry.spec.id(), entry.spec.broker())
 }

@@ -1,4 +1,4 @@
-//! Finds the settings that a class or plan gets when it is created, or returns to the catalog. Pure.
+//! Finds the admin's settings that a class or plan gets when it is created, or returns to the catalog.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,13 +6,15 @@ use catalog_api::{Broker, OfferingKind, SavedSettings, SettingsSnapshot};
 use catalog_rules::catalog::Listing;
 use catalog_rules::offerings::Offerings;
 
+use super::entry::is_relisted;
+
 pub fn snapshot(broker: &Broker, offerings: &Offerings) -> SettingsSnapshot {
     let (namespace, name) = (broker.namespace(), broker.name());
     let classes = offerings.classes_of_broker(namespace, name).into_iter().map(|class| &**class);
     let plans = offerings.plans_of_broker(namespace, name).into_iter().map(|plan| &**plan);
     // A class or plan that a person made may have the id of one of the broker's, and a relist never creates it.
     let (classes, plans) =
-        (classes.filter(|class| super::is_relisted(class)), plans.filter(|plan| super::is_relisted(plan)));
+        (classes.filter(|class| is_relisted(class)), plans.filter(|plan| is_relisted(plan)));
     SettingsSnapshot::new(&broker.status.saved_settings, classes, plans)
 }
 
@@ -30,14 +32,14 @@ impl Inheritance {
     }
 
     /// The most recent record of the same service or plan, under this id or another.
-    pub fn source(&self, wanted: &SavedSettings) -> Option<&SavedSettings> {
-        let is_own = |known: &SavedSettings| known.key() == wanted.key();
-        let candidates = self.known.entries().filter(|known| is_own(known) || known.matches(wanted));
+    pub fn source(&self, desired: &SavedSettings) -> Option<&SavedSettings> {
+        let is_owned_by = |known: &SavedSettings| known.key() == desired.key();
+        let candidates = self.known.entries().filter(|known| is_owned_by(known) || known.matches(desired));
         candidates.min_by_key(|known| {
-            // One that is still listed under its own id has only given up its name or a plan.
-            let is_another = !is_own(known) && self.listed[&known.kind].contains(&known.external_id);
-            let has_other_name = known.external_name != wanted.external_name;
-            (is_another, known.superseded, !is_own(known), has_other_name, known.settings.is_empty())
+            // A match that is still listed under its own id is another offering, which only once had this name or plan.
+            let is_another = !is_owned_by(known) && self.listed[&known.kind].contains(&known.external_id);
+            let has_other_name = known.external_name != desired.external_name;
+            (is_another, known.superseded, !is_owned_by(known), has_other_name, known.settings.is_empty())
         })
     }
 }

@@ -1,270 +1,164 @@
-//! Brokers of either scope: keeping their classes and plans in step with their catalogs.
+//! Reconciles a ClusterServiceBroker or ServiceBroker: keeps its classes and plans equal to its catalog.
 
 mod apply;
 pub mod auth_secret;
+mod deletion;
 mod diff;
 mod entry;
-mod removal;
+mod inheritance;
+mod relist;
+mod saved_settings;
+mod status;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use catalog_api::ConditionType::{AdmissionBypassed, Failed, Paused, Ready, Reconciling, Stalled};
-use catalog_api::{Broker, BrokerStatus, ConditionStatus, Reason, RelistBehavior, keys, whole_seconds};
+use catalog_api::ConditionType::{AdmissionBypassed, Paused};
+use catalog_api::{Broker, BrokerStatus, Reason, RelistBehavior, keys};
 use catalog_rules::admission::signature;
-use catalog_rules::catalog::convert;
-use catalog_rules::wording::list;
+use catalog_runtime::versions::is_older;
+use catalog_runtime::{Requeue, backoff, writes};
 use jiff::Timestamp;
-use kube::Resource;
-use serde_json::json;
 
-use crate::cache::is_older;
+use crate::broker_client::BrokerClients;
 use crate::context::Context;
-use crate::links::{Link, needs_negotiation};
-use crate::managed::Obstacle;
-use crate::queue::{JobKind, Next, Run, backoff};
-use crate::topic::Topic;
-use crate::{admission, watches, writes};
+use crate::queue::{Controller, Dependency, PerObject, WorkItem};
 
-const MAX_FETCH_BACKOFF: Duration = Duration::from_secs(300);
-const MAX_SKIPPED_NAMED: usize = 50;
+const MAX_RELIST_BACKOFF: Duration = Duration::from_secs(300);
+/// After a relist the broker is reconciled again at once, which sets the timer for the next one.
+const AT_ONCE: Requeue = Requeue::After(Duration::from_millis(10));
 
-/// A run of failed relists.
+pub struct Reconciler {
+    context: Arc<Context>,
+    clients: Arc<BrokerClients>,
+    backoffs: PerObject<Backoff>,
+}
+
+/// The failed relists since the last one that succeeded.
 #[derive(Default, PartialEq)]
-pub struct Backoff {
+struct Backoff {
     failures: usize,
     until: Option<Instant>,
     /// The auth Secret's resourceVersion at the last attempt.
     auth_version: Option<String>,
 }
 
-pub async fn reconcile(context: &Arc<Context>, run: &Run) -> anyhow::Result<Next> {
-    let key = &run.job.key;
-    let broker = context.cache.read().broker(key).cloned();
-    let uid = broker.as_ref().and_then(|broker| broker.metadata.uid.as_ref());
-    let mut failing = context.broker_notes.take(key, uid);
-    let refused_version = context.links.take_version_refusal(key);
-    let Some(broker) = &broker else {
-        context.links.forget(key);
-        return Ok(Next::Never);
-    };
-    // Writing or deleting a whole catalog takes long, and fetching it may.
-    run.free_worker();
-    let next = match broker.is_deleting() {
-        _ if refused_version && !broker.is_annotated(keys::PAUSED) => renegotiate(context, run, broker).await,
-        true => removal::finalize(context, run, broker).await,
-        false => keep_listed(context, run, broker, &mut failing).await,
-    };
-    context.broker_notes.keep(key, uid, failing);
-    next
-}
-
-/// It lists nothing, so it also serves a broker that is being deleted and still has instances to deprovision.
-async fn renegotiate(context: &Context, run: &Run, broker: &Broker) -> anyhow::Result<Next> {
-    let negotiated = match Link::to(context, broker).await {
-        Ok(link) => link.negotiate_catalog().await.ok().map(|(_, version)| version.to_string()),
-        Err(_) => None,
-    };
-    // A relist reports a failure. A broker that is not Ready gets one anyway, with a backoff that is to be kept.
-    if run.nudged || (negotiated.is_none() && broker.status.conditions.is_ready()) {
-        context.queue.nudge(JobKind::Broker, run.job.key.clone());
-    }
-    if let Some(api_version) = negotiated {
-        save(context, broker, BrokerStatus { api_version, ..broker.status.clone() }).await?;
-    }
-    Ok(Next::After(Duration::from_millis(10)))
-}
-
-async fn keep_listed(
-    context: &Arc<Context>,
-    run: &Run,
-    broker: &Broker,
-    failing: &mut Backoff,
-) -> anyhow::Result<Next> {
-    if let Some(secret) = broker.auth_secret() {
-        run.depend_on(Topic::Secret(secret.namespace, secret.name));
-    }
-    // The namespace's deletion takes classes and plans, and admits no new ones.
-    if context.cache.read().is_terminating(broker.namespace()) {
-        return Ok(Next::OnChange);
-    }
-    let is_new_write = broker.status.observed_generation != Some(broker.generation());
-    if is_new_write && !broker.has_finalizer() && !signature::is_checked(broker, &context.signing_key()) {
-        writes::add_finalizer(&broker.own_api(context.client()), &broker.metadata, keys::FINALIZER).await?;
-        return Ok(Next::OnChange);
-    }
-    let mut status = broker.status.clone();
-    let paused = broker.is_annotated(keys::PAUSED);
-    let pause = (Reason::Paused, "No calls are made to this broker while it has the annotation paused");
-    status.conditions.toggle(Paused, paused.then_some(pause), Timestamp::now());
-
-    let wait = if paused { None } else { time_to_relist(context, run, broker, failing) };
-    if wait != Some(Duration::ZERO) {
-        save(context, broker, status).await?;
-        removal::sweep_retired(context, run, broker).await?;
-        return Ok(wait.map_or(Next::OnChange, Next::After));
+impl Reconciler {
+    pub fn new(context: Arc<Context>, clients: Arc<BrokerClients>) -> Self {
+        Self { context, clients, backoffs: PerObject::default() }
     }
 
-    // Until it has worked, whatever asked for this relist is still owed one.
-    failing.failures += 1;
-    failing.auth_version = auth_version(context, broker);
-    let Some(outcome) = relist(context, broker, &mut status.api_version).await.transpose() else {
-        return Ok(Next::OnChange);
-    };
-    let longest = MAX_FETCH_BACKOFF.min(context.settings.operation_polling_maximum_backoff_duration);
-    failing.until = Some(Instant::now() + backoff(failing.failures, longest.min(interval(context, broker))));
-    let worked = outcome.is_ok();
-    report(context, broker, &mut status, outcome);
-    if save(context, broker, status).await? && worked {
-        *failing = Backoff::default();
+    pub async fn reconcile(&self, item: &WorkItem) -> anyhow::Result<Requeue> {
+        let key = &item.request.key;
+        let broker = self.context.cache.read().broker(key).cloned();
+        let uid = broker.as_ref().and_then(|broker| broker.metadata.uid.as_ref());
+        let (mut failed, refused_version) = (self.backoffs.take(key, uid), self.clients.take_version_refusal(key));
+        let Some(broker) = &broker else {
+            self.clients.remove(key);
+            return Ok(Requeue::Never);
+        };
+        // Fetching, writing or deleting a whole catalog can take long.
+        item.release_worker();
+        let requeue = if refused_version && !broker.is_annotated(keys::PAUSED) {
+            self.renegotiate_version(item, broker).await
+        } else if broker.is_deleting() {
+            deletion::finalize(&self.context, item, broker).await
+        } else {
+            self.relist_if_due(item, broker, &mut failed).await
+        };
+        self.backoffs.put(key, uid, failed);
+        requeue
     }
-    Ok(Next::After(Duration::from_millis(10)))
-}
 
-/// `None` if only a change will bring the next relist.
-fn time_to_relist(context: &Context, run: &Run, broker: &Broker, failing: &mut Backoff) -> Option<Duration> {
-    let status = &broker.status;
-    // The Go release wrote no observedGeneration, so each of its brokers gets one relist, for the fields that it dropped.
-    let is_newly_checked =
-        status.conditions.holds(AdmissionBypassed) && signature::is_checked(broker, &context.signing_key());
-    if status.observed_generation != Some(broker.generation()) || is_newly_checked {
-        *failing = Backoff::default();
-        return Some(Duration::ZERO);
-    }
-    let auth_version = auth_version(context, broker);
-    if let Some(until) = failing.until.filter(|_| !run.nudged && auth_version == failing.auth_version) {
-        return Some(until.saturating_duration_since(Instant::now()));
-    }
-    let is_watched = broker.auth_secret().is_some_and(|secret| watches::sees_secrets_in(context, secret.namespace));
-    let auth_changed = is_watched && auth_version.is_none_or(|version| is_older(&status.auth_secret_version, &version));
-    if run.nudged || auth_changed || !status.conditions.is_ready() || needs_negotiation(context, broker) {
-        return Some(Duration::ZERO);
-    }
-    let last = status.last_catalog_retrieval_time.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0);
-    let age = Timestamp::now().duration_since(last).try_into().unwrap_or_default();
-    (broker.spec.relist_behavior != Some(RelistBehavior::Manual)).then(|| interval(context, broker).saturating_sub(age))
-}
-
-fn auth_version(context: &Context, broker: &Broker) -> Option<String> {
-    let secret = broker.auth_secret()?;
-    context.cache.read().secret_version(secret.namespace, secret.name).map(Into::into)
-}
-
-/// Status keeps the last relist in whole seconds, so a shorter interval would always have passed.
-fn interval(context: &Context, broker: &Broker) -> Duration {
-    let own = broker.spec.relist_duration.as_ref().and_then(|interval| interval.get());
-    own.unwrap_or(context.settings.broker_relist_interval).max(Duration::from_secs(1))
-}
-
-struct Relisted {
-    skipped: Vec<String>,
-    auth_version: String,
-}
-
-/// `None` if the broker turns out to be on its way out. `api_version` is set even if a later step fails.
-async fn relist(
-    context: &Arc<Context>,
-    broker: &Broker,
-    api_version: &mut String,
-) -> Result<Option<Relisted>, Obstacle> {
-    let not_synced = |error: anyhow::Error| Obstacle::waiting(Reason::ErrorSyncingCatalog, format!("{error:#}"));
-    admission::check_broker(context, broker)?;
-    if let Some(secret) = broker.auth_secret().filter(|secret| watches::sees_secrets_in(context, secret.namespace)) {
-        auth_secret::hold(context, secret).await.map_err(not_synced)?;
-    }
-    let link = Link::afresh(context, broker).await?;
-    let fetched = link.negotiate_catalog().await;
-    let (catalog, version) =
-        fetched.map_err(|problem| Obstacle::waiting(Reason::ErrorFetchingCatalog, problem.message))?;
-    *api_version = version.to_string();
-
-    // Comparing thousands of plans and compiling their schemas would hold up the watches.
-    let (shared, owner) = (context.clone(), broker.clone());
-    let planned = tokio::task::spawn_blocking(move || {
-        let listing = convert(catalog, &owner)?;
-        let skipped: Vec<_> = listing.skipped.iter().map(ToString::to_string).collect();
-        let offerings = shared.cache.read().offerings.only(owner.namespace());
-        Ok((diff::changes(listing, &owner, &offerings, &shared.schemas), skipped))
-    });
-    let (changes, mut skipped) =
-        planned.await.map_err(|panic| not_synced(panic.into()))?.map_err(|findings: catalog_rules::Findings| {
-            Obstacle::stalled(Reason::ErrorSyncingCatalog, findings.error_summary().unwrap_or_default())
-        })?;
-    // A foreground deletion takes classes and plans first, and the cache may show that before it shows the deletion.
-    let changes_any = !changes.classes.is_empty() || !changes.plans.is_empty();
-    if changes_any && is_leaving(context, broker).await.map_err(not_synced)? {
-        return Ok(None);
-    }
-    let classes = apply::all(context, broker.namespace(), changes.classes).await;
-    let plans = apply::all(context, broker.namespace(), changes.plans).await;
-    skipped.extend(classes.map_err(not_synced)?.into_iter().chain(plans.map_err(not_synced)?));
-    Ok(Some(Relisted { skipped, auth_version: link.auth_version }))
-}
-
-async fn is_leaving(context: &Context, broker: &Broker) -> anyhow::Result<bool> {
-    let live = broker.own_api(context.client()).get_opt(broker.name()).await.map_err(writes::plain)?;
-    Ok(live.is_none_or(|live| live.is_deleting() || live.metadata.uid != broker.metadata.uid))
-}
-
-fn report(context: &Context, broker: &Broker, status: &mut BrokerStatus, outcome: Result<Relisted, Obstacle>) {
-    let (now, events, regarding) = (Timestamp::now(), &context.daemon.events, broker.object_ref(&broker.scope()));
-    let said = broker.status.conditions.get(Ready).map(|ready| &ready.message);
-    status.observed_generation = Some(broker.generation());
-    match outcome {
-        Ok(Relisted { mut skipped, auth_version }) => {
-            let mut message = "Successfully fetched catalog entries from broker.".to_owned();
-            if !skipped.is_empty() {
-                message += &format!(" Skipped {}: {}", skipped.len(), list(&skipped));
-            }
-            match (said == Some(&message), skipped.is_empty()) {
-                (true, _) => {}
-                (false, true) => events.normal(regarding, Reason::FetchedCatalog.as_str(), &message),
-                (false, false) => events.warning(regarding, Reason::CatalogEntriesSkipped.as_str(), &message),
-            }
-            skipped.truncate(MAX_SKIPPED_NAMED);
-            status.conditions.set(Ready, ConditionStatus::True, Reason::FetchedCatalog, &message, now);
-            [Reconciling, Stalled, Failed].into_iter().for_each(|type_| status.conditions.toggle(type_, None, now));
-            (status.skipped_entries, status.auth_secret_version) = (skipped, auth_version);
-            status.reconciled_generation = broker.generation();
-            status.last_catalog_retrieval_time = Some(whole_seconds(now));
-            status.operation_start_time = None;
+    /// This writes no class or plan, so it also serves a broker that is being deleted and still has instances.
+    async fn renegotiate_version(&self, item: &WorkItem, broker: &Broker) -> anyhow::Result<Requeue> {
+        let negotiated = match self.clients.get(broker).await {
+            Ok(client) => client.negotiate_catalog().await.ok().map(|(_, version)| version.to_string()),
+            Err(_) => None,
+        };
+        // A failure is reported by a relist. A broker that is not Ready has one scheduled already, after its backoff.
+        if item.retry_now || (negotiated.is_none() && broker.status.conditions.is_ready()) {
+            self.context.queue.retry_now(Controller::Broker, item.request.key.clone());
         }
-        Err(mut obstacle) => {
-            obstacle.message = format!("Error getting the broker's catalog: {}", obstacle.message);
-            if said != Some(&obstacle.message) {
-                tracing::warn!(reason = obstacle.reason.as_str(), "{}", obstacle.message);
-                events.warning(regarding, obstacle.reason.as_str(), &obstacle.message);
-            }
-            // As under the Go release, only the Event tells trouble with the credentials apart.
-            if obstacle.reason == Reason::ErrorGettingAuthCredentials {
-                obstacle.reason = Reason::ErrorFetchingCatalog;
-            }
-            show(status, &obstacle);
-            status.operation_start_time.get_or_insert(whole_seconds(now));
+        if let Some(api_version) = negotiated {
+            status::save(&self.context, broker, BrokerStatus { api_version, ..broker.status.clone() }).await?;
         }
+        Ok(AT_ONCE)
     }
-    status.conditions.observe(broker.generation());
-}
 
-fn show(status: &mut BrokerStatus, obstacle: &Obstacle) {
-    let (now, cause) = (Timestamp::now(), (obstacle.reason, obstacle.message.as_str()));
-    status.conditions.set(Ready, ConditionStatus::False, cause.0, cause.1, now);
-    status.conditions.toggle(Reconciling, (!obstacle.needs_a_person).then_some(cause), now);
-    status.conditions.toggle(Stalled, obstacle.needs_a_person.then_some(cause), now);
-}
+    async fn relist_if_due(&self, item: &WorkItem, broker: &Broker, failed: &mut Backoff) -> anyhow::Result<Requeue> {
+        let context = &self.context;
+        if let Some(secret) = broker.auth_secret() {
+            item.watch(Dependency::Secret(secret.namespace, secret.name));
+        }
+        // A namespace that is being deleted loses its classes and plans, and takes no new ones.
+        if context.cache.read().is_terminating(broker.namespace()) {
+            return Ok(Requeue::OnChange);
+        }
+        let is_new_spec = broker.status.observed_generation != Some(broker.generation());
+        let is_checked = signature::is_checked(broker, &context.signing_key());
+        if is_new_spec && !is_checked && !broker.has_finalizer() {
+            writes::add_finalizer(&broker.own_api(context.client()), &broker.metadata, keys::FINALIZER).await?;
+            return Ok(Requeue::OnChange);
+        }
+        let (mut status, paused) = (broker.status.clone(), broker.is_annotated(keys::PAUSED));
+        let pause = (Reason::Paused, "No calls are made to this broker while it has the annotation paused");
+        status.conditions.toggle(Paused, paused.then_some(pause), Timestamp::now());
 
-/// False if the broker has changed meanwhile, which brings another pass.
-async fn save(context: &Context, broker: &Broker, mut status: BrokerStatus) -> anyhow::Result<bool> {
-    let is_checked = signature::is_checked(broker, &context.signing_key());
-    admission::record(broker, is_checked, status.admission.get_or_insert_default(), &mut status.conditions);
-    status.last_condition_state = status.conditions.summary().into();
-    if status == broker.status {
-        return Ok(true);
+        let wait = if paused {
+            None
+        } else if is_new_spec || (is_checked && broker.status.conditions.holds(AdmissionBypassed)) {
+            *failed = Backoff::default();
+            Some(Duration::ZERO)
+        } else {
+            self.time_to_relist(item, broker, failed)
+        };
+        if wait != Some(Duration::ZERO) {
+            status::save(context, broker, status).await?;
+            deletion::delete_unused_entries(context, item, broker).await?;
+            return Ok(wait.map_or(Requeue::OnChange, Requeue::After));
+        }
+
+        // The attempt counts as failed until its result is saved, so that it is repeated if that write fails.
+        failed.failures += 1;
+        failed.auth_version = self.auth_version(broker);
+        let Some(outcome) = relist::relist(context, &self.clients, broker, &mut status.api_version).await.transpose() else {
+            return Ok(Requeue::OnChange);
+        };
+        let longest = MAX_RELIST_BACKOFF.min(context.settings.operation_polling_maximum_backoff_duration);
+        failed.until = Some(Instant::now() + backoff(failed.failures, longest.min(self.interval(broker))));
+        let succeeded = outcome.is_ok();
+        status::report_relist(context, broker, &mut status, outcome);
+        if status::save(context, broker, status).await? && succeeded {
+            *failed = Backoff::default();
+        }
+        Ok(AT_ONCE)
     }
-    let api = broker.own_api(context.client());
-    let Some(written) = writes::replace(&api, &broker.metadata, &[("/status", json!(status))]).await? else {
-        return Ok(false);
-    };
-    watches::broker_written(context, written);
-    Ok(true)
+
+    /// `None` if only a change will cause the next relist.
+    fn time_to_relist(&self, item: &WorkItem, broker: &Broker, failed: &Backoff) -> Option<Duration> {
+        let (status, auth_version) = (&broker.status, self.auth_version(broker));
+        if let Some(until) = failed.until.filter(|_| !item.retry_now && auth_version == failed.auth_version) {
+            return Some(until.saturating_duration_since(Instant::now()));
+        }
+        let is_watched = broker.auth_secret().is_some_and(|secret| self.context.watches_secrets_in(secret.namespace));
+        let auth_changed = is_watched && auth_version.is_none_or(|version| is_older(&status.auth_secret_version, &version));
+        if item.retry_now || auth_changed || !status.conditions.is_ready() || self.clients.needs_negotiation(broker) {
+            return Some(Duration::ZERO);
+        }
+        let last = status.last_catalog_retrieval_time.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0);
+        let age = Timestamp::now().duration_since(last).try_into().unwrap_or_default();
+        (broker.spec.relist_behavior != Some(RelistBehavior::Manual)).then(|| self.interval(broker).saturating_sub(age))
+    }
+
+    fn auth_version(&self, broker: &Broker) -> Option<String> {
+        let secret = broker.auth_secret()?;
+        self.context.cache.read().secret_version(secret.namespace, secret.name).map(Into::into)
+    }
+
+    /// It is at least a second, because status keeps the time of the last relist in whole seconds.
+    fn interval(&self, broker: &Broker) -> Duration {
+        let own = broker.spec.relist_duration.as_ref().and_then(|interval| interval.get());
+        own.unwrap_or(self.context.settings.broker_relist_interval).max(Duration::from_secs(1))
+    }
 }

@@ -5,17 +5,18 @@ use catalog_rules::wording::{list, quoted};
 use catalog_runtime::ObjectKey;
 use kube::Resource;
 
-use crate::catalog::diff::snapshot;
+use super::inheritance::snapshot;
+use super::status;
 use crate::context::Context;
 
-/// False if the broker has changed meanwhile, which brings another pass.
+/// Returns false if the broker has changed meanwhile, in which case it is requeued anyway.
 pub async fn save_settings(context: &Context, broker: &Broker) -> anyhow::Result<bool> {
-    // This pass may already have written the status, so the cache is ahead of `broker`.
+    // This reconcile may already have written the status, so the cache is ahead of `broker`.
     let cached = context.cache.read().broker(&ObjectKey::of(&broker.metadata)).cloned();
     let Some(broker) = cached.filter(|cached| cached.metadata.uid == broker.metadata.uid) else { return Ok(false) };
     let mut status = broker.status.clone();
     status.saved_settings = current_settings(context, &broker);
-    Ok(status == broker.status || crate::catalog::save(context, &broker, status).await?)
+    Ok(status == broker.status || status::save(context, &broker, status).await?)
 }
 
 /// What `status.savedSettings` should hold now. An Event names what does not fit.

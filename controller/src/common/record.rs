@@ -1,199 +1,113 @@
-//! Between status and the core's record: parsed in one place, and written back in one place.
+//! Converts between an object's status and the state machine's [`Record`].
 
-use catalog_api::ConditionType::{Failed, OrphanMitigation, Ready};
-use catalog_api::{
-    self as api, DeletionStatus, Progress, Properties, RefusalCause, RetryCause, SigningKey, checksum, whole_seconds,
-};
-use catalog_lifecycle::{
-    Cause, Changes, Debt, Failure, Operation, Polling, Record, Refusal, Retry, Source, Time, Verb,
-};
+use catalog_api::ConditionType::Ready;
+use catalog_api::{self as api, Progress, RetryCause, SigningKey, whole_seconds};
+use catalog_lifecycle::{DeletionStatus, Failure, FailureSource, Operation, OperationKind, Polling, Record, Refusal, RefusalCause, Retry, Time};
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use serde_json::Value;
 
-use super::{time, timestamp};
+use super::request::Request;
+use crate::legacy;
 
-/// The properties of a request, as status shows them, and the keyed form of their checksum. Comparing that form finds
-/// the same parameters equal whether or not some of them came from a Secret.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sent(pub Box<Properties>, String);
-
-impl Sent {
-    /// The checksum of secret parameters is keyed here, whether it is new or an earlier release stored it plain.
-    pub fn new(mut properties: Box<Properties>, key: &SigningKey) -> Self {
-        let keyed = checksum::keyed(&properties.parameter_checksum, key);
-        if properties.has_secrets() {
-            properties.parameter_checksum.clone_from(&keyed);
-        }
-        Self(properties, keyed)
-    }
-}
-
-impl catalog_lifecycle::Properties for Sent {
-    fn changes_to(&self, wanted: &Self) -> Changes {
-        let (old, new) = (&self.0, &wanted.0);
-        let mut shown =
-            old.parameters.iter().flatten().filter_map(|(key, old)| Some((old, new.parameters.as_ref()?.get(key)?)));
-        Changes {
-            plan: old.plan_id() != new.plan_id(),
-            parameters: self.1 != wanted.1
-                || old.requests != new.requests
-                || shown.any(|(old, new)| integers_differ(old, new)),
-            maintenance: old.maintenance_version != new.maintenance_version,
-        }
-    }
-
-    fn requests(&self) -> i64 {
-        self.0.requests
-    }
-}
-
-/// The checksum rounds to floats, and so misses a small change to a large integer.
-fn integers_differ(old: &Value, new: &Value) -> bool {
-    match (old, new) {
-        (Value::Object(old), _) => old.iter().any(|(key, old)| integers_differ(old, &new[key])),
-        (Value::Array(old), _) => old.iter().enumerate().any(|(index, old)| integers_differ(old, &new[index])),
-        _ => old.as_i64().zip(new.as_i64()).is_some_and(|(old, new)| old != new),
-    }
-}
-
-/// The Go release gave its conditions no generation.
-pub fn is_from_go(progress: &Progress) -> bool {
-    let conditions = &progress.conditions;
-    let unseen = conditions.0.is_empty() && progress.reconciled_generation == 0 && progress.current_operation.is_none();
-    !unseen && conditions.get(Ready).is_none_or(|ready| ready.observed_generation.is_none())
-}
-
-/// What the status of either kind says beyond [`Progress`].
-pub struct Particulars<'a> {
+/// What [`read`] needs from outside [`Progress`], which the two kinds keep in different places.
+pub struct KindSpecific<'a> {
     pub generation: i64,
     pub deleting: bool,
+    /// The broker has the instance or binding.
     pub exists: bool,
-    pub deletion: DeletionStatus,
-    /// The id that a binding's operation is about, if not the one in use.
-    pub subject: Option<&'a String>,
+    pub deletion: api::DeletionStatus,
+    /// A binding's `status.credentials.operationID`.
+    pub operation_id: Option<&'a String>,
     pub checksum_key: &'a SigningKey,
 }
 
-pub fn read(progress: &Progress, own: &Particulars) -> Record<Sent> {
-    let debt = match own.deletion {
-        // The Go release gave up on a deletion after a week. The broker is still owed it.
-        DeletionStatus::Required | DeletionStatus::Failed => Debt::Owed,
-        DeletionStatus::Unset if own.exists || progress.orphan_mitigation_in_progress => Debt::Owed,
-        DeletionStatus::Unset | DeletionStatus::NotRequired => Debt::None,
-        DeletionStatus::Succeeded => Debt::Paid,
+pub fn read(progress: &Progress, own: &KindSpecific) -> Record<Request> {
+    let deletion = match legacy::deletion_status(own.deletion, progress, own.exists) {
+        api::DeletionStatus::Required => DeletionStatus::Required,
+        api::DeletionStatus::Succeeded => DeletionStatus::Succeeded,
+        _ => DeletionStatus::NotRequired,
     };
-    let operation = read_operation(progress, own, debt);
-    // Bindings of the Go release, and its oldest instances, have no observedGeneration.
-    let observed_generation = match progress.observed_generation {
-        Some(observed) if observed != 0 || !is_from_go(progress) => observed,
-        _ if operation.is_some() || progress.conditions.holds(Failed) => own.generation,
-        _ => progress.reconciled_generation,
-    };
+    let operation = read_operation(progress, own, deletion);
     Record {
-        observed_generation,
+        observed_generation: legacy::observed_generation(progress, own.generation, operation.is_some()),
         reconciled_generation: progress.reconciled_generation,
-        debt,
-        accepted: own
-            .exists
-            .then(|| Sent::new(progress.external_properties.clone().unwrap_or_default(), own.checksum_key)),
+        deletion,
+        accepted: own.exists.then(|| Request::new(progress.external_properties.clone().unwrap_or_default(), own.checksum_key)),
         operation,
-        retry: read_retry(progress),
-        refusal: read_refusal(progress, own.checksum_key),
+        retry: progress.retry.clone().or_else(|| legacy::retry(progress)).map(read_retry),
+        refusal: progress.refusal.clone().or_else(|| legacy::refusal(progress)).map(|it| read_refusal(it, own.checksum_key)),
         ..Record::default()
     }
 }
 
-fn read_operation(progress: &Progress, own: &Particulars, debt: Debt) -> Option<Operation<Sent>> {
+/// The API has fewer kinds of operation than the record, so the other fields of status tell them apart.
+fn read_operation(progress: &Progress, own: &KindSpecific, deletion: DeletionStatus) -> Option<Operation<Request>> {
     use api::Operation::{Bind, Deprovision, Provision, Unbind, Update};
     let polling = progress.async_op_in_progress;
-    let verb = match (progress.current_operation, own.subject) {
-        _ if progress.orphan_mitigation_in_progress => (!own.exists && debt == Debt::Owed).then_some(Verb::Mitigate)?,
-        (Some(Bind), Some(_)) => Verb::Rotate,
-        (Some(Unbind), Some(_)) => Verb::Revoke,
-        (Some(Deprovision | Unbind), _) => (own.deleting || polling).then_some(Verb::Delete)?,
+    let kind = match (progress.current_operation, own.operation_id) {
+        _ if progress.orphan_mitigation_in_progress => (!own.exists && deletion == DeletionStatus::Required).then_some(OperationKind::OrphanMitigation)?,
+        (Some(Bind), Some(_)) => OperationKind::Rotate,
+        (Some(Unbind), Some(_)) => OperationKind::Revoke,
+        (Some(Deprovision | Unbind), _) => (own.deleting || polling).then_some(OperationKind::Delete)?,
         (None, _) if !polling => return None,
-        (None, _) if own.deleting && own.exists => Verb::Delete,
-        (Some(Provision | Update | Bind) | None, _) if own.exists => Verb::Update,
-        (Some(Provision | Update | Bind) | None, _) => Verb::Create,
+        (None, _) if own.deleting && own.exists => OperationKind::Delete,
+        (Some(Provision | Update | Bind) | None, _) if own.exists => OperationKind::Update,
+        (Some(Provision | Update | Bind) | None, _) => OperationKind::Create,
     };
-    let properties = progress.in_progress_properties.clone().or_else(|| (!verb.deletes()).then(Box::default));
+    let properties = progress.in_progress_properties.clone().or_else(|| (!kind.deletes()).then(Box::default));
     let ready_since = progress.conditions.get(Ready).and_then(|ready| ready.last_transition_time.as_ref());
     Some(Operation {
-        verb,
-        subject: own.subject.cloned(),
-        properties: properties.map(|properties| Sent::new(properties, own.checksum_key)),
+        kind,
+        new_binding_id: own.operation_id.cloned(),
+        properties: properties.map(|properties| Request::new(properties, own.checksum_key)),
         started: progress.operation_start_time.as_ref().or(ready_since).map_or(Time(0), |start| time(start.0)),
         polling: polling.then(|| Polling { token: progress.last_operation.clone().filter(|token| !token.is_empty()) }),
     })
 }
 
-fn read_retry(progress: &Progress) -> Option<Retry> {
-    let Some(retry) = &progress.retry else {
-        // The Go release kept the cause of a mitigation only in a condition.
-        let mitigation = progress.conditions.holding(OrphanMitigation).filter(|_| is_from_go(progress))?;
-        return Some(Retry {
-            attempts: 1,
-            since: mitigation.last_transition_time.as_ref().map_or(Time(0), |since| time(since.0)),
-            due: None,
-            failure: Failure { source: Source::Broker, message: mitigation.message.clone() },
-            mitigation_error: None,
-        });
-    };
+fn read_retry(retry: api::Retry) -> Retry {
     let source = match retry.cause {
-        RetryCause::Broker => Source::Broker,
-        RetryCause::Connection => Source::Connection,
-        RetryCause::Secret => Source::Secret,
-        RetryCause::Spec => Source::Spec,
+        RetryCause::Broker => FailureSource::Broker,
+        RetryCause::Connection => FailureSource::Connection,
+        RetryCause::Secret => FailureSource::Secret,
+        RetryCause::Spec => FailureSource::Spec,
     };
-    Some(Retry {
+    Retry {
         attempts: retry.attempts.try_into().unwrap_or_default(),
-        since: retry.since.as_ref().map_or(Time(0), |since| time(since.0)),
+        since: retry.since.map_or(Time(0), |since| time(since.0)),
         due: from_stored(&retry.next_attempt_time),
-        failure: Failure { source, message: retry.last_error.clone() },
-        mitigation_error: retry.mitigation_error.clone(),
-    })
+        failure: Failure { source, message: retry.last_error },
+        mitigation_error: retry.mitigation_error,
+    }
 }
 
-fn read_refusal(progress: &Progress, key: &SigningKey) -> Option<Refusal<Sent>> {
-    let Some(refusal) = &progress.refusal else {
-        let failed = progress.conditions.holding(Failed).filter(|_| is_from_go(progress))?;
-        return Some(Refusal {
-            cause: Cause::Refused,
-            message: failed.message.clone(),
-            properties: None,
-            broker_revision: None,
-        });
-    };
+fn read_refusal(refusal: api::Refusal, key: &SigningKey) -> Refusal<Request> {
     let cause = match refusal.cause {
-        RefusalCause::Refused => Cause::Refused,
-        RefusalCause::Conflict => Cause::Conflict,
-        RefusalCause::NotRepeatable => Cause::NotRepeatable,
-        RefusalCause::TimedOut => Cause::TimedOut,
+        api::RefusalCause::Refused => RefusalCause::Refused,
+        api::RefusalCause::Conflict => RefusalCause::Conflict,
+        api::RefusalCause::NotRepeatable => RefusalCause::NotRepeatable,
+        api::RefusalCause::TimedOut => RefusalCause::TimedOut,
     };
-    Some(Refusal {
-        cause,
-        message: refusal.message.clone(),
-        properties: refusal.properties.clone().map(|properties| Sent::new(properties, key)),
-        broker_revision: refusal.broker_revision.clone(),
-    })
+    let properties = refusal.properties.map(|properties| Request::new(properties, key));
+    Refusal { cause, message: refusal.message, properties, broker_revision: refusal.broker_revision }
 }
 
-/// Writes all of `progress` but its conditions and target, and gives the status of the deletion.
-pub fn write(record: &Record<Sent>, progress: &mut Progress, is_binding: bool) -> DeletionStatus {
+/// Writes the record into `progress`, and returns the deletion status, which each kind keeps in a field of its own.
+pub fn write(record: &Record<Request>, progress: &mut Progress, is_binding: bool) -> api::DeletionStatus {
     let operation = record.operation.as_ref();
     progress.observed_generation = Some(record.observed_generation);
     progress.reconciled_generation = record.reconciled_generation;
-    progress.external_properties = record.accepted.clone().map(|sent| sent.0);
-    progress.current_operation = record.verb().map(|verb| match (verb, is_binding) {
-        (Verb::Delete | Verb::Revoke, true) => api::Operation::Unbind,
+    progress.external_properties = record.accepted.clone().map(|sent| sent.properties);
+    progress.current_operation = record.operation_kind().map(|kind| match (kind, is_binding) {
+        (OperationKind::Delete | OperationKind::Revoke, true) => api::Operation::Unbind,
         (_, true) => api::Operation::Bind,
-        (Verb::Delete, false) => api::Operation::Deprovision,
-        (Verb::Update, false) => api::Operation::Update,
+        (OperationKind::Delete, false) => api::Operation::Deprovision,
+        (OperationKind::Update, false) => api::Operation::Update,
         (_, false) => api::Operation::Provision,
     });
-    progress.orphan_mitigation_in_progress = record.verb() == Some(Verb::Mitigate);
+    progress.orphan_mitigation_in_progress = record.operation_kind() == Some(OperationKind::OrphanMitigation);
     progress.operation_start_time = operation.map(|operation| whole_seconds(timestamp(operation.started)));
-    progress.in_progress_properties = operation.and_then(|operation| operation.properties.clone()).map(|sent| sent.0);
+    progress.in_progress_properties = operation.and_then(|operation| operation.properties.clone()).map(|sent| sent.properties);
     progress.async_op_in_progress = record.is_polling();
     progress.last_operation = operation.and_then(|operation| operation.polling.as_ref()?.token.clone());
     progress.retry = record.retry.as_ref().map(|retry| api::Retry {
@@ -201,30 +115,42 @@ pub fn write(record: &Record<Sent>, progress: &mut Progress, is_binding: bool) -
         since: Some(whole_seconds(timestamp(retry.since))),
         next_attempt_time: to_stored(retry.due),
         cause: match retry.failure.source {
-            Source::Broker => RetryCause::Broker,
-            Source::Connection => RetryCause::Connection,
-            Source::Secret => RetryCause::Secret,
-            Source::Spec => RetryCause::Spec,
+            FailureSource::Broker => RetryCause::Broker,
+            FailureSource::Connection => RetryCause::Connection,
+            FailureSource::Secret => RetryCause::Secret,
+            FailureSource::Spec => RetryCause::Spec,
         },
         last_error: retry.failure.message.clone(),
         mitigation_error: retry.mitigation_error.clone(),
     });
     progress.refusal = record.refusal.as_ref().map(|refusal| api::Refusal {
         cause: match refusal.cause {
-            Cause::Refused => RefusalCause::Refused,
-            Cause::Conflict => RefusalCause::Conflict,
-            Cause::NotRepeatable => RefusalCause::NotRepeatable,
-            Cause::TimedOut => RefusalCause::TimedOut,
+            RefusalCause::Refused => api::RefusalCause::Refused,
+            RefusalCause::Conflict => api::RefusalCause::Conflict,
+            RefusalCause::NotRepeatable => api::RefusalCause::NotRepeatable,
+            RefusalCause::TimedOut => api::RefusalCause::TimedOut,
         },
         message: refusal.message.clone(),
-        properties: refusal.properties.clone().map(|sent| sent.0),
+        properties: refusal.properties.clone().map(|sent| sent.properties),
         broker_revision: refusal.broker_revision.clone(),
     });
-    match record.debt {
-        Debt::None => DeletionStatus::NotRequired,
-        Debt::Owed => DeletionStatus::Required,
-        Debt::Paid => DeletionStatus::Succeeded,
+    match record.deletion {
+        DeletionStatus::NotRequired => api::DeletionStatus::NotRequired,
+        DeletionStatus::Required => api::DeletionStatus::Required,
+        DeletionStatus::Succeeded => api::DeletionStatus::Succeeded,
     }
+}
+
+pub fn now() -> Time {
+    time(Timestamp::now())
+}
+
+pub fn time(timestamp: Timestamp) -> Time {
+    Time(timestamp.as_millisecond())
+}
+
+fn timestamp(time: Time) -> Timestamp {
+    Timestamp::from_millisecond(time.0).unwrap_or(Timestamp::MAX)
 }
 
 pub fn from_stored(stored: &Option<MicroTime>) -> Option<Time> {
@@ -237,50 +163,34 @@ pub fn to_stored(time: Option<Time>) -> Option<MicroTime> {
 
 #[cfg(test)]
 mod tests {
-    use catalog_lifecycle::Properties as _;
     use serde_json::json;
 
     use super::*;
+    use crate::common::request::tests::sent;
 
-    fn sent(parameters: Value) -> Sent {
-        let parameters = parameters.as_object().cloned().unwrap();
-        let parameter_checksum = api::checksum::parameters(&parameters).unwrap_or_default();
-        Sent::new(
-            Box::new(Properties { parameters: Some(parameters), parameter_checksum, ..Properties::default() }),
-            &SigningKey::default(),
-        )
-    }
-
-    #[test]
-    fn a_change_that_the_checksum_rounds_away_is_a_change_but_another_spelling_is_none() {
-        let changed = |old, new| sent(old).changes_to(&sent(new)).parameters;
-        assert!(changed(json!({"a": [{"n": 9007199254740992_i64}]}), json!({"a": [{"n": 9007199254740993_i64}]})));
-        assert!(!changed(json!({"n": 1}), json!({"n": 1.0})));
-    }
-
-    /// The simulation keeps records as they are. This shows that status does too.
+    /// The simulation stores records without converting them, so this checks that the conversion loses nothing.
     #[test]
     fn a_record_survives_the_trip_through_status() {
         let mut dice = fastrand::Rng::with_seed(7);
         for _ in 0..2_000 {
             let (is_binding, exists, polling) = (dice.bool(), dice.bool(), dice.bool());
-            let verbs: &[_] = match (is_binding, exists) {
-                (_, false) => &[Verb::Create, Verb::Mitigate, Verb::Delete],
-                (false, true) => &[Verb::Update, Verb::Delete],
-                (true, true) => &[Verb::Rotate, Verb::Revoke, Verb::Delete],
+            let kinds: &[_] = match (is_binding, exists) {
+                (_, false) => &[OperationKind::Create, OperationKind::OrphanMitigation, OperationKind::Delete],
+                (false, true) => &[OperationKind::Update, OperationKind::Delete],
+                (true, true) => &[OperationKind::Rotate, OperationKind::Revoke, OperationKind::Delete],
             };
-            let verb = verbs[dice.usize(..verbs.len())];
-            let subject = matches!(verb, Verb::Rotate | Verb::Revoke).then(|| "other".to_owned());
-            let source = [Source::Broker, Source::Connection, Source::Secret, Source::Spec][dice.usize(..4)];
-            let cause = [Cause::Refused, Cause::Conflict, Cause::NotRepeatable, Cause::TimedOut][dice.usize(..4)];
+            let kind = kinds[dice.usize(..kinds.len())];
+            let subject = matches!(kind, OperationKind::Rotate | OperationKind::Revoke).then(|| "other".to_owned());
+            let source = [FailureSource::Broker, FailureSource::Connection, FailureSource::Secret, FailureSource::Spec][dice.usize(..4)];
+            let cause = [RefusalCause::Refused, RefusalCause::Conflict, RefusalCause::NotRepeatable, RefusalCause::TimedOut][dice.usize(..4)];
             let record = Record {
                 observed_generation: dice.i64(1..4),
                 reconciled_generation: dice.i64(0..2),
-                debt: if verb == Verb::Create && dice.bool() { Debt::None } else { Debt::Owed },
+                deletion: if kind == OperationKind::Create && dice.bool() { DeletionStatus::NotRequired } else { DeletionStatus::Required },
                 accepted: exists.then(|| sent(json!({"n": 1}))),
                 operation: dice.bool().then(|| Operation {
-                    verb,
-                    subject: subject.clone(),
+                    kind,
+                    new_binding_id: subject.clone(),
                     properties: Some(sent(json!({"n": 2}))),
                     started: Time(5_000),
                     polling: polling.then(|| Polling { token: dice.bool().then(|| "a/b".into()) }),
@@ -303,12 +213,12 @@ mod tests {
             let mut progress = Progress::default();
             let deletion = write(&record, &mut progress, is_binding);
             let stored = serde_json::from_value(json!(progress)).unwrap();
-            let own = Particulars {
+            let own = KindSpecific {
                 generation: 9,
                 deleting: true,
                 exists,
                 deletion,
-                subject: subject.as_ref(),
+                operation_id: subject.as_ref(),
                 checksum_key: &SigningKey::default(),
             };
             assert_eq!(read(&stored, &own), record);

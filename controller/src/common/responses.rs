@@ -1,94 +1,95 @@
-//! From what the protocol says that an answer means, to the core's terms.
+//! Converts the protocol's results into the state machine's [`Response`].
 
-use catalog_lifecycle::{Answer, Failure, Source};
+use catalog_lifecycle::{Failure, FailureSource, Response};
 use catalog_osb::{BrokerError, Outcome, Poll};
 
-use super::Obstacle;
-use crate::links::Link;
+use crate::blocker::Blocker;
+use crate::broker_client::BrokerClient;
 
-pub fn of_outcome<T>(outcome: Outcome<T>) -> Answer {
+pub fn of_outcome<T>(outcome: Outcome<T>) -> Response {
     match outcome {
-        Outcome::Done { created, .. } => Answer::Done { existed: !created, credentials: false },
-        Outcome::Accepted { operation, retry_after, .. } => Answer::Accepted { token: operation, retry_after },
-        Outcome::Gone => Answer::Gone { for_certain: true, failure: failure(BrokerError::new("it does not exist")) },
-        Outcome::Conflict(problem) => Answer::Conflict(failure(problem)),
-        Outcome::Refused(problem) => Answer::Refused {
-            usable: problem.instance_usable,
-            repeatable: problem.update_repeatable,
-            failure: failure(problem),
+        Outcome::Done { created, .. } => Response::Done { existed: !created, credentials: false },
+        Outcome::Accepted { operation, retry_after, .. } => Response::Accepted { token: operation, retry_after },
+        Outcome::Gone => Response::Gone { for_certain: true, failure: failure(BrokerError::new("it does not exist")) },
+        Outcome::Conflict(error) => Response::Conflict(failure(error)),
+        Outcome::Refused(error) => Response::Refused {
+            usable: error.instance_usable,
+            repeatable: error.update_repeatable,
+            failure: failure(error),
         },
-        Outcome::TryLater(problem) => later(problem),
-        Outcome::Unclear { problem, mitigate } => Answer::Unclear {
+        Outcome::TryLater(error) => try_later(error),
+        Outcome::Unclear { error, mitigate } => Response::Unclear {
             orphan: mitigate,
-            usable: problem.instance_usable,
-            repeatable: problem.update_repeatable,
-            failure: failure(problem),
+            usable: error.instance_usable,
+            repeatable: error.update_repeatable,
+            failure: failure(error),
         },
     }
 }
 
 /// Some brokers answer 404, not 410, to the DELETE of something that they never made. So does a proxy that has lost its
 /// route to the broker, so a 404 counts only for a cleanup, and only if the broker serves its catalog.
-pub async fn of_deletion(outcome: Outcome<()>, is_cleanup: bool, link: &Link<'_>) -> Answer {
-    let is_not_found = matches!(&outcome, Outcome::Refused(problem) if problem.status == Some(404));
-    if is_cleanup && is_not_found && link.catalog(link.client.api_version()).await.is_ok() {
+pub async fn of_deletion(outcome: Outcome<()>, is_cleanup: bool, broker: &BrokerClient<'_>) -> Response {
+    let is_not_found = matches!(&outcome, Outcome::Refused(error) if error.status == Some(404));
+    if is_cleanup && is_not_found && broker.catalog(broker.client.api_version()).await.is_ok() {
         return of_outcome(Outcome::<()>::Gone);
     }
     of_outcome(outcome)
 }
 
-pub fn of_poll(poll: Poll) -> Answer {
+pub fn of_poll(poll: Poll) -> Response {
     match poll {
         Poll::InProgress { description, retry_after } => {
-            Answer::InProgress { description: description.unwrap_or_default(), retry_after }
+            Response::InProgress { description: description.unwrap_or_default(), retry_after }
         }
-        Poll::Succeeded { .. } => Answer::Done { existed: true, credentials: false },
-        Poll::Failed(problem) => Answer::Failed {
-            usable: problem.instance_usable,
-            repeatable: problem.update_repeatable,
-            failure: Failure { source: Source::Broker, message: problem.message },
+        Poll::Succeeded { .. } => Response::Done { existed: true, credentials: false },
+        Poll::Failed(error) => Response::Failed {
+            usable: error.instance_usable,
+            repeatable: error.update_repeatable,
+            failure: Failure { source: FailureSource::Broker, message: error.message },
         },
-        Poll::Gone(problem) => Answer::Gone { for_certain: true, failure: failure(problem) },
-        Poll::NotFound(problem) => Answer::Gone { for_certain: false, failure: failure(problem) },
+        Poll::Gone(error) => Response::Gone { for_certain: true, failure: failure(error) },
+        Poll::NotFound(error) => Response::Gone { for_certain: false, failure: failure(error) },
         // Spring's brokers answer 400 or 422 once they have deleted the instance or binding.
-        Poll::Error(problem) if matches!(problem.status, Some(400 | 422)) => {
-            Answer::Gone { for_certain: false, failure: failure(problem) }
+        Poll::Error(error) if matches!(error.status, Some(400 | 422)) => {
+            Response::Gone { for_certain: false, failure: failure(error) }
         }
-        Poll::Error(problem) => later(problem),
+        Poll::Error(error) => try_later(error),
     }
 }
 
-pub fn later(problem: BrokerError) -> Answer {
-    Answer::Later { retry_after: problem.retry_after, failure: failure(problem) }
+pub fn try_later(error: BrokerError) -> Response {
+    Response::TryLater { retry_after: error.retry_after, failure: failure(error) }
 }
 
-/// The call was not made.
-pub fn unsent(obstacle: Obstacle) -> Answer {
-    later(BrokerError::new(obstacle.message))
+/// The response for a call that could not be sent.
+pub fn not_sent(blocker: Blocker) -> Response {
+    try_later(BrokerError::new(blocker.message))
 }
 
-pub fn failure(problem: BrokerError) -> Failure {
+pub fn failure(error: BrokerError) -> Failure {
     Failure {
-        source: if problem.status.is_some() { Source::Broker } else { Source::Connection },
-        message: problem.message,
+        source: if error.status.is_some() { FailureSource::Broker } else { FailureSource::Connection },
+        message: error.message,
     }
 }
 
-/// Keeps only our own part of a message, for when the secrets that the broker's part may repeat are not known.
-pub fn withhold_words(answer: &mut Answer) {
-    match answer {
-        Answer::InProgress { description, .. } => description.clear(),
-        Answer::Gone { failure, .. }
-        | Answer::Conflict(failure)
-        | Answer::Refused { failure, .. }
-        | Answer::Later { failure, .. }
-        | Answer::Unclear { failure, .. }
-        | Answer::Failed { failure, .. } => {
-            if let Some((ours, _)) = failure.message.split_once(": ").filter(|_| failure.source == Source::Broker) {
+/// Drops the broker's text from a failure's message, for when the secret values that it may quote are not known. The
+/// broker's text follows the first colon.
+pub fn withhold_broker_message(response: &mut Response) {
+    match response {
+        Response::InProgress { description, .. } => description.clear(),
+        Response::Gone { failure, .. }
+        | Response::Conflict(failure)
+        | Response::Refused { failure, .. }
+        | Response::TryLater { failure, .. }
+        | Response::Unclear { failure, .. }
+        | Response::Failed { failure, .. } => {
+            if let Some((own_text, _)) = failure.message.split_once(": ").filter(|_| failure.source == FailureSource::Broker) {
                 failure.message =
-                    format!("{ours} (its words are withheld, as they may repeat a Secret that has since changed)");
+                    format!("{own_text} (its message is withheld, as it may quote a Secret that has since changed)");
             }
         }
-        Answer::Done { .. } | Answer::Accepted { .. } => {}
+        Response::Done { .. } | Response::Accepted { .. } => {}
     }
 }

@@ -1,123 +1,131 @@
-//! An instance's bindings: those that hold up its deletion, and those from other namespaces.
+//! An instance's bindings, as far as they concern the instance: they block its deletion, and its owner can revoke those
+//! in other namespaces.
 
 use std::sync::Arc;
 
-use catalog_api::{Binding, DeletionStatus, Instance, Reason, SharedBinding, keys};
+use catalog_api::{self as api, Binding, Instance, Reason, SharedBinding, keys};
+use catalog_lifecycle::{RevokeAnnotation, WriteResult};
 use catalog_rules::access::is_shared_with;
 use catalog_rules::wording::list;
-use serde_json::json;
+use catalog_runtime::writes;
 
+use crate::common::conditions::{Severity, Summary};
 use crate::context::Context;
-use crate::managed::conditions::{Headline, Tone};
-use crate::queue::Run;
-use crate::topic::Topic;
-use crate::writes;
+use crate::queue::{Dependency, WorkItem};
 
 #[derive(Default)]
-pub struct Bindings(Vec<Dependant>);
+pub struct Bindings(Vec<InstanceBinding>);
 
-struct Dependant {
+struct InstanceBinding {
     binding: Arc<Binding>,
-    is_foreign: bool,
-    consented: bool,
+    is_in_other_namespace: bool,
+    /// It is in the instance's namespace, or in one that the instance is shared with.
+    is_allowed: bool,
 }
 
 impl Bindings {
-    /// Empty for an instance that is neither shared nor being deleted, which has no use for them.
-    pub fn of(context: &Context, run: &Run, instance: &Instance) -> Self {
+    /// This is empty for an instance that is neither shared nor being deleted, so that its bindings do not requeue it.
+    pub fn of(context: &Context, item: &WorkItem, instance: &Instance) -> Self {
         let is_shared = instance.spec.shared_with.is_some() || !instance.status.shared_bindings.is_empty();
         if !is_shared && !instance.is_deleting() {
             return Self::default();
         }
-        let topic = Topic::BindingsOf(instance.namespace().unwrap_or_default(), instance.name());
-        run.depend_on(topic);
+        let dependency = Dependency::BindingsOf(instance.namespace().unwrap_or_default(), instance.name());
+        item.watch(dependency);
         let cache = context.cache.read();
-        let dependants = cache.bindings.find(topic).filter_map(|binding| {
-            let (namespace, is_foreign) = (binding.namespace()?, binding.namespace() != instance.namespace());
-            if is_foreign {
-                run.depend_on(Topic::Namespace(namespace));
+        let entries = cache.find::<Binding>(dependency).filter_map(|binding| {
+            let (namespace, is_in_other_namespace) = (binding.namespace()?, binding.namespace() != instance.namespace());
+            if is_in_other_namespace {
+                item.watch(Dependency::Namespace(namespace));
             }
             let labels = cache.namespaces.get(namespace).map(|namespace| &namespace.labels);
-            let consented = !is_foreign || labels.is_some_and(|labels| is_shared_with(instance, namespace, labels));
+            let is_allowed = !is_in_other_namespace || labels.is_some_and(|labels| is_shared_with(instance, namespace, labels));
             let target = binding.status.progress.target.as_ref();
-            let is_of_a_namesake = target.is_some_and(|target| target.instance_id != instance.spec.external_id);
-            let is_released = binding.is_deleting() && !binding.has_finalizer();
-            // A stranger's binding that never got credentials has no hold on the instance.
-            let has_a_hold = consented || binding.status.unbind_status == DeletionStatus::Required;
-            (has_a_hold && !is_of_a_namesake && !is_released).then(|| Dependant {
+            let is_for_earlier_instance = target.is_some_and(|target| target.instance_id != instance.spec.external_id);
+            let is_finalized = binding.is_deleting() && !binding.has_finalizer();
+            // A binding from a namespace that the instance is not shared with counts only if it may have credentials.
+            let counts = is_allowed || binding.status.unbind_status == api::DeletionStatus::Required;
+            (counts && !is_for_earlier_instance && !is_finalized).then(|| InstanceBinding {
                 binding: binding.clone(),
-                is_foreign,
-                consented,
+                is_in_other_namespace,
+                is_allowed,
             })
         });
-        Self(dependants.collect())
+        Self(entries.collect())
     }
 
-    pub fn hold_up_deletion(&self) -> bool {
-        !self.0.is_empty()
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn shared(&self) -> Vec<SharedBinding> {
-        let foreign = self.0.iter().filter(|dependant| dependant.is_foreign);
-        let shared = foreign.map(|Dependant { binding, consented, .. }| SharedBinding {
+        let elsewhere = self.0.iter().filter(|entry| entry.is_in_other_namespace);
+        let shared = elsewhere.map(|InstanceBinding { binding, is_allowed, .. }| SharedBinding {
             namespace: binding.namespace().unwrap_or_default().into(),
             name: binding.name().into(),
-            consented: *consented,
+            consented: *is_allowed,
         });
         shared.collect()
     }
 
-    pub fn headline(&self, cascades: bool) -> Headline {
-        let names = list(self.0.iter().map(Dependant::name));
+    pub fn summary(&self, cascades: bool) -> Summary {
+        let names = list(self.0.iter().map(InstanceBinding::name));
         if cascades {
-            return Headline::new(
-                Tone::Progress,
+            return Summary::new(
+                Severity::Progressing,
                 Reason::ServiceBindingsDeletion,
                 format!("Deleting its bindings first: {names}"),
             );
         }
-        let is_passing = self.0.iter().all(|dependant| dependant.binding.is_deleting());
+        let all_are_deleting = self.0.iter().all(|entry| entry.binding.is_deleting());
         let message = format!("The instance is deleted once its bindings are gone: {names}");
-        Headline::new(
-            if is_passing { Tone::Busy } else { Tone::Trouble },
+        Summary::new(
+            if all_are_deleting { Severity::InFlight } else { Severity::Warning },
             Reason::DeprovisionBlockedByExistingCredentials,
             message,
         )
     }
 
-    pub async fn delete_all(&self, context: &Context) -> anyhow::Result<()> {
+    pub async fn delete_all(&self, context: &Context) -> anyhow::Result<WriteResult> {
         delete(context, self.0.iter().collect()).await
     }
 
-    /// An owner has no rights in the namespaces that it shares with, so it revokes through an annotation.
-    pub async fn revoke_listed(&self, context: &Context, instance: &Instance) -> anyhow::Result<()> {
-        let Some(listed) = instance.annotation(keys::REVOKE) else { return Ok(()) };
-        let is_listed = |dependant: &&Dependant| listed.split(',').any(|name| name.trim() == dependant.name());
-        let listed: Vec<_> = self.0.iter().filter(is_listed).collect();
-        // Once served it is taken off, or it would hit a later binding of the same name.
-        if listed.is_empty() {
-            let changes = json!({ "metadata": { "annotations": { keys::REVOKE: null } } });
-            writes::merge(&instance.own_api(context.client()), &instance.metadata, changes).await?;
+    /// The owner has no rights in the namespaces that it shares with, so it revokes their bindings with an annotation.
+    pub fn revoke_annotation(&self, instance: &Instance) -> Option<RevokeAnnotation> {
+        instance.annotation(keys::REVOKE)?;
+        if self.listed_for_revocation(instance).next().is_none() {
+            return Some(RevokeAnnotation::Done);
         }
-        delete(context, listed.into_iter().filter(|dependant| !dependant.consented).collect()).await
+        let is_pending = self.listed_for_revocation(instance).any(|entry| !entry.is_allowed && !entry.binding.is_deleting());
+        is_pending.then_some(RevokeAnnotation::Pending)
+    }
+
+    /// A listed binding is deleted only if the instance is no longer shared with its namespace.
+    pub async fn delete_revoked(&self, context: &Context, instance: &Instance) -> anyhow::Result<WriteResult> {
+        delete(context, self.listed_for_revocation(instance).filter(|entry| !entry.is_allowed).collect()).await
+    }
+
+    fn listed_for_revocation(&self, instance: &Instance) -> impl Iterator<Item = &InstanceBinding> {
+        let names = instance.annotation(keys::REVOKE).unwrap_or_default();
+        self.0.iter().filter(move |entry| names.split(',').any(|name| name.trim() == entry.name()))
     }
 }
 
-impl Dependant {
+impl InstanceBinding {
     fn name(&self) -> String {
-        match self.binding.namespace().filter(|_| self.is_foreign) {
+        match self.binding.namespace().filter(|_| self.is_in_other_namespace) {
             Some(namespace) => format!("{namespace}/{}", self.binding.name()),
             None => self.binding.name().into(),
         }
     }
 }
 
-/// One that has changed meanwhile brings another pass.
-async fn delete(context: &Context, dependants: Vec<&Dependant>) -> anyhow::Result<()> {
-    for Dependant { binding, .. } in dependants {
+/// A binding that has changed meanwhile is not deleted now. Its change requeues the instance.
+async fn delete(context: &Context, entries: Vec<&InstanceBinding>) -> anyhow::Result<WriteResult> {
+    for InstanceBinding { binding, .. } in entries {
         if !binding.is_deleting() {
             writes::delete(&binding.own_api(context.client()), &binding.metadata).await?;
         }
     }
-    Ok(())
+    Ok(WriteResult::Written)
 }

@@ -1,7 +1,7 @@
-//! An instance's calls to its broker.
+//! Sends an instance's calls to its broker.
 
-use catalog_api::{Origin as Mark, Properties, Reason, Target};
-use catalog_lifecycle::{Answer, Call, Changes, Origin, Record};
+use catalog_api::{self as api, Properties, Reason, Target};
+use catalog_lifecycle::{Call, Changes, Origin, Record, Response};
 use catalog_osb::request::{self, Maintenance, PreviousValues, Provision, Update};
 use catalog_osb::response::InstanceDetails;
 use catalog_osb::{BrokerError, ErrorCode, Fetched, Outcome, Poll};
@@ -9,109 +9,111 @@ use catalog_rules::parameters::Parameters;
 use catalog_rules::schema::Quote;
 use catalog_rules::wording::quoted;
 
-use super::Pass;
-use crate::links::Link;
-use crate::managed::record::Sent;
-use crate::managed::{Obstacle, answers};
-use crate::queue::JobKind;
+use super::InstanceEnvironment;
+use crate::blocker::Blocker;
+use crate::broker_client::BrokerClient;
+use crate::common::request::Request;
+use crate::common::responses;
+use crate::queue::Controller;
 
-impl Pass<'_> {
+impl InstanceEnvironment<'_> {
     pub(super) async fn send(
         &mut self,
-        call: &Call<Sent>,
-        record: &Record<Sent>,
+        call: &Call<Request>,
+        record: &Record<Request>,
         parameters: Parameters,
-    ) -> Result<Answer, Obstacle> {
-        let instance = self.subject.object.clone();
+    ) -> Result<Response, Blocker> {
+        let instance = self.common.object.clone();
         let (sending, accepted) =
             (record.operation.as_ref().and_then(|it| it.properties.as_ref()), record.accepted.as_ref());
-        let user = sending.and_then(|sent| sent.0.user_info.as_ref()).or(self.subject.user_info());
-        let (link, target) = self.subject.link(user).await?;
-        // While a change of plan is polled, the instance still has the old one.
-        let plan_id = accepted.or(sending).map(|sent| sent.0.plan_id()).filter(|id| !id.is_empty());
+        let user = sending.and_then(|sent| sent.properties.user_info.as_ref()).or(self.common.user_info());
+        let (broker, target) = self.common.broker_client(user).await?;
+        // While a change of plan is polled, the specification wants the old plan's id.
+        let plan_id = accepted.or(sending).map(|sent| sent.properties.plan_id()).filter(|id| !id.is_empty());
         let at = request::Target {
             instance_id: &instance.spec.external_id,
             service_id: &target.service_id,
             plan_id: plan_id.unwrap_or(&target.plan_id),
         };
-        let client = &link.client;
+        let client = &broker.client;
         Ok(match call {
             Call::Create { properties, repeat, .. } => {
-                self.provision(&link, at, &properties.0, parameters, *repeat).await?
+                self.provision(&broker, at, &properties.properties, parameters, *repeat).await?
             }
             Call::Update { properties, changes, .. } => {
-                let previous = accepted.cloned().unwrap_or_default().0;
-                let request = self.update_request(&target, &previous, &properties.0, parameters, *changes).await;
-                self.changed(
-                    link.send(|caller| async move { client.update(&caller, at.instance_id, request).await }).await,
+                let previous = accepted.cloned().unwrap_or_default().properties;
+                let request = self.update_request(&target, &previous, &properties.properties, parameters, *changes).await;
+                self.to_response(
+                    broker.send(|options| async move { client.update(&options, at.instance_id, request).await }).await,
                 )
             }
             Call::Poll(_) => {
                 let token =
                     record.operation.as_ref().and_then(|operation| operation.polling.as_ref()?.token.as_deref());
-                answers::of_poll(
-                    link.send(|caller| async move { client.poll_instance(&caller, at, token).await }).await,
+                responses::of_poll(
+                    broker.send(|options| async move { client.poll_instance(&options, at, token).await }).await,
                 )
             }
-            Call::Delete | Call::Mitigate => {
-                let outcome = link.send(|caller| async move { client.deprovision(&caller, at).await }).await;
-                answers::of_deletion(outcome, record.is_cleanup(call), &link).await
+            Call::Delete | Call::OrphanMitigation => {
+                let outcome = broker.send(|options| async move { client.deprovision(&options, at).await }).await;
+                responses::of_deletion(outcome, call.is_cleanup(record), &broker).await
             }
             Call::Rotate { .. } | Call::Revoke(_) | Call::PollRevocation(_) | Call::Fetch => {
-                answers::later(BrokerError::new(format!("{:?} is not a call for an instance", call.verb())))
+                responses::try_later(BrokerError::new(format!("{:?} is not a call for an instance", call.operation_kind())))
             }
         })
     }
 
     async fn provision(
         &mut self,
-        link: &Link<'_>,
+        broker: &BrokerClient<'_>,
         at: request::Target<'_>,
         properties: &Properties,
         parameters: Parameters,
         repeat: bool,
-    ) -> Result<Answer, Obstacle> {
-        let (client, origin) = (&link.client, self.subject.origin());
-        if let Some(answer) = self.look_before_adopting(link, at).await {
-            return Ok(answer);
+    ) -> Result<Response, Blocker> {
+        let (client, origin) = (&broker.client, self.common.origin());
+        if let Some(response) = self.fetch_before_adopting(broker, at).await {
+            return Ok(response);
         }
-        let cluster_id = self.subject.context.cluster_id.read().clone();
+        let cluster_id = self.common.context.cluster_id.read().clone();
         let request = Provision {
             service_id: at.service_id.into(),
             plan_id: properties.plan_id().into(),
             organization_guid: cluster_id,
-            space_guid: self.subject.own_namespace()?.uid.clone(),
-            context: Some(self.subject.osb_context(self.instance().name())),
+            space_guid: self.common.own_namespace()?.uid.clone(),
+            context: Some(self.common.osb_context(self.instance().name())),
             parameters: Some(parameters.values).filter(|values| !values.is_empty()),
             maintenance_info: maintenance(properties),
         };
-        let outcome = link.send(|caller| async move { client.provision(&caller, at.instance_id, request).await }).await;
-        // Only this very request can be under a generated id, and the broker may be able to say how it went. After a
-        // mitigation it would speak of that.
+        let outcome = broker.send(|options| async move { client.provision(&options, at.instance_id, request).await }).await;
+        // Under a generated id, a conflict can only be with the earlier copy of this request, so the broker is asked how
+        // that went. This is done only for a repeat, because after an orphan mitigation the poll would describe the DELETE.
         if matches!(outcome, Outcome::Conflict(_)) && repeat && origin == Origin::Generated {
-            match link.send(|caller| async move { client.poll_instance(&caller, at, None).await }).await {
-                Poll::InProgress { retry_after, .. } => return Ok(Answer::Accepted { token: None, retry_after }),
-                succeeded @ Poll::Succeeded { .. } => return Ok(answers::of_poll(succeeded)),
+            match broker.send(|options| async move { client.poll_instance(&options, at, None).await }).await {
+                Poll::InProgress { retry_after, .. } => return Ok(Response::Accepted { token: None, retry_after }),
+                succeeded @ Poll::Succeeded { .. } => return Ok(responses::of_poll(succeeded)),
                 _ => {}
             }
         }
-        Ok(self.changed(outcome))
+        Ok(self.to_response(outcome))
     }
 
-    /// A mistyped id should not order a new, empty service. Where the broker cannot be asked, the PUT has to tell.
-    async fn look_before_adopting(&mut self, link: &Link<'_>, at: request::Target<'_>) -> Option<Answer> {
-        let adopts = self.subject.origin() == Origin::Claimed && self.instance().origin() == Some(Mark::Supplied);
-        let class = self.subject.route.class.as_ref()?;
-        if !adopts || !class.spec.instance_retrievable || !self.subject.api_version().can_fetch() {
+    /// A PUT under a mistyped id would create a new, empty service, so the instance is fetched first. `None` means that
+    /// it could not be fetched, and that the PUT is sent after all.
+    async fn fetch_before_adopting(&mut self, broker: &BrokerClient<'_>, at: request::Target<'_>) -> Option<Response> {
+        let adopts = self.common.origin() == Origin::Adopted && self.instance().origin() == Some(api::Origin::Supplied);
+        let class = self.common.lookup.class.as_ref()?;
+        if !adopts || !class.spec.instance_retrievable || !self.common.api_version().can_fetch() {
             return None;
         }
-        let client = &link.client;
-        match link.send(|caller| async move { client.fetch_instance(&caller, at).await }).await {
-            Fetched::Found(details) => Some(self.changed(Outcome::Done { created: false, details })),
-            Fetched::NotFound(problem) => {
-                let message = format!("there is nothing to adopt under id {}: {problem}", quoted(at.instance_id));
-                self.subject.publish(true, Reason::NothingToAdopt, &message);
-                Some(self.changed(Outcome::Refused(BrokerError { message, ..problem })))
+        let client = &broker.client;
+        match broker.send(|options| async move { client.fetch_instance(&options, at).await }).await {
+            Fetched::Found(details) => Some(self.to_response(Outcome::Done { created: false, details })),
+            Fetched::NotFound(error) => {
+                let message = format!("there is nothing to adopt under id {}: {error}", quoted(at.instance_id));
+                self.common.warning_event(Reason::NothingToAdopt, &message);
+                Some(self.to_response(Outcome::Refused(BrokerError { message, ..error })))
             }
             Fetched::Error(_) => None,
         }
@@ -128,8 +130,8 @@ impl Pass<'_> {
         // A forced update of an instance that never had parameters must not read as "remove them all".
         let sends_parameters = changes.parameters
             && !(parameters.values.is_empty() && previous.parameter_checksum.is_empty() && !self.is_unconfirmed());
-        let context = self.subject.context.clone();
-        let class = self.subject.route.class.as_ref();
+        let context = self.common.context.clone();
+        let class = self.common.lookup.class.as_ref();
         let plan =
             class.and_then(|class| context.cache.read().offerings.plan_by_id(class, properties.plan_id()).cloned());
         let (all, before) = (parameters.values.clone(), previous.clone());
@@ -143,7 +145,7 @@ impl Pass<'_> {
             service_id: target.service_id.clone(),
             // The specification makes it optional where the plan stays, but widely used brokers fail without it.
             plan_id: Some(properties.plan_id().to_owned()).filter(|id| !id.is_empty()),
-            context: Some(self.subject.osb_context(self.instance().name())),
+            context: Some(self.common.osb_context(self.instance().name())),
             parameters,
             maintenance_info: maintenance(properties).filter(|_| changes.maintenance || changes.plan),
             previous_values: PreviousValues {
@@ -158,23 +160,23 @@ impl Pass<'_> {
         !self.status().unconfirmed.is_empty()
     }
 
-    /// Takes from the answer to a provision or update what only an instance has.
-    fn changed(&mut self, outcome: Outcome<InstanceDetails>) -> Answer {
+    /// Converts the outcome of a provision or update, and keeps its dashboard URL.
+    fn to_response(&mut self, outcome: Outcome<InstanceDetails>) -> Response {
         match &outcome {
             Outcome::Done { details: InstanceDetails { dashboard_url, .. }, .. }
             | Outcome::Accepted { dashboard_url, .. } => {
                 self.dashboard_url = dashboard_url.clone().or(self.dashboard_url.take());
             }
-            Outcome::Refused(problem) if problem.code == Some(ErrorCode::MaintenanceInfoConflict) => {
-                // Our copy of the catalog is out of date. With a fresh one the next attempt may work.
-                if let Some(broker) = self.subject.broker_key() {
-                    self.subject.context.queue.nudge(JobKind::Broker, broker);
+            Outcome::Refused(error) if error.code == Some(ErrorCode::MaintenanceInfoConflict) => {
+                // The listed plan is out of date, so the next attempt may work after a relist.
+                if let Some(broker) = self.common.broker_key() {
+                    self.common.context.queue.retry_now(Controller::Broker, broker);
                 }
-                return answers::later(problem.clone());
+                return responses::try_later(error.clone());
             }
             _ => {}
         }
-        answers::of_outcome(outcome)
+        responses::of_outcome(outcome)
     }
 }
 

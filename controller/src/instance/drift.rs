@@ -1,4 +1,5 @@
-//! Asks a broker about its instances, one at a time, and shows where it disagrees. Nothing is ever done about it.
+//! Fetches each of a broker's instances in turn, and sets the condition `Drifted` where the broker disagrees with
+//! status. Nothing is ever changed at the broker because of it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,64 +8,76 @@ use catalog_api::ConditionType::Drifted;
 use catalog_api::{Broker, Instance, Reason, keys};
 use catalog_osb::{Fetched, request};
 use catalog_rules::wording::quoted;
-use catalog_runtime::ObjectKey;
+use catalog_runtime::{ObjectKey, Requeue, writes};
 use jiff::Timestamp;
 use kube::Resource;
 use serde_json::json;
 
+use crate::broker_client::BrokerClients;
+use crate::common::target;
 use crate::context::Context;
-use crate::links::{Link, api_version};
-use crate::queue::{Next, Run};
-use crate::topic::Topic;
-use crate::writes;
+use crate::queue::{Dependency, PerObject, WorkItem};
 
-/// No broker is asked more often than this.
-const PACE: Duration = Duration::from_secs(1);
-/// A start brings no calls, yet a controller that restarts often still gets round to its checks.
-const FIRST_ROUND: Duration = Duration::from_secs(15 * 60);
+/// The shortest time between two fetches from one broker.
+const MIN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The first sweep is late enough that a restart causes no calls, and early enough to happen despite frequent restarts.
+const FIRST_SWEEP_DELAY: Duration = Duration::from_secs(15 * 60);
 
-#[derive(Default, PartialEq)]
-pub struct Round {
-    remaining: Vec<ObjectKey>,
-    next_check: Option<Instant>,
-    next_round: Option<Instant>,
+pub struct Reconciler {
+    context: Arc<Context>,
+    clients: Arc<BrokerClients>,
+    sweeps: PerObject<Sweep>,
 }
 
-pub async fn check_next(context: &Arc<Context>, run: &Run) -> anyhow::Result<Next> {
-    let (key, interval) = (&run.job.key, context.settings.drift_check_interval);
-    let mut round = context.drift_notes.take(key, None);
-    let Some(broker) = context.cache.read().broker(key).cloned().filter(|_| !interval.is_zero()) else {
-        return Ok(Next::Never);
-    };
-    let now = Instant::now();
-    let next_round = *round.next_round.get_or_insert(now + interval.min(FIRST_ROUND));
-    if round.remaining.is_empty() && next_round <= now {
-        let cache = context.cache.read();
-        let instances = cache.instances.find(Topic::UsersOfBroker(broker.namespace(), broker.name()));
-        round.remaining = instances.map(|instance| ObjectKey::of(&instance.metadata)).collect();
-        round.next_round = now.checked_add(interval);
+/// The progress of checking all instances of one broker.
+#[derive(Default, PartialEq)]
+struct Sweep {
+    remaining: Vec<ObjectKey>,
+    next_check: Option<Instant>,
+    next_sweep: Option<Instant>,
+}
+
+impl Reconciler {
+    pub fn new(context: Arc<Context>, clients: Arc<BrokerClients>) -> Self {
+        Self { context, clients, sweeps: PerObject::default() }
     }
 
-    let is_due = round.next_check.is_none_or(|due| due <= now);
-    let (mut outcome, mut waits_its_turn) = (Ok(()), false);
-    while is_due && let Some(next) = round.remaining.last() {
-        let instance = context.cache.read().instances.get(next).cloned();
-        let Some(instance) = instance.filter(|instance| can_be_checked(context, &broker, instance)) else {
-            round.remaining.pop();
-            continue;
+    /// Checks at most one instance of the broker that the item names.
+    pub async fn reconcile(&self, item: &WorkItem) -> anyhow::Result<Requeue> {
+        let (context, key, now) = (&self.context, &item.request.key, Instant::now());
+        let (mut sweep, interval) = (self.sweeps.take(key, None), context.settings.drift_check_interval);
+        let Some(broker) = context.cache.read().broker(key).cloned().filter(|_| !interval.is_zero()) else {
+            return Ok(Requeue::Never);
         };
-        waits_its_turn = !run.take_turn(key);
-        if !waits_its_turn {
-            round.remaining.pop();
-            outcome = check(context, &broker, &instance).await;
-            round.next_check = Some(Instant::now() + PACE);
+        let next_sweep = *sweep.next_sweep.get_or_insert(now + interval.min(FIRST_SWEEP_DELAY));
+        if sweep.remaining.is_empty() && next_sweep <= now {
+            let cache = context.cache.read();
+            let instances = cache.find::<Instance>(Dependency::UsersOfBroker(broker.namespace(), broker.name()));
+            sweep.remaining = instances.map(|instance| ObjectKey::of(&instance.metadata)).collect();
+            sweep.next_sweep = now.checked_add(interval);
         }
-        break;
+
+        let is_due = sweep.next_check.is_none_or(|due| due <= now);
+        let (mut outcome, mut lacks_permit) = (Ok(()), false);
+        while is_due && let Some(next) = sweep.remaining.last() {
+            let instance = context.cache.read().get::<Instance>(next).cloned();
+            let Some(instance) = instance.filter(|instance| can_be_checked(context, &broker, instance)) else {
+                sweep.remaining.pop();
+                continue;
+            };
+            lacks_permit = !item.try_acquire_permit(key);
+            if !lacks_permit {
+                sweep.remaining.pop();
+                outcome = check(context, &self.clients, &broker, &instance).await;
+                sweep.next_check = Some(Instant::now() + MIN_CHECK_INTERVAL);
+            }
+            break;
+        }
+        let due = if sweep.remaining.is_empty() { sweep.next_sweep } else { sweep.next_check };
+        self.sweeps.put(key, None, sweep);
+        let wait = due.filter(|_| !lacks_permit).map(|due| due.saturating_duration_since(Instant::now()));
+        outcome.map(|()| wait.map_or(Requeue::OnChange, Requeue::After))
     }
-    let due = if round.remaining.is_empty() { round.next_round } else { round.next_check };
-    context.drift_notes.keep(key, None, round);
-    let wait = due.filter(|_| !waits_its_turn).map(|due| due.saturating_duration_since(Instant::now()));
-    outcome.map(|()| wait.map_or(Next::OnChange, Next::After))
 }
 
 fn can_be_checked(context: &Context, broker: &Broker, instance: &Instance) -> bool {
@@ -72,20 +85,19 @@ fn can_be_checked(context: &Context, broker: &Broker, instance: &Instance) -> bo
     let is_retrievable = progress.target.as_ref().is_some_and(|target| {
         let cache = context.cache.read();
         let class = cache.offerings.class_by_id(broker.namespace(), broker.name(), &target.service_id);
-        class.is_some_and(|class| class.spec.instance_retrievable) && api_version(context, broker).can_fetch()
+        class.is_some_and(|class| class.spec.instance_retrievable) && context.settings.api_version_of(broker).can_fetch()
     });
     let is_paused = instance.is_annotated(keys::PAUSED) || broker.is_annotated(keys::PAUSED);
     is_retrievable && progress.conditions.is_ready() && !instance.is_deleting() && !is_paused
 }
 
-async fn check(context: &Context, broker: &Broker, instance: &Instance) -> anyhow::Result<()> {
-    let (Some(target), Ok(link)) = (super::whereabouts(context, instance), Link::to(context, broker).await) else {
+async fn check(context: &Context, clients: &BrokerClients, broker: &Broker, instance: &Instance) -> anyhow::Result<()> {
+    let (Some(target), Ok(connected)) = (target::of_instance(context, instance), clients.get(broker).await) else {
         return Ok(());
     };
-    let at =
-        request::Target { instance_id: &target.instance_id, service_id: &target.service_id, plan_id: &target.plan_id };
-    let client = &link.client;
-    let drift = match link.send(|caller| async move { client.fetch_instance(&caller, at).await }).await {
+    let at = request::Target { instance_id: &target.instance_id, service_id: &target.service_id, plan_id: &target.plan_id };
+    let client = &connected.client;
+    let drift = match connected.send(|options| async move { client.fetch_instance(&options, at).await }).await {
         Fetched::Error(_) => return Ok(()),
         Fetched::NotFound(_) => Some((Reason::MissingAtBroker, "The broker does not know this instance".to_owned())),
         Fetched::Found(details) => details.plan_id.filter(|id| *id != target.plan_id).map(|id| {

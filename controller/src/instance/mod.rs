@@ -1,155 +1,103 @@
-//! A ServiceInstance as the decision core's world.
+//! Reconciles a ServiceInstance. [`InstanceEnvironment`] carries out the steps that `catalog_lifecycle` chooses.
 
+mod bindings;
 mod calls;
 pub mod drift;
-mod prepare;
-mod sharing;
+mod resolve;
 mod status;
 
 use std::sync::Arc;
 
-use catalog_api::{DeletionPolicy, Instance, InstanceSpec, InstanceStatus, JsonObject, Reason, Target, UpgradePolicy};
+use catalog_api::{DeletionPolicy, Instance, InstanceSpec, InstanceStatus, JsonObject, UpgradePolicy, keys};
 use catalog_lifecycle::{
-    Answer, Call, Changes, Failure, Farewell, Intent, Memory, Observed, Prepared, Record, Saved, Secret, Source, State,
-    Time, Verb, World, Write, drive,
+    Call, Changes, DeletionOutcome, Desired, DesiredInstance, Environment, Failure, FailureSource, Observed, Record, Resolved, Response, SecretState, State, Time, TransientState, Write, WriteResult, reconcile,
 };
 use catalog_rules::offerings::Offer;
 use catalog_rules::wording::quoted;
-use jiff::Timestamp;
+use catalog_runtime::Requeue;
+use serde_json::json;
 
+use crate::broker_client::BrokerClients;
+use crate::common::request::Request;
+use crate::common::{self, ManagedObject};
 use crate::context::Context;
-use crate::managed::conditions::{self, Headline};
-use crate::managed::record::Sent;
-use crate::managed::{self, Managed, Patience, Subject};
-use crate::queue::{Next, Run};
-use crate::topic::Topic;
+use crate::queue::{PerObject, WorkItem};
+use bindings::Bindings;
+
+pub struct Reconciler {
+    context: Arc<Context>,
+    clients: Arc<BrokerClients>,
+    memory: PerObject<Memory>,
+}
 
 #[derive(Default, PartialEq)]
-pub struct Notes {
-    memory: Memory<Sent>,
-    patience: Patience,
-    /// From an answer that is not yet saved.
+struct Memory {
+    transient: TransientState<Request>,
+    common: common::Memory,
     dashboard_url: Option<String>,
 }
 
-struct Pass<'a> {
-    subject: Subject<'a, InstanceSpec, InstanceStatus>,
-    /// The stored status, with what the Go release left out of it.
-    completed: Option<InstanceStatus>,
-    bindings: sharing::Bindings,
-    /// The defaults that go into a provision.
+impl Reconciler {
+    pub fn new(context: Arc<Context>, clients: Arc<BrokerClients>) -> Self {
+        Self { context, clients, memory: PerObject::default() }
+    }
+
+    pub async fn reconcile(&self, item: &WorkItem) -> anyhow::Result<Requeue> {
+        let key = &item.request.key;
+        let instance = self.context.cache.read().get::<Instance>(key).cloned();
+        let uid = instance.as_ref().and_then(|instance| instance.metadata.uid.clone());
+        let Memory { mut transient, common, dashboard_url } = self.memory.take(key, uid.as_ref());
+        let Some(instance) = instance else { return Ok(Requeue::Never) };
+        transient.retry_now |= item.retry_now;
+
+        let mut environment = InstanceEnvironment {
+            common: ManagedObject::new(&self.context, &self.clients, item, instance, common),
+            completed_status: None,
+            bindings: Bindings::default(),
+            has_revoked_bindings: false,
+            unreferenced_offer: None,
+            defaults: None,
+            dashboard_url,
+        };
+        let outcome = reconcile(&mut environment, &mut transient).await;
+        let requeue = environment.common.requeue(outcome);
+        let memory = Memory { transient, common: environment.common.memory, dashboard_url: environment.dashboard_url };
+        self.memory.put(key, uid.as_ref(), memory);
+        requeue
+    }
+}
+
+struct InstanceEnvironment<'a> {
+    common: ManagedObject<'a, InstanceSpec, InstanceStatus>,
+    /// The stored status with what the Go release left out of it, until that has been saved.
+    completed_status: Option<InstanceStatus>,
+    bindings: Bindings,
+    /// The cache shows a deletion only later, so this keeps one reconcile from deleting the same bindings again.
+    has_revoked_bindings: bool,
+    /// The resolved class and plan, while the spec does not refer to them.
+    unreferenced_offer: Option<Offer>,
+    /// The class's and plan's default parameters, which are saved when the provision is sent.
     defaults: Option<JsonObject>,
+    /// The dashboard URL from a broker's response, until it has been saved.
     dashboard_url: Option<String>,
 }
 
-impl Managed for InstanceStatus {
-    const NOUN: &'static str = "instance";
-    const DELETED: Reason = Reason::DeprovisionedSuccessfully;
-    const CAN_BE_ADOPTED: bool = true;
-
-    fn progress(&self) -> &catalog_api::Progress {
-        &self.progress
-    }
-
-    fn progress_mut(&mut self) -> &mut catalog_api::Progress {
-        &mut self.progress
-    }
-}
-
-pub async fn reconcile(context: &Arc<Context>, run: &Run) -> anyhow::Result<Next> {
-    let key = &run.job.key;
-    let instance = context.cache.read().instances.get(key).cloned();
-    let uid = instance.as_ref().and_then(|instance| instance.metadata.uid.clone());
-    let Notes { mut memory, patience, dashboard_url } = context.instance_notes.take(key, uid.as_ref());
-    let Some(instance) = instance else { return Ok(Next::Never) };
-    memory.nudged |= run.nudged;
-
-    let subject = Subject::new(context, run, instance, patience);
-    let mut pass =
-        Pass { subject, completed: None, bindings: sharing::Bindings::default(), defaults: None, dashboard_url };
-    let outcome = drive(&mut pass, &mut memory).await;
-    let outcome = pass.subject.report(outcome).map(|outcome| managed::next(outcome, pass.subject.requeue_after()));
-    let notes = Notes { memory, patience: pass.subject.patience, dashboard_url: pass.dashboard_url };
-    context.instance_notes.keep(key, uid.as_ref(), notes);
-    outcome
-}
-
-impl Pass<'_> {
+impl InstanceEnvironment<'_> {
     fn instance(&self) -> &Instance {
-        &self.subject.object
+        &self.common.object
     }
 
     fn status(&self) -> &InstanceStatus {
-        self.completed.as_ref().unwrap_or(&self.instance().status)
-    }
-
-    /// Finds where calls go: by what status has recorded, or else by the spec.
-    fn find_route(&mut self) {
-        let (instance, subject) = (self.subject.object.clone(), &mut self.subject);
-        let recorded = instance.status.progress.target.clone();
-        let offer = recorded.is_none().then(|| {
-            subject.run.hope_for(Topic::Offerings(shelf_of(&instance)));
-            let offer = subject.context.cache.read().offerings.resolve(&instance, None).ok();
-            if offer.is_none() {
-                // A broker's selector may settle which of several it is.
-                subject.run.hope_for(Topic::AnyBroker);
-            }
-            offer
-        });
-        let offer = offer.flatten();
-        self.completed = status::complete(&instance, offer.as_ref());
-        let target = recorded.or_else(|| offer.as_ref().map(target_of));
-        let progress = &self.status().progress;
-        let sent = progress.in_progress_properties.as_ref().or(progress.external_properties.as_ref());
-        let plan_id = sent.map(|sent| sent.plan_id()).or(target.as_ref().map(|target| target.plan_id.as_str()));
-        let plan_id = plan_id.unwrap_or_default().to_owned();
-        self.subject.aim(target, &plan_id);
-    }
-
-    fn headline(&self, seen: &Observed<Sent>, state: State) -> Headline {
-        conditions::headline(seen, state).unwrap_or_else(|| match (state, &self.subject.obstacle) {
-            (State::WaitingForBindings, _) => self.bindings.headline(self.subject.context.settings.cascading_deletion),
-            (State::Blocked(_), Some(obstacle)) => obstacle.into(),
-            _ => status::ready(self.status(), &seen.record),
-        })
+        self.completed_status.as_ref().unwrap_or(&self.instance().status)
     }
 }
 
-/// The namespace that the instance's class is in.
-fn shelf_of(instance: &Instance) -> Option<&str> {
-    instance.spec.class_choice().and_then(|class| class.scope.pick(None, instance.namespace()))
-}
-
-fn target_of(offer: &Offer) -> Target {
-    Target {
-        broker_name: offer.class.broker_name().into(),
-        broker_namespace: offer.class.namespace().map(Into::into),
-        service_id: offer.class.spec.external_id.clone(),
-        plan_id: offer.plan.spec.external_id.clone(),
-        instance_id: String::new(),
-    }
-}
-
-/// Where an instance is at its broker, for its bindings. What the Go release stored may not record that yet.
-pub fn whereabouts(context: &Context, instance: &Instance) -> Option<Target> {
-    let progress = &instance.status.progress;
-    let by_spec = || context.cache.read().offerings.resolve(instance, None).ok().as_ref().map(target_of);
-    let mut target = progress.target.clone().or_else(by_spec)?;
-    if let Some(accepted) = progress.external_properties.as_ref().filter(|accepted| !accepted.plan_id().is_empty()) {
-        target.plan_id = accepted.plan_id().into();
-    }
-    // An edit that no webhook saw may have changed the id in the spec.
-    let sent_id = progress.admission.as_ref().map(|admission| &admission.external_id).filter(|id| !id.is_empty());
-    target.instance_id.clone_from(sent_id.unwrap_or(&instance.spec.external_id));
-    Some(target)
-}
-
-impl World for Pass<'_> {
-    type Properties = Sent;
+impl Environment for InstanceEnvironment<'_> {
+    type Properties = Request;
     type Error = anyhow::Error;
 
     fn now(&self) -> Time {
-        managed::time(Timestamp::now())
+        common::record::now()
     }
 
     fn jitter(&mut self) -> f64 {
@@ -160,88 +108,75 @@ impl World for Pass<'_> {
         uuid::Uuid::new_v4().to_string()
     }
 
-    async fn observe(&mut self, live: bool) -> anyhow::Result<Option<Intent>> {
-        if !self.subject.refresh(live).await? {
+    async fn observe(&mut self, live: bool) -> anyhow::Result<Option<Desired>> {
+        if !self.common.refresh(live).await? {
             return Ok(None);
         }
-        self.find_route();
-        self.bindings = sharing::Bindings::of(self.subject.context, self.subject.run, &self.subject.object);
-        self.bindings.revoke_listed(self.subject.context, &self.subject.object).await?;
-        let spec = &self.instance().spec;
-        let accepted = self.status().progress.external_properties.as_deref();
-        let can_upgrade = self.upgrade_available(accepted).is_some();
-        Ok(Some(Intent {
+        self.find_target();
+        self.bindings = Bindings::of(self.common.context, self.common.item, &self.common.object);
+        let (spec, accepted) = (&self.instance().spec, self.status().progress.external_properties.as_deref());
+        let instance = DesiredInstance {
             retain: spec.deletion_policy == Some(DeletionPolicy::Retain),
             protected: self.instance().is_protected(),
-            has_dependants: self.bindings.hold_up_deletion(),
-            follows: Changes {
+            has_bindings: !self.bindings.is_empty(),
+            cascading_deletion: self.common.context.settings.cascading_deletion,
+            watched_changes: Changes {
                 parameters: spec.watch_parameters_from_changes && !spec.parameters_from.is_empty(),
-                maintenance: spec.upgrade_policy == Some(UpgradePolicy::Automatic) && can_upgrade,
+                maintenance: spec.upgrade_policy == Some(UpgradePolicy::Automatic) && self.upgrade_available(accepted).is_some(),
                 plan: false,
             },
-            ..self.subject.intent(&spec.parameters_from)
-        }))
-    }
-
-    async fn prepare(&mut self, record: &Record<Sent>) -> anyhow::Result<Option<Prepared<Sent>>> {
-        self.prepare_call(record).await
-    }
-
-    async fn save(&mut self, seen: &Observed<Sent>, state: State) -> anyhow::Result<Saved> {
-        if matches!(state, State::Queued(_)) && self.subject.holds_back(seen, &self.stored()) {
-            return Ok(Saved::Unchanged);
-        }
-        let mut status = self.status_from(&seen.record);
-        if state == State::Calling(Verb::Create) {
-            status.default_provision_parameters = self.defaults.clone().filter(|defaults| !defaults.is_empty());
-        }
-        let headline = if state == State::Paused {
-            conditions::show_pause(&mut status.progress.conditions)
-        } else {
-            let headline = self.headline(seen, state);
-            conditions::show(&mut status.progress.conditions, seen, &headline, None);
-            headline
+            revoke_annotation: self.bindings.revoke_annotation(self.instance()).filter(|_| !self.has_revoked_bindings),
         };
-        let saved = self.subject.save(status, seen, &headline).await?;
-        if saved != Saved::Conflict {
-            (self.completed, self.dashboard_url) = (None, None);
-            if state == State::WaitingForBindings && self.subject.context.settings.cascading_deletion {
-                self.bindings.delete_all(self.subject.context).await?;
+        Ok(Some(Desired { instance, ..self.common.desired() }))
+    }
+
+    fn stored(&self) -> Record<Request> {
+        self.record()
+    }
+
+    async fn resolve(&mut self, record: &Record<Request>) -> anyhow::Result<Resolved<Request>> {
+        self.resolve_request(record).await
+    }
+
+    fn try_acquire_permit(&mut self) -> bool {
+        self.common.try_acquire_permit()
+    }
+
+    async fn call(&mut self, call: &Call<Request>, record: &Record<Request>) -> Response {
+        let (parameters, can_redact) = self.common.start_call(call, record).await;
+        let response = self.send(call, record, parameters).await;
+        self.common.finish_call(call, response, can_redact)
+    }
+
+    async fn save_status(&mut self, observed: &Observed<Request>, state: State) -> anyhow::Result<WriteResult> {
+        self.save(observed, state).await
+    }
+
+    async fn write(&mut self, write: Write) -> anyhow::Result<WriteResult> {
+        match write {
+            Write::AddFinalizer => self.common.add_finalizer().await,
+            Write::SetExternalId => self.common.set_external_id().await,
+            Write::SetReferences => self.set_references().await,
+            Write::DeleteBindings => self.bindings.delete_all(self.common.context).await,
+            Write::RevokeBindings => {
+                self.has_revoked_bindings = true;
+                self.bindings.delete_revoked(self.common.context, self.instance()).await
             }
+            Write::RemoveRevokeAnnotation => self.common.patch(json!({ "metadata": { "annotations": { keys::REVOKE: null } } })).await,
+            Write::AnnotateBindingIds(_) | Write::RepairSecretMetadata => anyhow::bail!("{write:?} is only for a binding"),
         }
-        Ok(saved)
     }
 
-    async fn write(&mut self, write: Write) -> anyhow::Result<()> {
-        self.subject.write(write).await
+    async fn write_secret(&mut self, _: &str) -> Result<SecretState, Failure> {
+        Err(Failure { source: FailureSource::Secret, message: "an instance has no Secret".into() })
     }
 
-    fn stored(&self) -> Record<Sent> {
-        status::record(self.instance(), self.status(), &self.subject.checksum_key())
-    }
-
-    fn take_turn(&mut self) -> bool {
-        self.subject.take_turn()
-    }
-
-    async fn call(&mut self, call: &Call<Sent>, record: &Record<Sent>) -> Answer {
-        let instance = self.subject.object.clone();
-        let (parameters, knows_secrets) =
-            self.subject.parameters_for(call, record, &instance.spec.parameters_from).await;
-        let answer = self.send(call, record, parameters).await;
-        self.subject.conclude_call(call, answer, knows_secrets)
-    }
-
-    async fn store(&mut self, _: &str) -> Result<Secret, Failure> {
-        Err(Failure { source: Source::Secret, message: "an instance has no Secret".into() })
-    }
-
-    async fn eject(&mut self) -> anyhow::Result<()> {
+    async fn delete_secret(&mut self) -> anyhow::Result<()> {
         anyhow::bail!("an instance has no Secret")
     }
 
-    async fn release(&mut self, seen: &Observed<Sent>, farewell: Farewell) -> anyhow::Result<Saved> {
+    async fn remove_finalizer(&mut self, observed: &Observed<Request>, outcome: DeletionOutcome) -> anyhow::Result<WriteResult> {
         let id = quoted(&self.instance().spec.external_id);
-        self.subject.release(self.status_from(&seen.record), seen, farewell, &id).await
+        self.common.remove_finalizer(self.status_from(&observed.record), observed, outcome, &id).await
     }
 }

@@ -1,137 +1,169 @@
-//! What to send for an instance, and whether it may be sent. The webhook's rules are applied again here.
+//! Works out what to send for an instance, and whether it may be sent. The webhook's rules are applied again here,
+//! because the webhook admits what it cannot check yet.
 
-use std::sync::Arc;
-
-use catalog_api::{DeletionStatus, Instance, Properties, Reason, UpgradePolicy};
-use catalog_lifecycle::{Debt, Origin, Prepared, Properties as _, Record};
+use catalog_api::{self as api, Instance, Properties, Reason, UpgradePolicy};
+use catalog_lifecycle::{DeletionStatus, Origin, Properties as _, Record, Resolved, WriteResult};
 use catalog_rules::offerings::Offer;
 use catalog_rules::parameters::{Parameters, Purpose, defaults_for};
 use catalog_rules::schema::Quote;
 use catalog_rules::wording::quoted;
 use serde_json::json;
 
-use super::{Pass, shelf_of, target_of};
-use crate::managed::record::Sent;
-use crate::managed::{Halt, Obstacle, sources};
-use crate::topic::Topic;
+use super::InstanceEnvironment;
+use crate::blocker::{Blocked, Blocker};
+use crate::common::request::Request;
+use crate::common::target;
+use crate::legacy;
+use crate::queue::Dependency;
 
-impl Pass<'_> {
-    pub(super) async fn prepare_call(&mut self, record: &Record<Sent>) -> anyhow::Result<Option<Prepared<Sent>>> {
-        self.defaults = self.status().default_provision_parameters.clone();
-        let mut current = None;
-        let wanted = self.wanted(record, &mut current).await;
-        self.subject.conclude(wanted, current, record)
+impl InstanceEnvironment<'_> {
+    /// Calls go to the target in status. Until status has one, they go to the class and plan that the spec names.
+    pub(super) fn find_target(&mut self) {
+        let (instance, item) = (self.common.object.clone(), self.common.item);
+        let recorded = instance.status.progress.target.clone();
+        let mut offer = None;
+        if recorded.is_none() {
+            item.watch_for_retry(Dependency::Offerings(class_namespace(&instance)));
+            offer = self.common.context.cache.read().offerings.resolve(&instance, None).ok();
+            if offer.is_none() {
+                // Where several brokers offer the class, a change of one's namespaceSelector may leave only one.
+                item.watch_for_retry(Dependency::AnyBroker);
+            }
+        }
+        self.completed_status = legacy::complete_instance_status(&instance, offer.as_ref());
+        let target = recorded.or_else(|| offer.as_ref().map(target::of_offer));
+        let progress = &self.status().progress;
+        let sent = progress.in_progress_properties.as_ref().or(progress.external_properties.as_ref());
+        let plan_id = sent.map(|sent| sent.plan_id()).or(target.as_ref().map(|target| target.plan_id.as_str()));
+        let plan_id = plan_id.unwrap_or_default().to_owned();
+        self.common.set_target(target, &plan_id);
     }
 
-    /// `current` gets the parameters as soon as they are known, since a replay can use them even if the rest fails.
-    async fn wanted(&mut self, record: &Record<Sent>, current: &mut Option<Parameters>) -> Result<Sent, Halt> {
-        let (context, instance) = (self.subject.context, self.subject.object.clone());
-        let namespace = self.subject.own_namespace()?;
-        self.subject.run.hope_for(Topic::Offerings(shelf_of(&instance)));
-        let offer = context.cache.read().offerings.resolve(&instance, Some(&namespace.labels))?;
-        self.pin(&offer).await?;
-        // The recorded operation keeps its own target until it has ended.
-        if record.operation.is_none() && record.accepted.is_none() {
-            self.subject.aim(Some(target_of(&offer)), &offer.plan.spec.external_id);
-        }
+    pub(super) async fn resolve_request(&mut self, record: &Record<Request>) -> anyhow::Result<Resolved<Request>> {
+        self.defaults = self.status().default_provision_parameters.clone();
+        let mut parameters = None;
+        let request = match self.find_offer() {
+            Ok(offer) if !self.refers_to(&offer) => {
+                self.unreferenced_offer = Some(offer);
+                return Ok(Resolved { request: None, can_resend: false, references_are_stale: true });
+            }
+            Ok(offer) => self.request_for(offer, record, &mut parameters).await,
+            Err(blocker) => Err(blocker.into()),
+        };
+        self.common.finish_resolve(request, parameters, record)
+    }
 
+    fn find_offer(&self) -> Result<Offer, Blocker> {
+        let namespace = self.common.own_namespace()?;
+        self.common.item.watch_for_retry(Dependency::Offerings(class_namespace(self.instance())));
+        Ok(self.common.context.cache.read().offerings.resolve(self.instance(), Some(&namespace.labels))?)
+    }
+
+    fn refers_to(&self, offer: &Offer) -> bool {
+        let (spec, scope) = (&self.instance().spec, offer.class.scope());
+        spec.class_ref(scope) == Some(offer.class.name()) && spec.plan_ref(scope) == Some(offer.plan.name())
+    }
+
+    /// The webhook normally fills in the references. It cannot if the class is listed only after the instance is created.
+    pub(super) async fn set_references(&mut self) -> anyhow::Result<WriteResult> {
+        let Some(offer) = self.unreferenced_offer.take() else { return Ok(WriteResult::Unchanged) };
+        let mut changed = self.instance().clone();
+        offer.write_into(&mut changed);
+        // These two are left out of the merge patch, which would drop the nulls in them.
+        (changed.spec.parameters, changed.spec.user_info) = (None, None);
+        self.common.patch(json!({ "metadata": { "labels": changed.metadata.labels }, "spec": changed.spec })).await
+    }
+
+    /// `merged` is set as soon as the parameters have been read, because resending an interrupted request needs them
+    /// even if a later check fails.
+    async fn request_for(&mut self, offer: Offer, record: &Record<Request>, merged: &mut Option<Parameters>) -> Result<Request, Blocked> {
+        // Once something has been sent, the instance keeps its target.
+        if record.operation.is_none() && record.accepted.is_none() {
+            self.common.set_target(Some(target::of_offer(&offer)), &offer.plan.spec.external_id);
+        }
+        let instance = self.common.object.clone();
         let (spec, defaults) = (&instance.spec, defaults_for(&instance, &offer.class, &offer.plan));
-        let merged = self.subject.merge_parameters(&defaults, spec.parameters.as_ref(), &spec.parameters_from);
-        let parameters = current.insert(merged.await?);
+        let parameters = merged.insert(self.common.merge_parameters(&defaults, spec.parameters.as_ref()).await?);
         let accepted = record.accepted.as_ref();
         let mut properties = Properties {
-            user_info: self.subject.user_info().cloned(),
+            user_info: self.common.user_info().cloned(),
             requests: spec.update_requests,
-            maintenance_version: self.maintenance_version(&offer, accepted.map(|sent| &*sent.0)),
-            ..sources::describe(parameters)
+            maintenance_version: self.maintenance_version(&offer, accepted.map(|accepted| &*accepted.properties)),
+            ..Properties::default()
         };
         properties.set_plan(offer.plan.scope(), &offer.plan.spec.external_id, &offer.plan.spec.external_name);
-        let wanted = Sent::new(Box::new(properties), &parameters.checksum_key);
+        let request = Request::with_parameters(parameters, properties);
 
-        let is_claimed = self.subject.origin() == Origin::Claimed;
-        {
-            let (offerings, labels) = (&context.cache.read().offerings, Some(&namespace.labels));
-            match accepted {
-                Some(accepted) => offerings.check_plan_change(&instance, accepted.0.plan_id(), &offer, labels)?,
-                None if is_claimed => offerings.check_access(&instance, &offer, labels)?,
-                None => offerings.check_order(&instance, &offer, labels)?,
+        self.check_plan(&offer, accepted)?;
+        let parameters = parameters.clone();
+        if let Some(accepted) = accepted.cloned() {
+            if (accepted.changes_to(&request) | record.unconfirmed).parameters {
+                let check = move |schemas: &_| parameters.check_update(schemas, &offer.plan, &accepted.properties, Quote::Nothing).findings;
+                self.common.check_schema(check).await?;
+            }
+        } else {
+            self.defaults = Some(defaults);
+            self.check_can_provision(record)?;
+            // An adopted service exists already, so its parameters need not fit the schema for a new one.
+            if self.common.origin() != Origin::Adopted {
+                self.common.check_schema(move |schemas| parameters.check(schemas, &offer.plan, Purpose::Create, Quote::Nothing)).await?;
             }
         }
-        let must_check = match accepted {
-            Some(accepted) => (accepted.changes_to(&wanted) | record.unconfirmed).parameters,
-            None => {
-                self.defaults = Some(defaults);
-                self.subject.check_broker_takes_orders()?;
-                self.check_id_is_free(record)?;
-                !is_claimed
-            }
-        };
-        if must_check {
-            let (parameters, accepted) = (parameters.clone(), accepted.cloned());
-            let check = move |schemas: &_| match accepted {
-                Some(accepted) => parameters.check_update(schemas, &offer.plan, &accepted.0, Quote::Nothing).findings,
-                None => parameters.check(schemas, &offer.plan, Purpose::Create, Quote::Nothing),
-            };
-            self.subject.check_schema(check).await?;
-        }
-        Ok(wanted)
+        Ok(request)
     }
 
-    /// Writes what was resolved into the spec, where the webhook could not because the class came later.
-    async fn pin(&mut self, offer: &Offer) -> Result<(), Halt> {
-        let (instance, scope) = (self.instance(), offer.class.scope());
-        let is_pinned = instance.spec.class_ref(scope) == Some(offer.class.name())
-            && instance.spec.plan_ref(scope) == Some(offer.plan.name());
-        if is_pinned {
+    /// Whether the instance's namespace may order the plan, or move to it.
+    fn check_plan(&self, offer: &Offer, accepted: Option<&Request>) -> Result<(), Blocker> {
+        let namespace = self.common.own_namespace()?;
+        let (offerings, instance, labels) = (&self.common.context.cache.read().offerings, self.instance(), Some(&namespace.labels));
+        Ok(match accepted {
+            Some(accepted) => offerings.check_plan_change(instance, accepted.properties.plan_id(), offer, labels),
+            None if self.common.origin() == Origin::Adopted => offerings.check_access(instance, offer, labels),
+            None => offerings.check_order(instance, offer, labels),
+        }?)
+    }
+
+    fn check_can_provision(&self, record: &Record<Request>) -> Result<(), Blocker> {
+        let (broker, _) = self.common.broker()?;
+        if broker.is_deleting() {
+            let (name, command) = (quoted(broker.name()), format!("kubectl catalog recover broker {}", broker.name()));
+            let message = format!("broker {name} is being deleted, and takes no new orders; to keep it, run `{command}`");
+            return Err(Blocker::stalled(Reason::ReferencesNonexistentBroker, message));
+        }
+        if record.deletion == DeletionStatus::Required || self.common.origin() == Origin::Generated {
             return Ok(());
         }
-        let mut pinned = Instance::clone(instance);
-        offer.write_into(&mut pinned);
-        // A merge patch would drop the nulls in them.
-        (pinned.spec.parameters, pinned.spec.user_info) = (None, None);
-        let changes = json!({ "metadata": { "labels": pinned.metadata.labels }, "spec": pinned.spec });
-        self.subject.patch(changes).await.map_err(Halt::Error)?;
-        Err(Halt::Changed)
+        let exists_at_broker = |other: &Instance| other.status.deprovision_status == api::DeletionStatus::Required;
+        self.common.check_id_is_unique(&self.instance().spec.external_id, exists_at_broker)
     }
 
     fn maintenance_version(&self, offer: &Offer, accepted: Option<&Properties>) -> String {
         let spec = &self.instance().spec;
         let offered =
-            offer.plan.spec.maintenance_info.as_ref().filter(|_| self.subject.api_version().has_maintenance_info());
+            offer.plan.spec.maintenance_info.as_ref().filter(|_| self.common.api_version().has_maintenance_info());
         let offered = offered.map_or("", |info| &info.version);
         let asked = spec.maintenance_info.as_ref().map_or("", |info| &info.version);
         let version = match accepted {
-            // What is taken over may be of any version.
-            None if self.subject.origin() == Origin::Claimed => {
-                if asked == offered {
-                    asked
-                } else {
-                    ""
-                }
-            }
+            // An adopted service may run any version, so none is sent unless the spec names the offered one.
+            None if self.common.origin() == Origin::Adopted && asked != offered => "",
             Some(accepted) if accepted.plan_id() == offer.plan.spec.external_id => {
                 let upgrades = spec.upgrade_policy == Some(UpgradePolicy::Automatic) || asked == offered;
                 if upgrades && !offered.is_empty() {
-                    offered
-                } else {
-                    if !asked.is_empty() && asked != accepted.maintenance_version {
-                        let message =
-                            format!("The plan no longer offers version {}, so no upgrade is made", quoted(asked));
-                        self.subject.publish(true, Reason::MaintenanceVersionNotOffered, &message);
-                    }
-                    &accepted.maintenance_version
+                    return offered.into();
                 }
+                if !asked.is_empty() && asked != accepted.maintenance_version {
+                    let message = format!("The plan no longer offers version {}, so no upgrade is made", quoted(asked));
+                    self.common.warning_event(Reason::MaintenanceVersionNotOffered, &message);
+                }
+                &accepted.maintenance_version
             }
             _ => offered,
         };
         version.into()
     }
+}
 
-    fn check_id_is_free(&self, record: &Record<Sent>) -> Result<(), Obstacle> {
-        if record.debt == Debt::Owed || self.subject.origin() == Origin::Generated {
-            return Ok(());
-        }
-        let holds = |other: &Arc<Instance>| other.status.deprovision_status == DeletionStatus::Required;
-        self.subject.check_sole_holder(&self.instance().spec.external_id, holds)
-    }
+/// `None` for a cluster-scoped class.
+fn class_namespace(instance: &Instance) -> Option<&str> {
+    instance.spec.class_choice().and_then(|class| class.scope.pick(None, instance.namespace()))
 }

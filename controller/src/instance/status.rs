@@ -1,100 +1,88 @@
-//! The part of status that only an instance has, and what the Go release left out of it.
+//! The parts of status that only an instance has.
 
 use catalog_api::ConditionType::{Drifted, Ready};
-use catalog_api::{
-    Aspect, Class, Instance, InstanceStatus, Kind, MaintenanceInfo, Properties, ProvisionStatus, Reason, SigningKey,
-    checksum,
-};
-use catalog_lifecycle::{Changes, Debt, Record};
-use catalog_rules::offerings::Offer;
+use catalog_api::{Aspect, Class, InstanceStatus, Kind, MaintenanceInfo, Properties, ProvisionStatus, Reason};
+use catalog_lifecycle::{Changes, DeletionStatus, Observed, OperationKind, Record, State, WriteResult};
 use jiff::Timestamp;
 
-use super::Pass;
-use crate::managed::conditions::{Headline, Tone};
-use crate::managed::record::{self, Particulars, Sent, is_from_go};
+use super::InstanceEnvironment;
+use crate::common::conditions::{self, Severity, Summary};
+use crate::common::record::{self, KindSpecific};
+use crate::common::request::Request;
 
-pub fn record(instance: &Instance, status: &InstanceStatus, checksum_key: &SigningKey) -> Record<Sent> {
-    let own = Particulars {
-        generation: instance.generation(),
-        deleting: instance.is_deleting(),
-        exists: instance.is_provisioned(),
-        deletion: status.deprovision_status,
-        subject: None,
-        checksum_key,
-    };
-    let has = |aspect| status.unconfirmed.contains(&aspect);
-    Record {
-        unconfirmed: Changes {
-            plan: has(Aspect::Plan),
-            parameters: has(Aspect::Parameters),
-            maintenance: has(Aspect::Maintenance),
-        },
-        unusable: status.unusable,
-        ..record::read(&status.progress, &own)
+impl InstanceEnvironment<'_> {
+    pub(super) fn record(&self) -> Record<Request> {
+        let (instance, status) = (self.instance(), self.status());
+        let own = KindSpecific {
+            generation: instance.generation(),
+            deleting: instance.is_deleting(),
+            exists: instance.is_provisioned(),
+            deletion: status.deprovision_status,
+            operation_id: None,
+            checksum_key: &self.common.checksum_key(),
+        };
+        let has = |aspect| status.unconfirmed.contains(&aspect);
+        let unconfirmed = Changes { plan: has(Aspect::Plan), parameters: has(Aspect::Parameters), maintenance: has(Aspect::Maintenance) };
+        Record { unconfirmed, unusable: status.unusable, ..record::read(&status.progress, &own) }
     }
-}
 
-/// Fills in what was sent, where the Go release did not record it. `None` if there is nothing to add.
-pub fn complete(instance: &Instance, offer: Option<&Offer>) -> Option<InstanceStatus> {
-    let (spec, stored) = (&instance.spec, &instance.status.progress);
-    let lacks_plan = |sent: &Option<Box<Properties>>| sent.as_ref().is_some_and(|sent| sent.plan_id().is_empty());
-    if !is_from_go(stored) && !lacks_plan(&stored.external_properties) && !lacks_plan(&stored.in_progress_properties) {
-        return None;
+    pub(super) async fn save(&mut self, observed: &Observed<Request>, state: State) -> anyhow::Result<WriteResult> {
+        if matches!(state, State::WaitingForPermit(_)) && self.common.defer_status(observed, &self.record()) {
+            return Ok(WriteResult::Unchanged);
+        }
+        let mut status = self.status_from(&observed.record);
+        if state == State::Calling(OperationKind::Create) {
+            status.default_provision_parameters = self.defaults.clone().filter(|defaults| !defaults.is_empty());
+        }
+        let summary = if state == State::Paused {
+            conditions::set_paused(&mut status.progress.conditions)
+        } else {
+            let summary = self.summary(observed, state);
+            conditions::set(&mut status.progress.conditions, observed, &summary, None);
+            summary
+        };
+        let result = self.common.save_status(status, observed, &summary).await?;
+        if result != WriteResult::Conflict {
+            (self.completed_status, self.dashboard_url) = (None, None);
+        }
+        Ok(result)
     }
-    let mut status = instance.status.clone();
-    let progress = &mut status.progress;
-    let from_spec = || {
-        let parameter_checksum = spec.parameters.as_ref().and_then(checksum::parameters).unwrap_or_default();
-        Box::new(Properties { parameters: spec.parameters.clone(), parameter_checksum, ..Properties::default() })
-    };
-    if instance.is_provisioned() {
-        let accepted = progress.external_properties.get_or_insert_with(from_spec);
-        if is_from_go(stored) && stored.reconciled_generation >= instance.generation() {
-            accepted.requests = spec.update_requests;
+
+    fn summary(&self, observed: &Observed<Request>, state: State) -> Summary {
+        conditions::summary(observed, state).unwrap_or_else(|| match (state, &self.common.blocker) {
+            (State::WaitingForBindings, _) => self.bindings.summary(observed.desired.instance.cascading_deletion),
+            (State::Blocked(_), Some(blocker)) => blocker.into(),
+            _ if observed.record.unusable => {
+                let message = "The broker has said that the instance cannot be used until an update repairs it";
+                Summary::new(Severity::Stalled, Reason::UpdateInstanceCallFailed, message)
+            }
+            _ => self.ready_summary(),
+        })
+    }
+
+    /// An instance that stays Ready keeps its reason. One that becomes Ready again has been updated.
+    fn ready_summary(&self) -> Summary {
+        let was_updated = match self.status().progress.conditions.holding(Ready).and_then(|ready| Reason::parse(&ready.reason)) {
+            Some(reason) => reason == Reason::InstanceUpdatedSuccessfully,
+            None => self.status().provision_status == ProvisionStatus::Provisioned,
+        };
+        match was_updated {
+            true => Summary::new(Severity::Ready, Reason::InstanceUpdatedSuccessfully, "The instance was updated successfully"),
+            false => Summary::new(Severity::Ready, Reason::ProvisionedSuccessfully, "The instance was provisioned successfully"),
         }
     }
-    if progress.async_op_in_progress && !instance.is_deleting() {
-        progress.in_progress_properties.get_or_insert_with(from_spec);
-    }
-    if let Some(sending) = progress.in_progress_properties.as_mut().filter(|_| is_from_go(stored)) {
-        sending.requests = spec.update_requests;
-    }
-    for sent in progress.external_properties.iter_mut().chain(&mut progress.in_progress_properties) {
-        if let Some(Offer { plan, .. }) = offer.filter(|_| sent.plan_id().is_empty()) {
-            sent.set_plan(plan.scope(), &plan.spec.external_id, &plan.spec.external_name);
-        }
-    }
-    Some(status)
-}
 
-/// An instance that is at rest says which operation brought it there.
-pub fn ready(stored: &InstanceStatus, record: &Record<Sent>) -> Headline {
-    let ready = stored.progress.conditions.holding(Ready).and_then(|ready| Reason::parse(&ready.reason));
-    let was_provisioned = stored.provision_status == ProvisionStatus::Provisioned;
-    let (reason, message) = match ready.map_or(was_provisioned, |reason| reason == Reason::InstanceUpdatedSuccessfully)
-    {
-        true => (Reason::InstanceUpdatedSuccessfully, "The instance was updated successfully"),
-        false => (Reason::ProvisionedSuccessfully, "The instance was provisioned successfully"),
-    };
-    if record.unusable {
-        let message = "The broker has said that the instance cannot be used until an update repairs it";
-        return Headline::new(Tone::Stalled, Reason::UpdateInstanceCallFailed, message);
-    }
-    Headline::new(Tone::Ready, reason, message)
-}
-
-impl Pass<'_> {
-    /// All of status but the conditions that tell the state.
-    pub(super) fn status_from(&self, record: &Record<Sent>) -> InstanceStatus {
+    /// The status for `record`, apart from the conditions that report the state.
+    pub(super) fn status_from(&self, record: &Record<Request>) -> InstanceStatus {
         let (spec, mut status) = (&self.instance().spec, self.status().clone());
-        let accepted = record.accepted.as_ref().map(|sent| &*sent.0);
+        let accepted = record.accepted.as_ref().map(|sent| &*sent.properties);
         if accepted.is_none() || status.progress.external_properties.as_deref() != accepted {
             status.progress.conditions.toggle(Drifted, None, Timestamp::now());
         }
         status.deprovision_status = record::write(record, &mut status.progress, false);
-        status.provision_status = match (accepted, record.debt, status.provision_status) {
+        status.provision_status = match (accepted, record.deletion, status.provision_status) {
             (Some(_), ..) => ProvisionStatus::Provisioned,
-            (None, Debt::Paid, _) | (None, _, ProvisionStatus::Provisioned) => ProvisionStatus::NotProvisioned,
+            (None, DeletionStatus::Succeeded, _) | (None, _, ProvisionStatus::Provisioned) => ProvisionStatus::NotProvisioned,
             (None, _, stored) => stored,
         };
         let Changes { plan, parameters, maintenance } = record.unconfirmed;
@@ -112,10 +100,10 @@ impl Pass<'_> {
     }
 
     pub(super) fn upgrade_available(&self, accepted: Option<&Properties>) -> Option<MaintenanceInfo> {
-        let (accepted, class) = (accepted?, self.subject.route.class.as_ref()?);
-        let cache = self.subject.context.cache.read();
+        let (accepted, class) = (accepted?, self.common.lookup.class.as_ref()?);
+        let cache = self.common.context.cache.read();
         let offered = cache.offerings.plan_by_id(class, accepted.plan_id())?.spec.maintenance_info.as_ref()?;
         let is_new = offered.version != accepted.maintenance_version && !offered.version.is_empty();
-        (is_new && self.subject.api_version().has_maintenance_info()).then(|| offered.clone())
+        (is_new && self.common.api_version().has_maintenance_info()).then(|| offered.clone())
     }
 }

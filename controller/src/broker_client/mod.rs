@@ -1,0 +1,231 @@
+//! The HTTP client for each broker, with its credentials and API version. Every call is logged and counted here.
+
+mod auth;
+mod metrics;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use catalog_api::{Broker, Reason, UserInfo};
+use catalog_osb::{ApiVersion, Auth, BrokerError, CallOptions, Catalog, Client, Endpoint, Fetched, Identity, Outcome, Poll, Reply};
+use catalog_runtime::ObjectKey;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::admission;
+use crate::blocker::Blocker;
+use crate::context::Context;
+use crate::queue::Controller;
+use metrics::{CallMetrics, OutcomeLabel};
+
+/// The status with which a broker refuses an API version.
+const PRECONDITION_FAILED: u16 = 412;
+
+pub struct BrokerClients {
+    context: Arc<Context>,
+    connections: Mutex<HashMap<ObjectKey, Connection>>,
+    /// The brokers that have refused the API version in their status since they were last reconciled.
+    refused_version: Mutex<HashSet<ObjectKey>>,
+    started: Timestamp,
+    metrics: CallMetrics,
+}
+
+/// What is reused from one call to a broker to the next.
+#[derive(Clone)]
+struct Connection {
+    endpoint: Endpoint,
+    client: Client,
+    auth: Option<CachedAuth>,
+}
+
+#[derive(Clone)]
+struct CachedAuth {
+    auth: Auth,
+    broker_generation: i64,
+    secret_version: String,
+}
+
+impl BrokerClients {
+    pub fn new(context: Arc<Context>) -> Self {
+        let metrics = CallMetrics::register(&context.daemon.metrics);
+        Self { context, metrics, connections: Mutex::default(), refused_version: Mutex::default(), started: Timestamp::now() }
+    }
+
+    pub async fn get(&self, broker: &Broker) -> Result<BrokerClient<'_>, Blocker> {
+        admission::check_broker(&self.context, broker)?;
+        let (key, endpoint) = (ObjectKey::of(&broker.metadata), self.endpoint(broker));
+        let reused = self.connections.lock().get(&key).filter(|connection| connection.endpoint == endpoint).cloned();
+        let mut connection = reused.map_or_else(|| self.connect(broker, endpoint), Ok)?;
+
+        let secret = broker.auth_secret();
+        connection.auth.take_if(|cached| {
+            let cache = self.context.cache.read();
+            let current = secret.and_then(|secret| cache.secret_version(secret.namespace, secret.name));
+            cached.broker_generation != broker.generation() || current != Some(&cached.secret_version)
+        });
+        if let Some(secret) = secret.filter(|_| connection.auth.is_none()) {
+            let (auth, secret_version) = auth::read(self.context.client(), secret).await?;
+            connection.auth = Some(CachedAuth { auth, broker_generation: broker.generation(), secret_version });
+        }
+        self.connections.lock().insert(key.clone(), connection.clone());
+
+        let (auth, auth_version) = connection.auth.map(|cached| (cached.auth, cached.secret_version)).unzip();
+        Ok(BrokerClient {
+            clients: self,
+            key,
+            client: connection.client,
+            auth_version: auth_version.unwrap_or_default(),
+            options: CallOptions { auth, ..CallOptions::default() },
+            has_pinned_version: broker.spec.api_version.parse::<ApiVersion>().is_ok(),
+        })
+    }
+
+    pub fn remove(&self, broker: &ObjectKey) {
+        self.connections.lock().remove(broker);
+    }
+
+    pub fn take_version_refusal(&self, broker: &ObjectKey) -> bool {
+        self.refused_version.lock().remove(broker)
+    }
+
+    /// Whether an earlier process negotiated another version than this one prefers, as after a change of the flag.
+    pub fn needs_negotiation(&self, broker: &Broker) -> bool {
+        let (settings, fetched) = (&self.context.settings, broker.status.last_catalog_retrieval_time.as_ref());
+        broker.spec.api_version.is_empty()
+            && settings.api_version_of(broker) != settings.osb_api_preferred_version
+            && fetched.is_none_or(|time| time.0.as_second() < self.started.as_second())
+    }
+
+    fn endpoint(&self, broker: &Broker) -> Endpoint {
+        let own_timeout = broker.spec.request_timeout.as_ref().and_then(|timeout| timeout.get());
+        Endpoint {
+            url: broker.spec.url.clone(),
+            ca_bundle: broker.spec.ca_bundle.clone().unwrap_or_default().0,
+            insecure_skip_tls_verify: broker.spec.insecure_skip_tls_verify,
+            timeout: own_timeout.unwrap_or(self.context.settings.osb_api_request_timeout),
+            api_version: self.context.settings.api_version_of(broker),
+        }
+    }
+
+    fn connect(&self, broker: &Broker, endpoint: Endpoint) -> Result<Connection, Blocker> {
+        let mut client = Client::new(&endpoint).map_err(|error| Blocker::stalled(Reason::ErrorFetchingCatalog, error.to_string()))?;
+        let allowed = self.context.settings.namespaced_broker_url.clone();
+        if broker.namespace().is_some() && !allowed.is_empty() {
+            client = client.with_allow_list(move |url| allowed.iter().any(|prefix| prefix.covers(url)));
+        }
+        Ok(Connection { client, endpoint, auth: None })
+    }
+}
+
+/// Makes the calls of one reconcile to one broker.
+pub struct BrokerClient<'a> {
+    clients: &'a BrokerClients,
+    key: ObjectKey,
+    pub client: Client,
+    /// The resourceVersion of the auth Secret, or empty if the broker has none.
+    pub auth_version: String,
+    options: CallOptions,
+    has_pinned_version: bool,
+}
+
+impl BrokerClient<'_> {
+    /// Sends `user` as the originating identity, and redacts `secrets` in the broker's messages.
+    pub fn on_behalf_of<'v>(mut self, user: Option<&UserInfo>, secrets: impl Iterator<Item = &'v Value>) -> Self {
+        let user = user.filter(|_| self.clients.context.settings.originating_identity).cloned();
+        self.options.identity = user.map(|UserInfo { username, uid, groups, extra }| Identity { username, uid, groups, extra });
+        secrets.for_each(|secret| self.options.redactor.hide_json(secret));
+        self
+    }
+
+    /// Fetches the catalog in the first version that the broker accepts. It starts from the preferred version each
+    /// time, so that a broker that was upgraded gets a newer one.
+    pub async fn negotiate_catalog(&self) -> Result<(Catalog, ApiVersion), BrokerError> {
+        let preferred = self.clients.context.settings.osb_api_preferred_version;
+        let first = if self.has_pinned_version { self.client.api_version() } else { preferred };
+        let mut refusal = String::new();
+        for version in first.negotiation_order() {
+            match self.catalog(version).await {
+                Err(error) if error.status == Some(PRECONDITION_FAILED) => refusal = error.message,
+                fetched => return fetched.map(|catalog| (catalog, version)),
+            }
+            if self.has_pinned_version {
+                return Err(BrokerError::new(format!(
+                    "API version {version} is refused; remove spec.apiVersion to have the version negotiated ({refusal})"
+                )));
+            }
+        }
+        let (oldest, latest) = (ApiVersion::V2_11, ApiVersion::LATEST);
+        Err(BrokerError::new(format!(
+            "every API version from {oldest} to {latest} is refused; have the broker accept one of them ({refusal})"
+        )))
+    }
+
+    pub async fn catalog(&self, version: ApiVersion) -> Result<Catalog, BrokerError> {
+        let client = self.client.with_api_version(version);
+        self.send_once(|options| async move { client.catalog(&CallOptions { identity: None, ..options }).await }).await.outcome
+    }
+
+    /// Makes one call. If the broker no longer accepts the API version, it is enqueued to negotiate another, and the
+    /// result says to try again.
+    pub async fn send<T: Retryable, F: Future<Output = Reply<T>>>(&self, call: impl FnOnce(CallOptions) -> F) -> T {
+        let reply = self.send_once(call).await;
+        if reply.status != Some(PRECONDITION_FAILED) || self.has_pinned_version {
+            return reply.outcome;
+        }
+        // A 412 may be about this one object, which must not change the version for all of the others.
+        let (version, context) = (self.client.api_version(), &self.clients.context);
+        let Err(error) = Box::pin(self.catalog(version)).await else { return reply.outcome };
+        if error.status != Some(PRECONDITION_FAILED) {
+            return T::try_later("the broker answered 412, and its catalog could not be fetched to check the API version".into());
+        }
+        let cached = context.cache.read().broker(&self.key).cloned();
+        if cached.is_some_and(|broker| context.settings.api_version_of(&broker) == version) {
+            self.clients.refused_version.lock().insert(self.key.clone());
+            context.queue.enqueue(Controller::Broker, self.key.clone());
+        }
+        T::try_later(format!("the broker answered 412 to API version {version}, so another is negotiated"))
+    }
+
+    async fn send_once<T: OutcomeLabel, F: Future<Output = Reply<T>>>(&self, call: impl FnOnce(CallOptions) -> F) -> Reply<T> {
+        let (request_id, start) = (uuid::Uuid::new_v4().to_string(), Instant::now());
+        let reply = call(CallOptions { request_id: request_id.clone(), ..self.options.clone() }).await;
+        let (elapsed, outcome) = (start.elapsed(), reply.outcome.label());
+        self.clients.metrics.record(&self.key, &reply, elapsed);
+        tracing::info!(
+            broker = %self.key,
+            operation = reply.operation.name(),
+            request_id,
+            status = reply.status,
+            outcome,
+            milliseconds = elapsed.as_millis() as u64,
+            "called the broker"
+        );
+        reply
+    }
+}
+
+/// The result of a call about an instance or a binding.
+pub trait Retryable: OutcomeLabel {
+    /// The result that says that the call did nothing, and should be made again.
+    fn try_later(message: String) -> Self;
+}
+
+impl<T> Retryable for Outcome<T> {
+    fn try_later(message: String) -> Self {
+        Self::TryLater(BrokerError::new(message))
+    }
+}
+
+impl Retryable for Poll {
+    fn try_later(message: String) -> Self {
+        Self::Error(BrokerError::new(message))
+    }
+}
+
+impl<T> Retryable for Fetched<T> {
+    fn try_later(message: String) -> Self {
+        Self::Error(BrokerError::new(message))
+    }
+}

@@ -1,0 +1,145 @@
+//! The event handler of each kind: how a change is stored, and which objects it enqueues.
+
+use std::sync::Arc;
+
+use catalog_api::{Binding, Broker, Class, Instance, Plan, keys};
+use catalog_runtime::ObjectKey;
+use catalog_runtime::versions::Source;
+use k8s_openapi::api::core::v1::{self as core, ConfigMap, Secret};
+use kube::Resource;
+use kube::core::PartialObjectMeta;
+
+use super::objects::{Entry, IndexedKind, Namespace, Objects};
+use crate::queue::{Controller, Dependency, WorkQueue};
+
+pub trait Cached: Resource + Sized + 'static {
+    /// The resourceVersion that the cache has. The default is for kinds that the controller never writes through.
+    fn cached_version<'a>(_objects: &'a Objects, _key: &ObjectKey) -> Option<&'a str> {
+        None
+    }
+
+    /// `object` is `None` for a deletion.
+    fn on_change(objects: &mut Objects, queue: &WorkQueue, key: ObjectKey, object: Option<&Arc<Self>>, source: Source);
+}
+
+macro_rules! instance_or_binding {
+    ($kind:ty) => {
+        impl Cached for $kind {
+            fn cached_version<'a>(objects: &'a Objects, key: &ObjectKey) -> Option<&'a str> {
+                objects.get::<Self>(key)?.metadata.resource_version.as_deref()
+            }
+
+            fn on_change(objects: &mut Objects, queue: &WorkQueue, key: ObjectKey, object: Option<&Arc<Self>>, source: Source) {
+                let old = Self::store_mut(objects).set(key.clone(), object.cloned().map(Entry));
+                queue.notify(old.iter().map(|old| &old.0).chain(object).flat_map(|object| object.dependency_keys()));
+                // The object's own reconcile is running, and has already seen the response.
+                if source == Source::Watch {
+                    queue.enqueue(Self::CONTROLLER, key);
+                }
+            }
+        }
+    };
+}
+
+instance_or_binding!(Instance);
+instance_or_binding!(Binding);
+
+impl Cached for Broker {
+    fn cached_version<'a>(objects: &'a Objects, key: &ObjectKey) -> Option<&'a str> {
+        objects.broker(key)?.metadata.resource_version.as_deref()
+    }
+
+    fn on_change(objects: &mut Objects, queue: &WorkQueue, key: ObjectKey, broker: Option<&Arc<Self>>, _: Source) {
+        // Every relist writes the broker's status, which must not requeue all of its instances and bindings.
+        fn relevant_fields(broker: &Arc<Broker>) -> impl PartialEq {
+            let (metadata, status) = (&broker.metadata, &broker.status);
+            let revision = (status.observed_generation, &status.auth_secret_version, &status.api_version);
+            (&metadata.uid, metadata.generation, broker.is_annotated(keys::PAUSED), status.conditions.is_ready(), revision)
+        }
+        let namespace = key.namespace.as_deref();
+        if objects.broker(&key).map(relevant_fields) != broker.map(relevant_fields) {
+            queue.notify([Dependency::Broker(namespace, &key.name).key(), Dependency::AnyBroker.key()]);
+            queue.enqueue(Controller::Drift, key.clone());
+        }
+        match broker {
+            Some(broker) => objects.offerings.insert_broker(broker.clone()),
+            None => objects.offerings.remove_broker(namespace, &key.name),
+        };
+        queue.enqueue(Controller::Broker, key);
+    }
+}
+
+macro_rules! class_or_plan {
+    ($kind:ty, $get:ident, $insert:ident, $remove:ident) => {
+        impl Cached for $kind {
+            fn cached_version<'a>(objects: &'a Objects, key: &ObjectKey) -> Option<&'a str> {
+                objects.offerings.$get(key.namespace.as_deref(), &key.name)?.metadata.resource_version.as_deref()
+            }
+
+            fn on_change(objects: &mut Objects, queue: &WorkQueue, key: ObjectKey, new: Option<&Arc<Self>>, _: Source) {
+                let namespace = key.namespace.as_deref();
+                let old = match new {
+                    Some(new) => objects.offerings.$insert(new.clone()),
+                    None => objects.offerings.$remove(namespace, &key.name),
+                };
+                let Some(entry) = new.or(old.as_ref()) else { return };
+                queue.notify([Dependency::Offerings(namespace).key(), Dependency::Entry(namespace, &entry.spec.external_id).key()]);
+                let broker = ObjectKey::new(namespace, entry.broker_name());
+                // If it was deleted while the broker still offers it, an immediate relist brings it back.
+                if new.is_none() && !entry.status.removed_from_broker_catalog {
+                    queue.retry_now(Controller::Broker, broker);
+                } else {
+                    queue.enqueue(Controller::Broker, broker);
+                }
+            }
+        }
+    };
+}
+
+class_or_plan!(Class, class, insert_class, remove_class);
+class_or_plan!(Plan, plan, insert_plan, remove_plan);
+
+impl Cached for PartialObjectMeta<core::Namespace> {
+    fn on_change(objects: &mut Objects, queue: &WorkQueue, key: ObjectKey, namespace: Option<&Arc<Self>>, _: Source) {
+        let namespace = namespace.map(|namespace| &namespace.metadata).map(|metadata| Namespace {
+            uid: metadata.uid.clone().unwrap_or_default(),
+            labels: metadata.labels.clone().unwrap_or_default(),
+            terminating: metadata.deletion_timestamp.is_some(),
+        });
+        if objects.namespaces.get(&key.name).map(Arc::as_ref) != namespace.as_ref() {
+            queue.notify([Dependency::Namespace(&key.name).key()]);
+            match namespace {
+                Some(namespace) => objects.namespaces.insert(key.name, Arc::new(namespace)),
+                None => objects.namespaces.remove(&key.name),
+            };
+        }
+    }
+}
+
+impl Cached for PartialObjectMeta<Secret> {
+    fn cached_version<'a>(objects: &'a Objects, key: &ObjectKey) -> Option<&'a str> {
+        objects.secrets.get(key).map(AsRef::as_ref)
+    }
+
+    fn on_change(objects: &mut Objects, queue: &WorkQueue, key: ObjectKey, secret: Option<&Arc<Self>>, _: Source) {
+        let metadata = secret.map(|secret| &secret.metadata);
+        if metadata.is_some_and(|metadata| metadata.finalizers.iter().flatten().any(|name| name == keys::AUTH_SECRET_FINALIZER)) {
+            queue.enqueue(Controller::AuthSecret, key.clone());
+        }
+        let dependency = Dependency::Secret(key.namespace.as_deref().unwrap_or_default(), &key.name).key();
+        let old = match metadata.and_then(|metadata| metadata.resource_version.as_deref()) {
+            Some(version) => objects.secrets.insert(key, version.into()),
+            None => objects.secrets.remove(&key),
+        };
+        // The controller's own deletion of a Secret is reported a second time by the watch.
+        if old.is_some() || secret.is_some() {
+            queue.notify([dependency]);
+        }
+    }
+}
+
+impl Cached for PartialObjectMeta<ConfigMap> {
+    fn on_change(_: &mut Objects, queue: &WorkQueue, key: ObjectKey, _: Option<&Arc<Self>>, _: Source) {
+        queue.notify([Dependency::ConfigMap(key.namespace.as_deref().unwrap_or_default(), &key.name).key()]);
+    }
+}

@@ -1,0 +1,93 @@
+//! What goes into the work queue, and what a reconcile can depend on.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use catalog_runtime::{IndexKey, ObjectKey};
+use parking_lot::Mutex;
+
+pub type WorkQueue = catalog_runtime::WorkQueue<Controller>;
+pub type WorkItem = catalog_runtime::WorkItem<Controller>;
+
+/// Which reconciler a work item is for.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub enum Controller {
+    Broker,
+    AuthSecret,
+    /// Its work items have the key of a broker.
+    Drift,
+    Instance,
+    Binding,
+}
+
+/// The kind of the object, for logs and metrics.
+impl fmt::Display for Controller {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Broker | Self::Drift => "broker",
+            Self::AuthSecret => "secret",
+            Self::Instance => "instance",
+            Self::Binding => "binding",
+        })
+    }
+}
+
+/// Something that a reconcile can watch. The same values index the cached instances and bindings, so a reconcile
+/// watches exactly what it looked up.
+///
+/// The first member is always a namespace, which is `None` for a cluster-scoped kind.
+#[derive(Clone, Copy, Hash)]
+pub enum Dependency<'a> {
+    Broker(Option<&'a str>, &'a str),
+    AnyBroker,
+    /// Any class or plan in the namespace.
+    Offerings(Option<&'a str>),
+    /// A class or plan, by its id at the broker.
+    Entry(Option<&'a str>, &'a str),
+    Namespace(&'a str),
+    Secret(&'a str, &'a str),
+    ConfigMap(&'a str, &'a str),
+    Instance(&'a str, &'a str),
+    /// The bindings that refer to the named instance.
+    BindingsOf(&'a str, &'a str),
+    /// The instances, or the bindings, in any namespace that have this id at a broker.
+    WithExternalId { id: &'a str },
+    /// The instances and bindings of the named broker.
+    UsersOfBroker(Option<&'a str>, &'a str),
+    /// The instances that refer to a class or plan by this object name.
+    UsersOfName(Option<&'a str>, &'a str),
+    /// The instances that the named broker has on the plan with this id.
+    UsersOfPlan(Option<&'a str>, &'a str, &'a str),
+}
+
+impl Dependency<'_> {
+    pub fn key(self) -> IndexKey {
+        IndexKey::of(self)
+    }
+}
+
+/// What a reconciler keeps in memory about each object between reconciles. The default value is not stored, so an
+/// object that is at rest costs nothing.
+pub struct PerObject<T>(Mutex<HashMap<ObjectKey, (Uid, Box<T>)>>);
+
+type Uid = Option<String>;
+
+impl<T> Default for PerObject<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Default + PartialEq> PerObject<T> {
+    /// What was kept for an earlier object of the same name is dropped.
+    pub fn take(&self, key: &ObjectKey, uid: Option<&String>) -> T {
+        let kept = self.0.lock().remove(key);
+        kept.filter(|(owner, _)| owner.as_ref() == uid).map(|(_, value)| *value).unwrap_or_default()
+    }
+
+    pub fn put(&self, key: &ObjectKey, uid: Option<&String>, value: T) {
+        if value != T::default() {
+            self.0.lock().insert(key.clone(), (uid.cloned(), Box::new(value)));
+        }
+    }
+}
