@@ -5,6 +5,7 @@ mod certificate;
 mod metrics;
 mod review;
 mod server;
+mod validation;
 
 use std::process::ExitCode;
 use std::time::Duration;

@@ -11,6 +11,7 @@ mod condition;
 pub mod crd;
 mod instance;
 pub mod keys;
+mod kinds;
 pub mod names;
 mod object;
 mod offering;

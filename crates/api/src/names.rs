@@ -6,7 +6,7 @@ use std::fmt::Write;
 use md5::Md5;
 use sha2::{Digest, Sha224};
 
-use crate::{Class, Instance, Plan, Scope};
+use crate::{Class, Instance, Object, OfferingStatus, Plan, Scope};
 
 const MAX_NAME: usize = 63;
 
@@ -40,6 +40,19 @@ pub fn object_name(external_id: &str) -> String {
 pub fn broker_qualified(external_id: &str, broker: &str) -> String {
     let suffix = label_value(&format!("{broker}/{external_id}"));
     format!("{}-{}", prefix(&object_name(external_id), MAX_NAME - 13), &suffix[..12])
+}
+
+impl<Spec> Object<Spec, OfferingStatus> {
+    /// Whether the object's name is derived from this OSB id. Old releases did not escape the id.
+    pub fn has_derived_name(&self, id: &str, broker: &str) -> bool {
+        let name = self.name();
+        name == id || name == object_name(id) || name == broker_qualified(id, broker)
+    }
+
+    /// Whether a relist manages this object as the catalog entry with this id. It ignores a copy that a user made.
+    pub fn is_from_catalog(&self, id: &str, broker: &str) -> bool {
+        self.is_owned() || self.has_derived_name(id, broker)
+    }
 }
 
 fn prefix(name: &str, length: usize) -> &str {

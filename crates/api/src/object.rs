@@ -1,16 +1,13 @@
-//! The envelope that all kinds share, and how it meets `kube`.
+//! The metadata, spec and status structure that all kinds share.
 
-use std::borrow::Cow;
-
-use k8s_openapi::NamespaceResourceScope;
-use kube::core::{DynamicResourceScope, ObjectMeta};
-use kube::{Api, Client, Resource};
+use kube::core::ObjectMeta;
+use kube::{Api, Client};
 use schemars::JsonSchema;
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::API_VERSION;
 use crate::values::null_as_default;
-use crate::{API_VERSION, Binding, Broker, Class, GROUP, Instance, Plan, VERSION};
 
 /// Which of two twin kinds is meant.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
@@ -131,79 +128,3 @@ where
         object.end()
     }
 }
-
-macro_rules! resource {
-    ($type:ty, $dynamic:ty, $resource_scope:ty, $scope_of:expr) => {
-        impl Resource for $type {
-            type DynamicType = $dynamic;
-            type Scope = $resource_scope;
-
-            fn kind(dynamic: &$dynamic) -> Cow<'_, str> {
-                Self::kind_in($scope_of(dynamic)).into()
-            }
-            fn plural(dynamic: &$dynamic) -> Cow<'_, str> {
-                Self::plural_in($scope_of(dynamic)).into()
-            }
-            fn group(_: &$dynamic) -> Cow<'_, str> {
-                GROUP.into()
-            }
-            fn version(_: &$dynamic) -> Cow<'_, str> {
-                VERSION.into()
-            }
-            fn meta(&self) -> &ObjectMeta {
-                &self.metadata
-            }
-            fn meta_mut(&mut self) -> &mut ObjectMeta {
-                &mut self.metadata
-            }
-        }
-    };
-}
-
-macro_rules! twin_kinds {
-    ($type:ty, $kind:literal, $plural:literal) => {
-        resource!($type, Scope, DynamicResourceScope, Scope::clone);
-
-        impl Kind for $type {
-            fn kind_in(scope: Scope) -> &'static str {
-                scope.pick(concat!("Cluster", $kind), $kind)
-            }
-            fn plural_in(scope: Scope) -> &'static str {
-                scope.pick(concat!("cluster", $plural), $plural)
-            }
-            fn api(client: &Client, scope: Scope, namespace: Option<&str>) -> Api<Self> {
-                match scope.pick(None, namespace) {
-                    Some(namespace) => Api::namespaced_with(client.clone(), namespace, &scope),
-                    None => Api::all_with(client.clone(), &scope),
-                }
-            }
-        }
-    };
-}
-
-macro_rules! namespaced_kind {
-    ($type:ty, $kind:literal, $plural:literal) => {
-        resource!($type, (), NamespaceResourceScope, |_| Scope::Namespaced);
-
-        impl Kind for $type {
-            fn kind_in(_: Scope) -> &'static str {
-                $kind
-            }
-            fn plural_in(_: Scope) -> &'static str {
-                $plural
-            }
-            fn api(client: &Client, _: Scope, namespace: Option<&str>) -> Api<Self> {
-                match namespace {
-                    Some(namespace) => Api::namespaced(client.clone(), namespace),
-                    None => Api::all(client.clone()),
-                }
-            }
-        }
-    };
-}
-
-twin_kinds!(Broker, "ServiceBroker", "servicebrokers");
-twin_kinds!(Class, "ServiceClass", "serviceclasses");
-twin_kinds!(Plan, "ServicePlan", "serviceplans");
-namespaced_kind!(Instance, "ServiceInstance", "serviceinstances");
-namespaced_kind!(Binding, "ServiceBinding", "servicebindings");

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub use settings::*;
 
 use crate::values::{FreeForm, is_default, null_as_default};
-use crate::{GROUP, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParameterSchema, names};
+use crate::{GROUP, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParameterSchema};
 
 pub type Class = Object<ClassSpec, OfferingStatus>;
 pub type Plan = Object<PlanSpec, OfferingStatus>;
@@ -149,17 +149,6 @@ impl<Spec> Object<Spec, OfferingStatus> {
     pub fn is_owned(&self) -> bool {
         let mut owners = self.metadata.owner_references.iter().flatten();
         owners.any(|owner| owner.controller == Some(true) && owner.api_version.starts_with(GROUP))
-    }
-
-    /// Whether it has a name that a relist gives. Old releases did not escape the id.
-    pub fn has_derived_name(&self, id: &str, broker: &str) -> bool {
-        let name = self.name();
-        name == id || name == names::object_name(id) || name == names::broker_qualified(id, broker)
-    }
-
-    /// Whether a relist takes it for the catalog's entry with that id, as opposed to a copy that a person made.
-    pub fn is_from_catalog(&self, id: &str, broker: &str) -> bool {
-        self.is_owned() || self.has_derived_name(id, broker)
     }
 }
 

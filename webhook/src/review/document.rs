@@ -1,11 +1,4 @@
 //! From the JSON of a request to typed objects, and from what the rules filled in back to a patch of that JSON.
-//!
-//! The API server validates an object only after this webhook, and answers a fault with 422, on which
-//! `kubectl apply --force` and Flux delete the object. So an update that it would refuse is refused here first.
-
-mod metadata;
-mod schema;
-mod unknown;
 
 use catalog_api::Object;
 use catalog_rules::wording::printable;
@@ -17,10 +10,9 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use serde_path_to_error::Segment;
 
-use self::schema::Schema;
 use super::wire::{Patch, Request};
-
-const MOST_FAULTS: usize = 50;
+use crate::validation::schema::Schema;
+use crate::validation::{MOST_FAULTS, metadata, unknown_fields};
 
 /// The object of a request, and the stored one on an update.
 pub struct Document<Spec, Status> {
@@ -61,7 +53,14 @@ where
         let schema = Schema::of_spec(&request.kind.kind);
         let mut object = without_nulls(&raw, schema);
         if let Some(schema) = schema {
-            unknown::prune(&mut object, old_raw.as_ref(), schema, request.options.as_ref(), &managed_fields, found);
+            unknown_fields::prune(
+                &mut object,
+                old_raw.as_ref(),
+                schema,
+                request.options.as_ref(),
+                &managed_fields,
+                found,
+            );
         }
         let pruned = object.clone();
         if let Some(old_raw) = &old_raw {

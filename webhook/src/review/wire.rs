@@ -11,6 +11,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::validation::Options;
+
 #[derive(Deserialize)]
 pub struct Review {
     pub request: Request,
@@ -31,13 +33,6 @@ pub struct Request {
     pub old_object: Option<Box<RawValue>>,
     pub dry_run: Option<bool>,
     pub options: Option<Options>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Options {
-    pub field_manager: Option<String>,
-    pub field_validation: Option<String>,
 }
 
 #[derive(Deserialize)]

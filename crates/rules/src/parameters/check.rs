@@ -6,7 +6,7 @@ use catalog_api::{JsonObject, ParameterSchema, Plan, Properties, REDACTED, Signi
 use serde_json::Value;
 
 use super::{Parameters, into_object};
-use crate::schema::{Place, Problem, Quote, Report, Schemas, Step};
+use crate::schema::{Place, Problem, Quote, Report, Schemas, Step, has_property};
 use crate::wording::quoted;
 use crate::{FieldErrorKind, Findings};
 
@@ -77,7 +77,7 @@ impl Parameters {
         }
         let create_schema = LazyCell::new(|| Value::from(Purpose::Create.schema(plan).map(ParameterSchema::parse)));
         for fault in report.errors.iter_mut().filter(|fault| fault.kind == FieldErrorKind::Forbidden) {
-            if fault.place.within(&before.values).is_some() || fault.place.is_named_in(&create_schema) {
+            if fault.place.within(&before.values).is_some() || has_property(&create_schema, &fault.place) {
                 fault.message =
                     "can be set only when the instance is created; the plan does not let an update change it".into();
             }

@@ -20,6 +20,7 @@ use effort::Effort;
 use explain::Explainer;
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
+pub(crate) use outline::has_property;
 pub(crate) use place::{Place, Step};
 use serde_json::Value;
 

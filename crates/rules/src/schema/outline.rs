@@ -60,3 +60,7 @@ impl<'a> Outline<'a> {
         Self { root, nodes }
     }
 }
+
+pub(crate) fn has_property(schema: &Value, place: &Place) -> bool {
+    matches!(place.0.last(), Some(Step::Key(key)) if Outline::at(schema, &place.parent()).keys().contains(key.as_str()))
+}

@@ -4,7 +4,6 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::outline::Outline;
 use crate::wording::printable;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,12 +61,6 @@ impl Place {
             Step::Index(index) => value.get_mut(index),
         });
         parent.and_then(Value::as_object_mut).and_then(|object| object.remove(key));
-    }
-
-    /// Whether the schema has a property at this place.
-    pub fn is_named_in(&self, schema: &Value) -> bool {
-        let Some(Step::Key(key)) = self.0.last() else { return false };
-        Outline::at(schema, &self.parent()).keys().contains(key.as_str())
     }
 
     /// Whether the name says that the value is a credential, which no message should repeat.

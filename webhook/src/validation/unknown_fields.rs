@@ -4,9 +4,8 @@ use catalog_rules::Findings;
 use catalog_rules::wording::{did_you_mean, nearest, printable};
 use serde_json::Value;
 
-use super::MOST_FAULTS;
 use super::schema::Schema;
-use crate::review::wire::Options;
+use super::{MOST_FAULTS, Options};
 
 const ROOT_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
