@@ -1,61 +1,73 @@
-//! Which objects of one kind may hold an id or a Secret. It only names suspects: the API server has the last word.
+//! The instances or the bindings of the cluster, indexed by the ids and Secret names that they claim.
 
-use std::collections::{BTreeSet, HashMap};
-use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use catalog_rules::admission::Claim;
-use catalog_runtime::ObjectKey;
+use catalog_runtime::{IndexKey, Indexed, ObjectKey, Store};
 
-/// How long an admitted object may take to show in the watch.
+/// How long an admitted object may take to reach the informer.
 const WATCH_LAG: Duration = Duration::from_secs(10);
 
+/// `Summary` is whatever else is cached about each object.
 #[derive(Default)]
-pub struct ClaimIndex {
-    hasher: RandomState,
-    by_holder: HashMap<Arc<ObjectKey>, Box<[u64]>>,
-    by_claim: BTreeSet<(u64, Option<Arc<ObjectKey>>)>,
-    /// Admitted here, but not yet seen. Without these, two objects in one file would both get through.
-    reserved: Vec<(u64, ObjectKey, Instant)>,
+pub struct ClaimStore<Summary> {
+    objects: Store<Entry<Summary>>,
+    /// The claims of admitted objects that the informer has not reported yet. Without them, two objects in one
+    /// manifest could claim the same id.
+    reserved: Vec<(IndexKey, ObjectKey, Instant)>,
 }
 
+struct Entry<Summary> {
+    claims: Box<[IndexKey]>,
+    summary: Summary,
+}
+
+impl<Summary> Indexed for Entry<Summary> {
+    fn index_keys(&self) -> Vec<IndexKey> {
+        self.claims.to_vec()
+    }
+}
+
+/// An object that holds a claim according to the cache, which may be stale.
 #[derive(Debug, PartialEq)]
-pub struct Rival {
+pub struct Holder {
     pub key: ObjectKey,
-    /// When it was admitted, if it may not have been stored yet.
+    /// When the object was admitted, if it may not have been stored yet.
     pub admitted: Option<Instant>,
 }
 
-impl ClaimIndex {
-    /// Records all that an object holds now.
-    pub fn set(&mut self, holder: ObjectKey, claims: &[Claim]) {
-        if let Some((holder, held)) = self.by_holder.remove_entry(&holder) {
-            for hash in held {
-                self.by_claim.remove(&(hash, Some(holder.clone())));
-            }
-        }
-        let hashes: Box<[u64]> = claims.iter().map(|claim| self.hasher.hash_one(claim)).collect();
-        self.reserved.retain(|(hash, key, _)| !(hashes.contains(hash) && *key == holder));
-        if !hashes.is_empty() {
-            let holder = Arc::new(holder);
-            self.by_claim.extend(hashes.iter().map(|hash| (*hash, Some(holder.clone()))));
-            self.by_holder.insert(holder, hashes);
-        }
+impl<Summary: Default> ClaimStore<Summary> {
+    pub fn insert(&mut self, key: ObjectKey, claims: &[Claim], summary: Summary) {
+        let claims: Box<[IndexKey]> = claims.iter().map(IndexKey::of).collect();
+        self.reserved.retain(|(claim, claimant, _)| !(claims.contains(claim) && *claimant == key));
+        self.objects.set(key, Some(Entry { claims, summary }));
     }
 
-    pub fn rivals(&self, claimant: &ObjectKey, claim: &Claim) -> Vec<Rival> {
-        let wanted = self.hasher.hash_one(claim);
-        let stored = self.by_claim.range((wanted, None)..).take_while(|(hash, _)| *hash == wanted);
-        let stored = stored.filter_map(|(_, key)| Some(Rival { key: key.as_deref()?.clone(), admitted: None }));
-        let reserved = self.reserved.iter().filter(|(hash, _, _)| *hash == wanted);
-        let reserved = reserved.map(|(_, key, at)| Rival { key: key.clone(), admitted: Some(*at) });
-        stored.chain(reserved).filter(|rival| rival.key != *claimant).collect()
+    pub fn remove(&mut self, key: ObjectKey) {
+        self.objects.set(key, None);
+    }
+
+    pub fn summary(&self, key: &ObjectKey) -> Option<&Summary> {
+        self.objects.get(key).map(|entry| &entry.summary)
+    }
+
+    pub fn clear_summary(&mut self, key: ObjectKey) {
+        let cleared =
+            self.objects.get(&key).map(|old| Entry { claims: old.claims.clone(), summary: Summary::default() });
+        self.objects.set(key, cleared);
+    }
+
+    pub fn other_holders(&self, claimant: &ObjectKey, claim: &Claim) -> Vec<Holder> {
+        let wanted = IndexKey::of(claim);
+        let stored = self.objects.find(wanted).map(|(key, _)| Holder { key: key.clone(), admitted: None });
+        let reserved = self.reserved.iter().filter(|(claim, _, _)| *claim == wanted);
+        let reserved = reserved.map(|(_, key, at)| Holder { key: key.clone(), admitted: Some(*at) });
+        stored.chain(reserved).filter(|holder| holder.key != *claimant).collect()
     }
 
     pub fn reserve(&mut self, claimant: &ObjectKey, claim: &Claim) {
         self.reserved.retain(|(_, _, at)| at.elapsed() < WATCH_LAG);
-        self.reserved.push((self.hasher.hash_one(claim), claimant.clone(), Instant::now()));
+        self.reserved.push((IndexKey::of(claim), claimant.clone(), Instant::now()));
     }
 
     pub fn release(&mut self, claimant: &ObjectKey) {
@@ -69,18 +81,20 @@ mod tests {
 
     #[test]
     fn a_claim_is_held_from_admission_until_deletion() {
-        let key = |name: &str| ObjectKey { namespace: Some("shop".into()), name: name.into() };
+        let key = |name: &str| ObjectKey::new(Some("shop"), name);
         let claim = Claim::InstanceId("id".into());
-        let mut index = ClaimIndex::default();
+        let mut store = ClaimStore::default();
 
-        index.reserve(&key("first"), &claim);
-        assert!(index.rivals(&key("second"), &claim)[0].admitted.is_some());
-        index.set(key("first"), std::slice::from_ref(&claim));
-        assert_eq!(index.rivals(&key("second"), &claim), [Rival { key: key("first"), admitted: None }]);
-        assert_eq!(index.rivals(&key("first"), &claim), []);
-        assert_eq!(index.rivals(&key("second"), &Claim::InstanceId("other".into())), []);
+        store.reserve(&key("first"), &claim);
+        assert!(store.other_holders(&key("second"), &claim)[0].admitted.is_some());
+        store.insert(key("first"), std::slice::from_ref(&claim), Some("summary"));
+        store.clear_summary(key("first"));
+        assert_eq!(store.summary(&key("first")), Some(&None));
+        assert_eq!(store.other_holders(&key("second"), &claim), [Holder { key: key("first"), admitted: None }]);
+        assert_eq!(store.other_holders(&key("first"), &claim), []);
+        assert_eq!(store.other_holders(&key("second"), &Claim::InstanceId("other".into())), []);
 
-        index.set(key("first"), &[]);
-        assert!(index.by_claim.is_empty() && index.by_holder.is_empty() && index.reserved.is_empty());
+        store.remove(key("first"));
+        assert!(store.objects.is_empty() && store.reserved.is_empty());
     }
 }

@@ -10,7 +10,7 @@ use catalog_rules::access::Labels;
 use catalog_rules::admission::{Claims, InstanceSummary};
 use catalog_rules::offerings::Offerings;
 use catalog_runtime::{Change, Informer, ObjectKey, Synced};
-pub use claims::{ClaimIndex, Rival};
+pub use claims::{ClaimStore, Holder};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ObjectMeta, PartialObjectMeta};
 use kube::{Api, Client, Resource};
@@ -26,9 +26,8 @@ pub struct Cache {
     /// Copied on write while a review holds it, so that a slow check blocks no one.
     offerings: RwLock<Arc<Offerings>>,
     namespaces: RwLock<HashMap<String, Arc<Labels>>>,
-    instances: RwLock<HashMap<ObjectKey, InstanceSummary>>,
-    pub instance_claims: Mutex<ClaimIndex>,
-    pub binding_claims: Mutex<ClaimIndex>,
+    pub instances: Mutex<ClaimStore<Option<InstanceSummary>>>,
+    pub bindings: Mutex<ClaimStore<()>>,
 }
 
 impl Cache {
@@ -58,7 +57,7 @@ impl Cache {
     }
 
     pub fn instance(&self, key: &ObjectKey) -> Option<InstanceSummary> {
-        self.instances.read().get(key).cloned()
+        self.instances.lock().summary(key)?.clone()
     }
 
     fn watch<K>(self: &Arc<Self>, apis: impl IntoIterator<Item = Api<K>>, on_change: fn(&Self, Change<K>)) -> Synced
@@ -111,17 +110,23 @@ impl Cache {
     }
 
     fn on_instance(&self, change: Change<Instance>) {
-        match &change {
-            Change::Applied(instance) => {
-                self.instances.write().insert(ObjectKey::of(&instance.metadata), InstanceSummary::of(instance))
+        let mut store = self.instances.lock();
+        match change {
+            Change::Applied(new) => {
+                store.insert(ObjectKey::of(&new.metadata), &new.claims(), Some(InstanceSummary::of(&new)))
             }
-            Change::Deleted(key, _) | Change::Unreadable(key) => self.instances.write().remove(key),
-        };
-        note_claims(&self.instance_claims, change);
+            Change::Deleted(key, _) => store.remove(key),
+            // An unreadable object still exists, so it keeps its claims.
+            Change::Unreadable(key) => store.clear_summary(key),
+        }
     }
 
     fn on_binding(&self, change: Change<Binding>) {
-        note_claims(&self.binding_claims, change);
+        match change {
+            Change::Applied(new) => self.bindings.lock().insert(ObjectKey::of(&new.metadata), &new.claims(), ()),
+            Change::Deleted(key, _) => self.bindings.lock().remove(key),
+            Change::Unreadable(_) => {}
+        }
     }
 
     fn on_namespace(&self, change: Change<PartialObjectMeta<Namespace>>) {
@@ -137,15 +142,6 @@ impl Cache {
 
 fn both_scopes<K: Kind>(client: &Client) -> [Api<K>; 2] {
     Scope::BOTH.map(|scope| K::api(client, scope, None))
-}
-
-fn note_claims<K: Resource + Claims>(index: &Mutex<ClaimIndex>, change: Change<K>) {
-    match change {
-        Change::Applied(object) => index.lock().set(ObjectKey::of(object.meta()), &object.claims()),
-        Change::Deleted(key, _) => index.lock().set(key, &[]),
-        // It still has what it had.
-        Change::Unreadable(_) => {}
-    }
 }
 
 fn with_slim_metadata<Spec, Status>(mut object: Object<Spec, Status>) -> Object<Spec, Status> {

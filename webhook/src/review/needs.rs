@@ -1,19 +1,21 @@
 //! Asks the API server what the rules could not know: what the user may do, and who else holds an id or a Secret.
 
+use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::Context;
-use catalog_api::{Binding, Instance};
+use catalog_api::{Binding, Instance, Kind};
 use catalog_rules::FieldError;
 use catalog_rules::admission::{Access, Claim, Claims, Requirement, Verdict};
 use catalog_runtime::ObjectKey;
 use futures::future::try_join_all;
 use kube::Api;
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 
 use super::Reviewer;
 use super::wire::Request;
-use crate::cache::{ClaimIndex, Rival};
+use crate::cache::{ClaimStore, Holder};
 
 /// An admitted object that is not stored after this long was refused by something else, such as a quota.
 const TIME_TO_STORE: Duration = Duration::from_secs(1);
@@ -40,30 +42,19 @@ impl Reviewer {
             return Ok(());
         }
 
-        let will_be_stored = verdict.findings.errors.is_empty() && request.dry_run != Some(true);
-        let claims = || {
-            verdict
-                .requirements
-                .iter()
-                .filter_map(|need| if let Requirement::Unique(claim) = need { Some(claim) } else { None })
-        };
-        for claim in claims() {
-            let rivals = {
-                let mut index = self.index_of(claim).lock();
-                if will_be_stored {
-                    index.reserve(claimant, claim);
-                }
-                index.rivals(claimant, claim)
-            };
-            for rival in rivals {
-                if self.holds(&rival, claim).await.context("cannot look for another object with this id or Secret")? {
-                    let neighbour = (rival.key.namespace == claimant.namespace).then_some(rival.key.name.as_str());
-                    verdict.findings.errors.push(claim.fault(neighbour));
-                    claims().filter(|_| will_be_stored).for_each(|claim| self.index_of(claim).lock().release(claimant));
-                    return Ok(());
-                }
+        let reserve = verdict.findings.errors.is_empty() && request.dry_run != Some(true);
+        let claims = verdict.requirements.iter().filter_map(|requirement| match requirement {
+            Requirement::Unique(claim) => Some(claim),
+            Requirement::Access { .. } => None,
+        });
+        let claims: Vec<&Claim> = claims.collect();
+        let conflict = match request.kind.kind.as_str() {
+            "ServiceInstance" => {
+                self.find_conflict::<Instance>(&self.cache.instances, claimant, &claims, reserve).await
             }
-        }
+            _ => self.find_conflict::<Binding>(&self.cache.bindings, claimant, &claims, reserve).await,
+        };
+        verdict.findings.errors.extend(conflict.context("cannot look for another object with this id or Secret")?);
         Ok(())
     }
 
@@ -73,25 +64,40 @@ impl Reviewer {
         Ok(answered.context("cannot ask what you may access")?.status.is_some_and(|status| status.allowed))
     }
 
-    fn index_of(&self, claim: &Claim) -> &Mutex<ClaimIndex> {
-        match claim {
-            Claim::InstanceId(_) => &self.cache.instance_claims,
-            Claim::BindingId(_) | Claim::Secret { .. } => &self.cache.binding_claims,
-        }
-    }
-
-    /// Reads the rival itself, since the cache may show one that has just been deleted.
-    async fn holds(&self, rival: &Rival, claim: &Claim) -> kube::Result<bool> {
-        loop {
-            let held = match claim {
-                Claim::InstanceId(_) => self.fetch::<Instance>(&rival.key).await?.map(|instance| instance.claims()),
-                _ => self.fetch::<Binding>(&rival.key).await?.map(|binding| binding.claims()),
+    /// Returns the error for the first claim that another object holds. With `reserve`, the claims stay reserved for
+    /// `claimant` unless there is such a conflict.
+    async fn find_conflict<K: Claims + Kind + Clone + Debug + DeserializeOwned>(
+        &self,
+        store: &Mutex<ClaimStore<impl Default>>,
+        claimant: &ObjectKey,
+        claims: &[&Claim],
+        reserve: bool,
+    ) -> kube::Result<Option<FieldError>> {
+        for claim in claims {
+            let holders = {
+                let mut store = store.lock();
+                if reserve {
+                    store.reserve(claimant, claim);
+                }
+                store.other_holders(claimant, claim)
             };
-            let holds = held.is_some_and(|held| held.contains(claim));
-            if holds || rival.admitted.is_none_or(|at| at.elapsed() > TIME_TO_STORE) {
-                return Ok(holds);
+            for Holder { key, admitted } in holders {
+                // The cache may show a deleted object, and an admitted object may not be stored yet.
+                let holds = loop {
+                    let holds = self.fetch::<K>(&key).await?.is_some_and(|live| live.claims().contains(claim));
+                    if holds || admitted.is_none_or(|at| at.elapsed() > TIME_TO_STORE) {
+                        break holds;
+                    }
+                    tokio::time::sleep(LOOK_AGAIN_AFTER).await;
+                };
+                if holds {
+                    if reserve {
+                        store.lock().release(claimant);
+                    }
+                    return Ok(Some(claim.fault((key.namespace == claimant.namespace).then_some(&key.name))));
+                }
             }
-            tokio::time::sleep(LOOK_AGAIN_AFTER).await;
         }
+        Ok(None)
     }
 }

@@ -15,7 +15,7 @@ use std::sync::{Arc, LazyLock};
 
 use catalog_api::{Broker, Class, Plan};
 pub use error::ResolveError;
-use index::{By, Index};
+use index::{By, ByName, Stored, find};
 pub use offer::{Offer, class_name, is_bindable, is_updatable, plan_name};
 
 /// A clone shares the objects and copies the indexes.
@@ -28,8 +28,8 @@ pub struct Offerings {
 #[derive(Clone, Default)]
 struct Shelf {
     brokers: BTreeMap<String, Arc<Broker>>,
-    classes: Index<Class>,
-    plans: Index<Plan>,
+    classes: ByName<Class>,
+    plans: ByName<Plan>,
 }
 
 /// Each change returns the object that it replaced or removed.
@@ -41,12 +41,14 @@ impl Offerings {
 
     pub fn insert_class(&mut self, class: impl Into<Arc<Class>>) -> Option<Arc<Class>> {
         let class = class.into();
-        self.change(class.namespace(), |shelf| shelf.classes.insert(class.name(), class.clone()))
+        let stored = Some(Stored(class.clone()));
+        Some(self.change(class.namespace(), |shelf| shelf.classes.set(class.name().into(), stored))?.0)
     }
 
     pub fn insert_plan(&mut self, plan: impl Into<Arc<Plan>>) -> Option<Arc<Plan>> {
         let plan = plan.into();
-        self.change(plan.namespace(), |shelf| shelf.plans.insert(plan.name(), plan.clone()))
+        let stored = Some(Stored(plan.clone()));
+        Some(self.change(plan.namespace(), |shelf| shelf.plans.set(plan.name().into(), stored))?.0)
     }
 
     pub fn remove_broker(&mut self, namespace: Option<&str>, name: &str) -> Option<Arc<Broker>> {
@@ -54,11 +56,11 @@ impl Offerings {
     }
 
     pub fn remove_class(&mut self, namespace: Option<&str>, name: &str) -> Option<Arc<Class>> {
-        self.change(namespace, |shelf| shelf.classes.remove(name))
+        Some(self.change(namespace, |shelf| shelf.classes.set(name.into(), None))?.0)
     }
 
     pub fn remove_plan(&mut self, namespace: Option<&str>, name: &str) -> Option<Arc<Plan>> {
-        self.change(namespace, |shelf| shelf.plans.remove(name))
+        Some(self.change(namespace, |shelf| shelf.plans.set(name.into(), None))?.0)
     }
 
     /// A copy of one scope alone.
@@ -84,11 +86,11 @@ impl Offerings {
     }
 
     pub fn class(&self, namespace: Option<&str>, name: &str) -> Option<&Arc<Class>> {
-        self.shelf(namespace).classes.get(name)
+        Some(&self.shelf(namespace).classes.get(&name.into())?.0)
     }
 
     pub fn plan(&self, namespace: Option<&str>, name: &str) -> Option<&Arc<Plan>> {
-        self.shelf(namespace).plans.get(name)
+        Some(&self.shelf(namespace).plans.get(&name.into())?.0)
     }
 
     /// Of every scope, the cluster's first. So are [`Self::classes`] and [`Self::plans`].
@@ -97,32 +99,33 @@ impl Offerings {
     }
 
     pub fn classes(&self) -> impl Iterator<Item = &Arc<Class>> {
-        self.shelves.values().flat_map(|shelf| shelf.classes.all())
+        self.shelves.values().flat_map(|shelf| shelf.classes.values()).map(|stored| &stored.0)
     }
 
     pub fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
-        self.shelves.values().flat_map(|shelf| shelf.plans.all())
+        self.shelves.values().flat_map(|shelf| shelf.plans.values()).map(|stored| &stored.0)
     }
 
     pub fn classes_of_broker(&self, namespace: Option<&str>, broker: &str) -> Vec<&Arc<Class>> {
-        self.shelf(namespace).classes.find(By::Broker(broker))
+        find(&self.shelf(namespace).classes, By::Broker(broker))
     }
 
     pub fn plans_of_broker(&self, namespace: Option<&str>, broker: &str) -> Vec<&Arc<Plan>> {
-        self.shelf(namespace).plans.find(By::Broker(broker))
+        find(&self.shelf(namespace).plans, By::Broker(broker))
     }
 
     pub fn plans_of(&self, class: &Class) -> Vec<&Arc<Plan>> {
-        self.shelf(class.namespace()).plans.find(By::Class(class.name()))
+        find(&self.shelf(class.namespace()).plans, By::Class(class.name()))
     }
 
     pub fn class_by_id(&self, namespace: Option<&str>, broker: &str, external_id: &str) -> Option<&Arc<Class>> {
-        let classes = self.shelf(namespace).classes.find(By::ExternalId("", external_id));
+        let classes = find(&self.shelf(namespace).classes, By::ClassExternalId(external_id));
         classes.into_iter().find(|class| class.broker_name() == broker)
     }
 
     pub fn plan_by_id(&self, class: &Class, external_id: &str) -> Option<&Arc<Plan>> {
-        self.shelf(class.namespace()).plans.find(By::ExternalId(class.name(), external_id)).first().copied()
+        let key = By::PlanExternalId { class: class.name(), id: external_id };
+        find(&self.shelf(class.namespace()).plans, key).first().copied()
     }
 
     /// A plan with its class and broker; `None` while the class is not listed.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use catalog_api::{Choice, Class, Instance, InstanceSpec, Plan, Scope, Style, keys, names};
 
-use super::index::By;
+use super::index::{By, find};
 use super::offer::{class_name, plan_name};
 use super::{Offer, Offerings, ResolveError, is_updatable};
 use crate::access::Labels;
@@ -154,8 +154,8 @@ impl Offerings {
     fn named_classes(&self, namespace: Option<&str>, broker: &str, choice: Choice) -> Vec<&Arc<Class>> {
         let classes = &self.shelf(namespace).classes;
         match choice.style {
-            Style::ExternalName => classes.find(By::ExternalName("", choice.value)),
-            Style::ExternalId => classes.find(By::ExternalId("", choice.value)),
+            Style::ExternalName => find(classes, By::ClassExternalName(choice.value)),
+            Style::ExternalId => find(classes, By::ClassExternalId(choice.value)),
             Style::ObjectName => self.class_by_object_name(namespace, broker, choice.value).into_iter().collect(),
         }
     }
@@ -198,7 +198,8 @@ impl Offerings {
                 field: InstanceSpec::class_field(other_scope, choice.style),
             };
         }
-        let known = self.shelf(namespace).classes.all().filter(|class| !class.status.removed_from_broker_catalog);
+        let classes = self.shelf(namespace).classes.values().map(|stored| &stored.0);
+        let known = classes.filter(|class| !class.status.removed_from_broker_catalog);
         let known = known.map(|class| class_name(class, choice.style)).filter(|name| *name != choice.value);
         ResolveError::UnknownClass { class, nearest: nearest(choice.value, known).map(Into::into) }
     }
@@ -211,8 +212,8 @@ impl Offerings {
     ) -> Result<&Arc<Plan>, ResolveError> {
         let plans = &self.shelf(class.namespace()).plans;
         let mut found = match choice.style {
-            Style::ExternalName => plans.find(By::ExternalName(class.name(), choice.value)),
-            Style::ExternalId => plans.find(By::ExternalId(class.name(), choice.value)),
+            Style::ExternalName => find(plans, By::PlanExternalName { class: class.name(), name: choice.value }),
+            Style::ExternalId => find(plans, By::PlanExternalId { class: class.name(), id: choice.value }),
             Style::ObjectName => self.plan_by_object_name(class, choice.value).into_iter().collect(),
         };
         prefer(&mut found, |plan| !plan.status.removed_from_broker_catalog);
