@@ -7,8 +7,21 @@ use serde::{Deserialize, Serialize};
 use crate::values::{FreeForm, is_default};
 use crate::{AdmissionStatus, Conditions, JsonObject, Object, Scope, Time, UserInfo, keys};
 
-/// Stands in status for the value of a top-level parameter that came from a Secret.
+/// Replaces, in status, each parameter value that came from a Secret.
 pub const REDACTED: &str = "<redacted>";
+
+/// The keys that lead to each [`REDACTED`] value. Lists are not searched, because no source can write into one.
+pub fn redacted_paths(shown: &JsonObject) -> Vec<Vec<&str>> {
+    let mut paths = Vec::new();
+    for (key, value) in shown {
+        if let Some(inner) = value.as_object() {
+            paths.extend(redacted_paths(inner).into_iter().map(|rest| [vec![key.as_str()], rest].concat()));
+        } else if *value == REDACTED {
+            paths.push(vec![key.as_str()]);
+        }
+    }
+    paths
+}
 
 /// Where an `externalID` came from, which decides what may be deleted at the broker.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -175,10 +188,7 @@ impl Properties {
 
     /// Whether any of the parameters came from a Secret.
     pub fn has_secrets(&self) -> bool {
-        fn any_within(shown: &JsonObject) -> bool {
-            shown.values().any(|value| *value == REDACTED || value.as_object().is_some_and(any_within))
-        }
-        self.parameters.as_ref().is_some_and(any_within)
+        self.parameters.as_ref().is_some_and(|shown| !redacted_paths(shown).is_empty())
     }
 
     pub fn set_plan(&mut self, scope: Scope, id: &str, name: &str) {

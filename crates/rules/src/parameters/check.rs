@@ -2,9 +2,10 @@
 
 use std::cell::LazyCell;
 
-use catalog_api::{JsonObject, ParameterSchema, Plan, Properties, REDACTED, SigningKey, checksum};
+use catalog_api::{JsonObject, ParameterSchema, Plan, Properties, SigningKey, checksum};
 use serde_json::Value;
 
+use super::redaction::unredact;
 use super::{Parameters, into_object};
 use crate::schema::{Place, Problem, Quote, Report, Schemas, Step, has_property};
 use crate::wording::quoted;
@@ -111,13 +112,12 @@ struct Before<'a> {
 
 impl<'a> Before<'a> {
     fn new(previous: &Properties, now: &'a Value, key: &SigningKey) -> Self {
-        let values = Value::from(previous.parameters.clone().unwrap_or_default());
-        let (mut guess, mut hidden) = (values.clone(), Vec::new());
-        unredact(&mut guess, now, Place::default(), &mut hidden);
-        if guess.as_object().is_some_and(|guess| checksum::matches(&previous.parameter_checksum, guess, key)) {
-            return Self { values: guess, now, in_doubt: Vec::new() };
+        let shown = previous.parameters.clone().unwrap_or_default();
+        let (guess, hidden) = unredact(&shown, |place| Some(place.within(now).cloned().unwrap_or_default()));
+        if checksum::matches(&previous.parameter_checksum, &guess, key) {
+            return Self { values: guess.into(), now, in_doubt: Vec::new() };
         }
-        Self { values, now, in_doubt: if hidden.len() > 1 { hidden } else { Vec::new() } }
+        Self { values: shown.into(), now, in_doubt: if hidden.len() > 1 { hidden } else { Vec::new() } }
     }
 
     fn has_same(&self, place: &Place) -> bool {
@@ -145,19 +145,5 @@ impl<'a> Before<'a> {
         // A list with an item missing would be another list.
         let outside_lists = Place(place.0.into_iter().take_while(|step| matches!(step, Step::Key(_))).collect());
         self.has_same(&outside_lists).then_some(outside_lists)
-    }
-}
-
-/// Puts today's value wherever `redacted` hides one, and notes those places.
-fn unredact(redacted: &mut Value, now: &Value, place: Place, hidden: &mut Vec<Place>) {
-    match redacted {
-        Value::Object(object) => {
-            object.iter_mut().for_each(|(key, value)| unredact(value, &now[key], place.key(key), hidden))
-        }
-        value if value == REDACTED => {
-            value.clone_from(now);
-            hidden.push(place);
-        }
-        _ => {}
     }
 }

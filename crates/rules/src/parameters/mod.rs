@@ -2,6 +2,7 @@
 
 mod check;
 mod defaults;
+mod redaction;
 mod sources;
 #[cfg(test)]
 mod tests;

@@ -49,18 +49,21 @@ impl Place {
         })
     }
 
+    pub fn within_mut<'a>(&self, root: &'a mut Value) -> Option<&'a mut Value> {
+        self.0.iter().try_fold(root, |value, step| match step {
+            Step::Key(key) => value.get_mut(key),
+            Step::Index(index) => value.get_mut(index),
+        })
+    }
+
     pub fn parent(&self) -> Self {
         Place(self.0[..self.0.len().saturating_sub(1)].to_vec())
     }
 
     /// Takes a key out of its object. An item of a list stays.
     pub fn remove_from(&self, root: &mut Value) {
-        let Some((Step::Key(key), parents)) = self.0.split_last() else { return };
-        let parent = parents.iter().try_fold(root, |value, step| match step {
-            Step::Key(key) => value.get_mut(key),
-            Step::Index(index) => value.get_mut(index),
-        });
-        parent.and_then(Value::as_object_mut).and_then(|object| object.remove(key));
+        let Some(Step::Key(key)) = self.0.last() else { return };
+        self.parent().within_mut(root).and_then(Value::as_object_mut).and_then(|object| object.remove(key));
     }
 
     /// Whether the name says that the value is a credential, which no message should repeat.

@@ -1,0 +1,58 @@
+//! Recovers the parameters of an earlier request from their redacted copy in status.
+
+use catalog_api::{JsonObject, Properties, SigningKey, checksum, redacted_paths};
+use serde_json::Value;
+
+use super::{Parameters, into_object};
+use crate::schema::Place;
+
+impl Parameters {
+    /// The parameters of an earlier request. `None` unless `current` still has the same secret values.
+    pub fn rebuild(sent: &Properties, current: Option<&Parameters>, key: &SigningKey) -> Option<Parameters> {
+        let redacted = sent.parameters.clone().unwrap_or_default();
+        let Parameters { values, secrets, .. } = current.cloned().unwrap_or_default();
+        let current_values = Value::from(values);
+        let (values, _) = unredact(&redacted, |place| place.within(&current_values).cloned());
+        let rebuilt = Self { values, redacted, secrets, checksum_key: key.clone(), ..Self::default() };
+        checksum::matches(&sent.parameter_checksum, &rebuilt.values, key).then_some(rebuilt)
+    }
+}
+
+/// Replaces each redacted value for which `lookup` has one. Also returns the paths of all redacted values.
+pub(super) fn unredact(shown: &JsonObject, lookup: impl Fn(&Place) -> Option<Value>) -> (JsonObject, Vec<Place>) {
+    let places: Vec<Place> = redacted_paths(shown).into_iter().map(Place::of_keys).collect();
+    let mut values = Value::from(shown.clone());
+    for place in &places {
+        if let Some((slot, value)) = place.within_mut(&mut values).zip(lookup(place)) {
+            *slot = value;
+        }
+    }
+    (into_object(values), places)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn merged(size: i64, password: &str) -> Parameters {
+        let from = json!([{"secretKeyRef": {"name": "s", "key": "k"}, "path": "admin.password"}]);
+        let from: Vec<_> = serde_json::from_value(from).unwrap();
+        Parameters::merge(&JsonObject::new(), json!({"size": size}).as_object(), &from, |_| Some(password)).unwrap()
+    }
+
+    #[test]
+    fn a_request_is_rebuilt_after_an_edit_of_the_spec_but_not_of_the_secret() {
+        let (key, first) = (SigningKey::new("key"), merged(1, "first"));
+        let sent = Properties {
+            parameters: Some(first.redacted.clone()),
+            parameter_checksum: checksum::keyed(&first.checksum().unwrap(), &key),
+            ..Properties::default()
+        };
+        assert!(sent.has_secrets());
+        assert_eq!(Parameters::rebuild(&sent, Some(&merged(2, "first")), &key).unwrap().values, first.values);
+        assert!(Parameters::rebuild(&sent, Some(&merged(1, "second")), &key).is_none());
+        assert!(Parameters::rebuild(&sent, None, &key).is_none());
+    }
+}
