@@ -74,11 +74,7 @@ impl Cache {
 
     fn on_broker(&self, change: Change<Broker>) {
         self.change_offerings(|offerings| match change {
-            Change::Applied(broker) => {
-                let spec =
-                    BrokerSpec { namespace_selector: broker.spec.namespace_selector.clone(), ..Default::default() };
-                offerings.insert_broker(Broker::new(broker.name(), broker.namespace(), spec))
-            }
+            Change::Applied(broker) => offerings.insert_broker(slim_broker(broker)),
             Change::Deleted(key, _) | Change::Unreadable(key) => {
                 offerings.remove_broker(key.namespace.as_deref(), &key.name)
             }
@@ -142,6 +138,25 @@ impl Cache {
 
 fn both_scopes<K: Kind>(client: &Client) -> [Api<K>; 2] {
     Scope::BOTH.map(|scope| K::api(client, scope, None))
+}
+
+/// Keeps only the fields that the admission of an instance reads from its broker.
+fn slim_broker(broker: Broker) -> Broker {
+    let BrokerSpec {
+        namespace_selector,
+        url: _,
+        insecure_skip_tls_verify: _,
+        ca_bundle: _,
+        auth_info: _,
+        relist_behavior: _,
+        relist_duration: _,
+        relist_requests: _,
+        catalog_restrictions: _,
+        request_timeout: _,
+        api_version: _,
+    } = &broker.spec;
+    let spec = BrokerSpec { namespace_selector: namespace_selector.clone(), ..Default::default() };
+    Broker::new(broker.name(), broker.namespace(), spec)
 }
 
 fn with_slim_metadata<Spec, Status>(mut object: Object<Spec, Status>) -> Object<Spec, Status> {

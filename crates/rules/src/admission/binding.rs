@@ -86,16 +86,24 @@ impl Admit for Binding {
 
 impl Signed for Binding {
     fn signed_fields(&self) -> Value {
-        let spec = &self.spec;
-        let templates = spec.secret_template.as_ref().map(|template| &template.data).filter(|data| !data.is_empty());
-        json!([
-            identity::signed_fields(self),
-            spec.user_info,
-            spec.parameters_from,
-            [self.instance_namespace(), &spec.instance_ref.name, self.secret_name()],
-            spec.secret_transforms,
-            templates,
-        ])
+        // A new field must be signed, and checked in `need_secrets`, if setting it needs a permission.
+        let BindingSpec {
+            instance_ref,
+            parameters_from,
+            secret_transforms,
+            secret_template,
+            user_info,
+            external_id: _, // `identity::signed_fields` has it.
+            secret_name: _, // It is signed with its default applied.
+            parameters: _,
+            type_: _,
+            provider: _,
+            rotation: _,
+            rotate_requests: _,
+        } = &self.spec;
+        let templates = secret_template.as_ref().map(|template| &template.data).filter(|data| !data.is_empty());
+        let names = [self.instance_namespace(), &instance_ref.name, self.secret_name()];
+        json!([identity::signed_fields(self), user_info, parameters_from, names, secret_transforms, templates])
     }
 
     fn history(&self) -> History<'_> {
@@ -210,8 +218,22 @@ fn check_against_plan(binding: &Binding, instance: &InstanceSummary, context: &C
 }
 
 fn check_edit(binding: &Binding, old: &Binding, context: &Context, verdict: &mut Verdict) {
-    let (spec, was, found) = (&binding.spec, &old.spec, &mut verdict.findings);
-    if (binding.instance_namespace(), &spec.instance_ref.name) != (old.instance_namespace(), &was.instance_ref.name) {
+    let BindingSpec {
+        instance_ref,
+        parameters,
+        parameters_from,
+        secret_name,
+        secret_transforms,
+        secret_template,
+        type_,
+        provider,
+        rotate_requests,
+        rotation: _,    // It may always change.
+        external_id: _, // `identity::on_update` checks it.
+        user_info: _,   // `admit` restores the stored value.
+    } = &binding.spec;
+    let (was, found) = (&old.spec, &mut verdict.findings);
+    if (binding.instance_namespace(), &instance_ref.name) != (old.instance_namespace(), &was.instance_ref.name) {
         let message = format!("cannot change from instance {}; make a new binding", quoted(&was.instance_ref.name));
         return found.forbidden("spec.instanceRef", message);
     }
@@ -222,16 +244,14 @@ fn check_edit(binding: &Binding, old: &Binding, context: &Context, verdict: &mut
         [ConditionType::Stalled, ConditionType::Failed].into_iter().any(|state| progress.conditions.holds(state));
     let may_reshape = stuck && old.status.binding.is_none();
     let may_resend = may_reshape && progress.external_properties.is_none();
-    let other_parameters = [
-        ("parameters", spec.parameters != was.parameters),
-        ("parametersFrom", spec.parameters_from != was.parameters_from),
-    ];
+    let other_parameters =
+        [("parameters", *parameters != was.parameters), ("parametersFrom", *parameters_from != was.parameters_from)];
     let other_shape = [
-        ("secretName", spec.secret_name != was.secret_name),
-        ("secretTransforms", spec.secret_transforms != was.secret_transforms),
-        ("secretTemplate", spec.secret_template != was.secret_template),
-        ("type", spec.type_ != was.type_),
-        ("provider", spec.provider != was.provider),
+        ("secretName", *secret_name != was.secret_name),
+        ("secretTransforms", *secret_transforms != was.secret_transforms),
+        ("secretTemplate", *secret_template != was.secret_template),
+        ("type", *type_ != was.type_),
+        ("provider", *provider != was.provider),
     ];
     let fixed = other_parameters.iter().filter(|_| !may_resend).chain(other_shape.iter().filter(|_| !may_reshape));
     for (field, _) in fixed.filter(|(_, changed)| *changed) {
@@ -243,7 +263,7 @@ fn check_edit(binding: &Binding, old: &Binding, context: &Context, verdict: &mut
         Some(instance) if may_resend && other_parameters.iter().any(|(_, changed)| *changed) => {
             found.extend(check_against_plan(binding, instance, context));
         }
-        None if is_shared(binding) && spec.rotate_requests > was.rotate_requests => {
+        None if is_shared(binding) && *rotate_requests > was.rotate_requests => {
             found.forbidden("spec.rotateRequests", not_shared(binding));
         }
         _ => {}

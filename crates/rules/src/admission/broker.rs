@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use catalog_api::{AuthScheme, Broker, RelistBehavior, Scope};
+use catalog_api::{AuthScheme, Broker, BrokerSpec, RelistBehavior, Scope};
 use catalog_osb::{ApiVersion, BrokerUrl};
 use serde_json::{Value, json};
 use url::Url;
@@ -58,9 +58,22 @@ impl Admit for Broker {
 
 impl Signed for Broker {
     fn signed_fields(&self) -> Value {
+        // A new field must be signed, and compared in `admit`, if it affects who receives the credentials.
+        let BrokerSpec {
+            url,
+            ca_bundle,
+            insecure_skip_tls_verify,
+            auth_info: _, // `auth_secret` resolves it.
+            relist_behavior: _,
+            relist_duration: _,
+            relist_requests: _,
+            catalog_restrictions: _,
+            request_timeout: _,
+            api_version: _,
+            namespace_selector: _,
+        } = &self.spec;
         let secret = self.auth_secret().map(|secret| (secret.namespace, secret.name));
-        let ca_bundle = self.spec.ca_bundle.as_ref().filter(|bundle| !bundle.0.is_empty());
-        json!([self.spec.url, ca_bundle, self.spec.insecure_skip_tls_verify, secret])
+        json!([url, ca_bundle.as_ref().filter(|bundle| !bundle.0.is_empty()), insecure_skip_tls_verify, secret])
     }
 
     fn history(&self) -> History<'_> {

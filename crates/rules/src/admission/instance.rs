@@ -41,9 +41,40 @@ impl Admit for Instance {
 
 impl Signed for Instance {
     fn signed_fields(&self) -> Value {
-        let spec = &self.spec;
-        let class = spec.class_choice().map(|class| (class.field, class.value));
-        json!([identity::signed_fields(self), spec.user_info, spec.parameters_from, class])
+        // A new field must be signed if setting it needs a permission.
+        let InstanceSpec {
+            user_info,
+            parameters_from,
+            // These are signed through `identity::signed_fields` and `class_choice`.
+            external_id: _,
+            cluster_service_class_external_name: _,
+            cluster_service_class_external_id: _,
+            cluster_service_class_name: _,
+            service_class_external_name: _,
+            service_class_external_id: _,
+            service_class_name: _,
+            // These are not signed.
+            cluster_service_plan_external_name: _,
+            cluster_service_plan_external_id: _,
+            cluster_service_plan_name: _,
+            service_plan_external_name: _,
+            service_plan_external_id: _,
+            service_plan_name: _,
+            broker_name: _,
+            cluster_service_class_ref: _,
+            cluster_service_plan_ref: _,
+            service_class_ref: _,
+            service_plan_ref: _,
+            parameters: _,
+            watch_parameters_from_changes: _,
+            update_requests: _,
+            deletion_policy: _,
+            upgrade_policy: _,
+            maintenance_info: _,
+            shared_with: _,
+        } = &self.spec;
+        let class = self.spec.class_choice().map(|class| (class.field, class.value));
+        json!([identity::signed_fields(self), user_info, parameters_from, class])
     }
 
     fn history(&self) -> History<'_> {
