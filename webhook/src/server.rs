@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, HttpBody};
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -71,42 +71,29 @@ pub async fn serve(
     Ok(server.serve(routes.into_make_service()).await?)
 }
 
-async fn answer(State(server): State<Arc<Server>>, body: Body) -> Result<Response, Refusal> {
+async fn answer(State(server): State<Arc<Server>>, body: Body) -> Response {
+    match review(&server, body).await {
+        Ok(review) => ([(header::CONTENT_TYPE, "application/json")], review).into_response(),
+        Err((status, message)) => (status, [(header::CONNECTION, "close")], message).into_response(),
+    }
+}
+
+async fn review(server: &Server, body: Body) -> Result<String, (StatusCode, String)> {
+    let too_large = || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {} MiB\n", LARGEST_BODY >> 20));
+    let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {PATIENCE:?}\n"));
+    let malformed = |why: String| (StatusCode::BAD_REQUEST, format!("the body is not an AdmissionReview: {why}\n"));
     let size = body.size_hint();
     if size.lower() > LARGEST_BODY as u64 {
-        return Err(Refusal::TooLarge);
+        return Err(too_large());
     }
     let receive = async {
         let large = size.upper().is_none_or(|size| size > ORDINARY_BODY);
-        let turn = if large { server.large_bodies.acquire().await.ok() } else { None };
-        read(body).await.map(|bytes| (bytes, turn))
+        let permit = if large { server.large_bodies.acquire().await.ok() } else { None };
+        (Limited::new(body, LARGEST_BODY).collect().await, permit)
     };
-    let (bytes, _turn) = timeout(PATIENCE, receive).await.map_err(|_| Refusal::TooSlow)??;
-    let review = server.reviewer.answer(&bytes).await.map_err(|error| Refusal::NoReview(error.to_string()))?;
-    Ok(([(header::CONTENT_TYPE, "application/json")], review.to_string()).into_response())
-}
-
-async fn read(body: Body) -> Result<Bytes, Refusal> {
-    match Limited::new(body, LARGEST_BODY).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge),
-        Err(error) => Err(Refusal::NoReview(error.to_string())),
-    }
-}
-
-enum Refusal {
-    TooLarge,
-    TooSlow,
-    NoReview(String),
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let (status, message) = match self {
-            Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {} MiB\n", LARGEST_BODY >> 20)),
-            Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {PATIENCE:?}\n")),
-            Self::NoReview(why) => (StatusCode::BAD_REQUEST, format!("the body is not an AdmissionReview: {why}\n")),
-        };
-        (status, [(header::CONNECTION, "close")], message).into_response()
-    }
+    let (body, _permit) = timeout(PATIENCE, receive).await.map_err(too_slow)?;
+    let body =
+        body.map_err(|error| if error.is::<LengthLimitError>() { too_large() } else { malformed(error.to_string()) })?;
+    let review = server.reviewer.answer(&body.to_bytes()).await.map_err(|error| malformed(error.to_string()))?;
+    Ok(review.to_string())
 }

@@ -1,7 +1,5 @@
 //! The parameter checksum, and the JSON encoding under it, byte for byte those of the Go release.
 
-use std::fmt::Write;
-
 use serde_json::{Number, Value};
 use sha2::{Digest, Sha256};
 
@@ -11,11 +9,7 @@ const KEYED: &str = "hmac-sha256:";
 
 /// `None` for no parameters.
 pub fn parameters(parameters: &JsonObject) -> Option<String> {
-    (!parameters.is_empty()).then(|| {
-        let mut encoder = Encoder { text: String::new(), integers: Integers::ThroughFloat };
-        encoder.object(parameters);
-        hex::encode(Sha256::digest(encoder.text))
-    })
+    (!parameters.is_empty()).then(|| hex::encode(Sha256::digest(go_object(parameters, Integers::ThroughFloat))))
 }
 
 /// The form of a checksum that is useless for guessing parameters without `key`. It is made from the plain form, so
@@ -41,65 +35,39 @@ pub enum Integers {
 
 /// JSON as Go writes it: sorted keys, HTML characters escaped, floats in their shortest form.
 pub fn go_json(value: &Value, integers: Integers) -> String {
-    let mut encoder = Encoder { text: String::new(), integers };
-    encoder.value(value);
-    encoder.text
+    match value {
+        Value::Null | Value::Bool(_) => value.to_string(),
+        Value::Number(number) => go_number(number, integers),
+        Value::String(text) => go_string(text),
+        Value::Object(object) => go_object(object, integers),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(|item| go_json(item, integers)).collect::<Vec<_>>().join(","))
+        }
+    }
 }
 
-struct Encoder {
-    text: String,
-    integers: Integers,
+fn go_object(object: &JsonObject, integers: Integers) -> String {
+    // A map keeps insertion order if any crate in the build enables serde_json's `preserve_order`.
+    let mut entries: Vec<_> = object.iter().collect();
+    entries.sort_by_key(|(key, _)| *key);
+    let members = entries.iter().map(|(key, value)| format!("{}:{}", go_string(key), go_json(value, integers)));
+    format!("{{{}}}", members.collect::<Vec<_>>().join(","))
 }
 
-impl Encoder {
-    fn value(&mut self, value: &Value) {
-        match value {
-            Value::Null | Value::Bool(_) => self.text += &value.to_string(),
-            Value::Number(number) => self.number(number),
-            Value::String(string) => self.string(string),
-            Value::Object(object) => self.object(object),
-            Value::Array(items) => {
-                self.text.push('[');
-                for (position, item) in items.iter().enumerate() {
-                    self.text += if position == 0 { "" } else { "," };
-                    self.value(item);
-                }
-                self.text.push(']');
-            }
-        }
+fn go_string(text: &str) -> String {
+    let mut json = Value::from(text).to_string();
+    for character in ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().filter(|character| text.contains(*character)) {
+        json = json.replace(character, &format!("\\u{:04x}", u32::from(character)));
     }
+    json
+}
 
-    fn object(&mut self, object: &JsonObject) {
-        // A map keeps insertion order if any crate in the build asks serde_json for that.
-        let mut entries: Vec<_> = object.iter().collect();
-        entries.sort_by_key(|(key, _)| *key);
-        self.text.push('{');
-        for (position, (key, value)) in entries.into_iter().enumerate() {
-            self.text += if position == 0 { "" } else { "," };
-            self.string(key);
-            self.text.push(':');
-            self.value(value);
-        }
-        self.text.push('}');
-    }
-
-    fn string(&mut self, string: &str) {
-        for character in Value::from(string).to_string().chars() {
-            if matches!(character, '<' | '>' | '&' | '\u{2028}' | '\u{2029}') {
-                let _ = write!(self.text, "\\u{:04x}", u32::from(character));
-            } else {
-                self.text.push(character);
-            }
-        }
-    }
-
-    fn number(&mut self, number: &Number) {
-        self.text += &match number.as_f64().filter(|_| number.is_f64() || self.integers == Integers::ThroughFloat) {
-            None => number.to_string(),
-            Some(float) if float.abs() >= 1e21 => format!("{float:e}").replace('e', "e+"),
-            Some(float) if float != 0.0 && float.abs() < 1e-6 => format!("{float:e}"),
-            Some(float) => float.to_string(),
-        };
+fn go_number(number: &Number, integers: Integers) -> String {
+    match number.as_f64().filter(|_| number.is_f64() || integers == Integers::ThroughFloat) {
+        None => number.to_string(),
+        Some(float) if float.abs() >= 1e21 => format!("{float:e}").replace('e', "e+"),
+        Some(float) if float != 0.0 && float.abs() < 1e-6 => format!("{float:e}"),
+        Some(float) => float.to_string(),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{Reason, Time};
 /// Longer messages are cut.
 pub const MAX_MESSAGE_BYTES: usize = 4096;
 
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq, strum::IntoStaticStr)]
 pub enum ConditionType {
     Ready,
     Failed,
@@ -25,17 +25,7 @@ pub enum ConditionType {
 
 impl ConditionType {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ready => "Ready",
-            Self::Failed => "Failed",
-            Self::OrphanMitigation => "OrphanMitigation",
-            Self::Reconciling => "Reconciling",
-            Self::Stalled => "Stalled",
-            Self::Paused => "Paused",
-            Self::Drifted => "Drifted",
-            Self::SharingWithdrawn => "SharingWithdrawn",
-            Self::AdmissionBypassed => "AdmissionBypassed",
-        }
+        self.into()
     }
 }
 

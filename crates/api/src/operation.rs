@@ -24,7 +24,8 @@ pub fn redacted_paths(shown: &JsonObject) -> Vec<Vec<&str>> {
 }
 
 /// Where an `externalID` came from, which decides what may be deleted at the broker.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Origin {
     Generated,
     Supplied,
@@ -33,11 +34,7 @@ pub enum Origin {
 
 impl Origin {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Generated => "generated",
-            Self::Supplied => "supplied",
-            Self::Restored => "restored",
-        }
+        self.into()
     }
 }
 

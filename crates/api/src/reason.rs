@@ -2,19 +2,13 @@
 
 macro_rules! reasons {
     ($($name:ident: $meaning:literal, $advice:literal;)*) => {
-        #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+        #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, strum::EnumString, strum::IntoStaticStr)]
         pub enum Reason {
             $(#[doc = $meaning] $name,)*
         }
 
         impl Reason {
             pub const ALL: &[Reason] = &[$(Reason::$name),*];
-
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Reason::$name => stringify!($name),)*
-                }
-            }
 
             pub fn meaning(self) -> &'static str {
                 match self {
@@ -144,8 +138,12 @@ reasons! {
 }
 
 impl Reason {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+
     /// `None` for a reason that only the Go release wrote.
     pub fn parse(text: &str) -> Option<Reason> {
-        Reason::ALL.iter().copied().find(|reason| reason.as_str() == text)
+        text.parse().ok()
     }
 }

@@ -30,5 +30,5 @@ pub use json::{Malformed, Object};
 pub use meaning::{Fetched, Operation, Outcome, Poll};
 pub use problem::{BrokerError, ErrorCode};
 pub use redact::Redactor;
-pub use url::{BrokerUrl, UnusableId, UrlError, check_id};
+pub use url::{BrokerUrl, UnusableId, UrlError, check_id, percent_encode};
 pub use version::{ApiVersion, UnknownVersion};

@@ -1,13 +1,14 @@
 //! What went wrong with a call, in words that are safe to show.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use crate::{Redactor, error_text, json::Fields};
 
 /// How the message of a failed TLS handshake starts.
 pub(crate) const TLS_FAILURE: &str = "cannot connect to the broker over TLS";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
 pub struct BrokerError {
     /// The HTTP status, if the broker answered.
     pub status: Option<u16>,
@@ -22,7 +23,7 @@ pub struct BrokerError {
 }
 
 /// The error codes that the specification defines. Any other shows only in the message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 pub enum ErrorCode {
     AsyncRequired,
     ConcurrencyError,
@@ -51,33 +52,12 @@ impl BrokerError {
     /// Reads an error body, which may be empty or no JSON at all, and puts its words after `lead`.
     pub(crate) fn from_body(lead: &str, body: &str, redactor: &Redactor) -> Self {
         let fields = Fields::parse(body).unwrap_or_default();
-        let error = fields.text("error");
         let words = error_text::extract(body, redactor);
         Self {
-            code: error.as_deref().and_then(ErrorCode::parse),
+            code: fields.text("error").and_then(|code| code.parse().ok()),
             instance_usable: fields.lenient("instance_usable").unwrap_or(true),
             update_repeatable: fields.lenient("update_repeatable").unwrap_or(true),
             ..Self::new(if words.is_empty() { lead.to_owned() } else { format!("{lead}: {words}") })
         }
     }
 }
-
-impl ErrorCode {
-    fn parse(code: &str) -> Option<Self> {
-        match code {
-            "AsyncRequired" => Some(Self::AsyncRequired),
-            "ConcurrencyError" => Some(Self::ConcurrencyError),
-            "RequiresApp" => Some(Self::RequiresApp),
-            "MaintenanceInfoConflict" => Some(Self::MaintenanceInfoConflict),
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Display for BrokerError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for BrokerError {}

@@ -5,7 +5,7 @@ use std::fmt;
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use serde_json::Value;
 
-use crate::{limits, url::escape};
+use crate::{limits, url::percent_encode};
 
 /// A shorter secret is hidden only as a whole word, or a value such as `on` would garble every message.
 const SHORT: usize = 6;
@@ -30,8 +30,8 @@ impl Redactor {
             json.to_owned(),
             escape_units(json, |c| !c.is_ascii()),
             escape_units(json, |c| matches!(c, '<' | '>' | '&')),
-            escape(secret).to_string(),
-            escape(secret).to_string().replace("%20", "+"),
+            percent_encode(secret).to_string(),
+            percent_encode(secret).to_string().replace("%20", "+"),
             BASE64_STANDARD_NO_PAD.encode(secret),
         ];
         spellings.sort();

@@ -7,7 +7,8 @@ use url::{Host, Url};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-pub(crate) fn escape(text: &str) -> impl Display {
+/// Percent-encodes every character that RFC 3986 does not list as unreserved.
+pub fn percent_encode(text: &str) -> impl Display {
     utf8_percent_encode(text, RESERVED)
 }
 
@@ -78,10 +79,10 @@ impl BrokerUrl {
         let mut path = format!("{}/v2", self.0.path().trim_end_matches('/'));
         for segment in segments {
             check_id(segment)?;
-            path += &format!("/{}", escape(segment));
+            path += &format!("/{}", percent_encode(segment));
         }
         let given = query.iter().filter(|(_, value)| !value.is_empty());
-        let query: Vec<String> = given.map(|(name, value)| format!("{name}={}", escape(value))).collect();
+        let query: Vec<String> = given.map(|(name, value)| format!("{name}={}", percent_encode(value))).collect();
         let mut url = self.0.clone();
         url.set_path(&path);
         url.set_query((!query.is_empty()).then(|| query.join("&")).as_deref());

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use catalog_api::{Binding, Broker, Class, Instance, Kind, Object, Plan, Scope, SigningKey};
+use catalog_rules::Findings;
 use catalog_rules::access::Labels;
 use catalog_rules::admission::signature::Signer;
 use catalog_rules::admission::{Admit, Context, InstanceSummary, Policy, Verdict, check_deletion};
@@ -101,7 +102,7 @@ impl Reviewer {
         match (kind.trim_start_matches("Cluster"), request.operation) {
             ("ServiceInstance", Operation::Delete) => Ok(match document::metadata_of(request.old_object.as_deref()) {
                 Ok(instance) => check_deletion(&instance).into(),
-                Err(fault) => fault.into(),
+                Err(fault) => Findings { errors: vec![fault], warnings: Vec::new() }.into(),
             }),
             (_, Operation::Delete) => Ok(Outcome::default()),
             ("ServiceInstance", _) => self.admit(request, |_: &Instance| None).await,
@@ -125,7 +126,7 @@ impl Reviewer {
     {
         let document = match Document::<Spec, Status>::parse(request) {
             Ok(document) => Arc::new(document),
-            Err(fault) => return Ok(fault.into()),
+            Err(findings) => return Ok(findings.into()),
         };
         let (namespace, instance) = (document.new.namespace(), instance_of(&document.new));
         let cached = Surroundings {

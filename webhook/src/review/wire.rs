@@ -40,8 +40,9 @@ pub struct KindName {
     pub kind: String,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq, strum::IntoStaticStr)]
 #[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Operation {
     Create,
     Update,
@@ -50,11 +51,7 @@ pub enum Operation {
 
 impl Operation {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Create => "CREATE",
-            Self::Update => "UPDATE",
-            Self::Delete => "DELETE",
-        }
+        self.into()
     }
 }
 
@@ -69,12 +66,6 @@ pub struct Patch {
     pub operations: json_patch::Patch,
     /// These name the unknown fields that the operations prune.
     pub warnings: Vec<String>,
-}
-
-impl From<FieldError> for Outcome {
-    fn from(fault: FieldError) -> Self {
-        Findings { errors: vec![fault], warnings: Vec::new() }.into()
-    }
 }
 
 impl From<Findings> for Outcome {

@@ -13,7 +13,8 @@ use crate::{
 mod tests;
 
 /// The ten calls of the protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Operation {
     Catalog,
     Provision,
@@ -30,18 +31,7 @@ pub enum Operation {
 impl Operation {
     /// For logs and metrics.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Catalog => "catalog",
-            Self::Provision => "provision",
-            Self::Update => "update",
-            Self::Deprovision => "deprovision",
-            Self::FetchInstance => "fetch_instance",
-            Self::PollInstance => "poll_instance",
-            Self::Bind => "bind",
-            Self::Unbind => "unbind",
-            Self::FetchBinding => "fetch_binding",
-            Self::PollBinding => "poll_binding",
-        }
+        self.into()
     }
 
     pub fn creates(self) -> bool {

@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use catalog_api::{
-    API_VERSION, Broker, Class, ClassSpec, JsonObject, MaintenanceInfo, ParameterSchema, Plan, PlanSpec, names,
-};
+use catalog_api::{Broker, Class, ClassSpec, JsonObject, MaintenanceInfo, ParameterSchema, Plan, PlanSpec, names};
 use catalog_osb::catalog::{self as osb, IgnoredField, RawObject, Unreadable};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::Resource;
 
 use crate::findings::Findings;
 use crate::restrictions::Restrictions;
@@ -263,12 +262,6 @@ fn as_stored(value: &mut serde_json::Value) {
 
 /// A broker that was never stored, as in `kubectl catalog validate`, can own nothing.
 fn owner(broker: &Broker) -> Option<Vec<OwnerReference>> {
-    Some(vec![OwnerReference {
-        api_version: API_VERSION.into(),
-        kind: broker.kind_name().into(),
-        name: broker.name().into(),
-        uid: broker.metadata.uid.clone()?,
-        controller: Some(true),
-        block_owner_deletion: Some(false),
-    }])
+    let reference = broker.controller_owner_ref(&broker.scope())?;
+    Some(vec![OwnerReference { block_owner_deletion: Some(false), ..reference }])
 }

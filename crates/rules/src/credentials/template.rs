@@ -1,13 +1,10 @@
 //! A value of `secretTemplate.data`: text with `{{ .path | filter }}` in it. `{{ "{{" }}` gives the braces themselves.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{budget::Budget, cursor::Cursor, path::Path, stored_form};
 use crate::wording::quoted;
-
-const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub struct Template(Vec<(Input, Vec<Filter>)>);
 
@@ -87,7 +84,7 @@ impl Filter {
 
     fn apply(self, text: &str) -> String {
         match self {
-            Self::Urlencode => utf8_percent_encode(text, RESERVED_IN_URLS).to_string(),
+            Self::Urlencode => catalog_osb::percent_encode(text).to_string(),
             Self::Base64 => BASE64_STANDARD.encode(text),
             Self::Json => Value::from(text).to_string(),
         }

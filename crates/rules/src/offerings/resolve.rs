@@ -37,9 +37,9 @@ impl Offerings {
     pub fn resolve_class(&self, instance: &Instance, labels: Option<&Labels>) -> Result<&Arc<Class>, ResolveError> {
         let choice = instance.spec.class_choice().ok_or(ResolveError::NoClassNamed)?;
         let namespace = choice.scope.pick(None, instance.namespace());
-        let target = instance.status.progress.target.as_ref();
-        let broker = target.map_or(&instance.spec.broker_name, |target| &target.broker_name).as_str();
         let progress = &instance.status.progress;
+        let target = progress.target.as_ref();
+        let broker = target.map_or(&instance.spec.broker_name, |target| &target.broker_name).as_str();
         let sent = progress.external_properties.as_ref().or(progress.in_progress_properties.as_ref());
         let plan_id = sent.map_or("", |sent| sent.plan_id());
         let by_target = target.and_then(|target| self.current_class(namespace, broker, &target.service_id, plan_id));

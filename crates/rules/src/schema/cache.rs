@@ -1,6 +1,6 @@
 //! Compiled schemas, shared by content: the plans of a class mostly have the same one.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use catalog_api::ParameterSchema;
@@ -14,32 +14,21 @@ const MOST_BYTES: usize = 512 << 10;
 
 type Compiled = Result<Arc<Schema>, BrokenSchema>;
 
-/// A bounded cache that drops the schema unused for longest.
+/// A least-recently-used cache. The most recently used schema is at the back.
 #[derive(Default)]
-pub struct Schemas(Mutex<Entries>);
-
-#[derive(Default)]
-struct Entries {
-    by_text: HashMap<ParameterSchema, Entry>,
-    clock: u64,
-}
-
-struct Entry {
-    compiled: Compiled,
-    last_used: u64,
-}
+pub struct Schemas(Mutex<VecDeque<(ParameterSchema, Compiled)>>);
 
 impl Schemas {
     pub(crate) fn compiled(&self, source: &ParameterSchema) -> Compiled {
         if source.text().len() > LARGEST_SCHEMA {
             return Err(BrokenSchema(format!("is larger than {} KiB", LARGEST_SCHEMA >> 10)));
         }
-        if let Some(compiled) = self.0.lock().find(source) {
+        if let Some(compiled) = self.find(source) {
             return compiled;
         }
         // Not under the lock: one slow schema must not hold up the others.
         let compiled = Schema::compile(source.parse().into()).map(Arc::new);
-        self.0.lock().keep(source.clone(), compiled.clone());
+        self.insert(source, compiled.clone());
         compiled
     }
 
@@ -47,24 +36,22 @@ impl Schemas {
     pub fn why_broken(&self, source: &ParameterSchema) -> Option<BrokenSchema> {
         self.compiled(source).err()
     }
-}
 
-impl Entries {
-    fn find(&mut self, source: &ParameterSchema) -> Option<Compiled> {
-        self.clock += 1;
-        let entry = self.by_text.get_mut(source)?;
-        entry.last_used = self.clock;
-        Some(entry.compiled.clone())
+    fn find(&self, source: &ParameterSchema) -> Option<Compiled> {
+        let mut entries = self.0.lock();
+        let position = entries.iter().rposition(|(cached, _)| cached == source)?;
+        entries.make_contiguous()[position..].rotate_left(1);
+        entries.back().map(|(_, compiled)| compiled.clone())
     }
 
-    fn keep(&mut self, source: ParameterSchema, compiled: Compiled) {
-        self.clock += 1;
-        self.by_text.insert(source, Entry { compiled, last_used: self.clock });
-        while self.by_text.len() > MOST_SCHEMAS
-            || self.by_text.keys().map(|source| source.text().len()).sum::<usize>() > MOST_BYTES
+    fn insert(&self, source: &ParameterSchema, compiled: Compiled) {
+        let mut entries = self.0.lock();
+        entries.retain(|(cached, _)| cached != source);
+        entries.push_back((source.clone(), compiled));
+        while entries.len() > MOST_SCHEMAS
+            || entries.iter().map(|(cached, _)| cached.text().len()).sum::<usize>() > MOST_BYTES
         {
-            let oldest = self.by_text.values().map(|entry| entry.last_used).min();
-            self.by_text.retain(|_, entry| Some(entry.last_used) != oldest);
+            entries.pop_front();
         }
     }
 }
@@ -87,6 +74,6 @@ mod tests {
             assert!(Arc::ptr_eq(&busy, &get(0)));
         }
         assert!(!Arc::ptr_eq(&idle, &get(1)));
-        assert_eq!(schemas.0.lock().by_text.len(), MOST_SCHEMAS);
+        assert_eq!(schemas.0.lock().len(), MOST_SCHEMAS);
     }
 }
