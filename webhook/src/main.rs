@@ -1,4 +1,4 @@
-//! `catalog-webhook`: an AdmissionReview in, a verdict out. The rules themselves are `catalog_rules::admission`.
+//! `catalog-webhook`: the admission webhook server. The rules that it applies are in `catalog_rules::admission`.
 
 mod cache;
 mod certificate;
@@ -15,7 +15,7 @@ use catalog_runtime::{Daemon, parse_duration};
 use clap::{ArgAction, Parser};
 
 use crate::cache::Cache;
-use crate::certificate::Keeper;
+use crate::certificate::CertRotator;
 use crate::metrics::ReviewMetrics;
 use crate::review::Reviewer;
 
@@ -68,7 +68,7 @@ fn main() -> ExitCode {
     })
 }
 
-/// Ends when the cache is full and the API server has been told to trust the certificate.
+/// Returns when the caches have synced and the `caBundle`s include the certificate's CA.
 async fn start(args: &Args, daemon: &Daemon) -> (Reviewer, axum_server::tls_rustls::RustlsConfig) {
     let policy = Policy {
         controller_user: args.controller_user.clone(),
@@ -78,7 +78,7 @@ async fn start(args: &Args, daemon: &Daemon) -> (Reviewer, axum_server::tls_rust
         watch_namespaces: args.watch_namespaces.iter().filter(|name| !name.is_empty()).cloned().collect(),
     };
     let metrics = ReviewMetrics::register(&daemon.metrics);
-    let (cache, tls) = tokio::join!(Cache::follow(&daemon.client), Keeper::start(daemon, &args.certificate));
+    let (cache, tls) = tokio::join!(Cache::start(&daemon.client), CertRotator::start(daemon, &args.certificate));
     cache.signing_key.follow(daemon, catalog_api::SIGNING_KEY_SECRET).await;
     (Reviewer::new(daemon.client.clone(), cache, policy, metrics), tls)
 }

@@ -14,7 +14,7 @@ use crate::{
 
 pub type Binding = Object<BindingSpec, BindingStatus>;
 
-/// Long enough for the kubelet to refresh mounted Secrets, and for a rollout.
+/// An hour is long enough for the kubelet to refresh mounted Secrets, and for a rollout.
 pub const DEFAULT_KEEP_OLD: Duration = Duration::from_secs(3600);
 
 /// Which instance to get credentials for, and the Secret to put them in.
@@ -49,18 +49,18 @@ pub struct BindingSpec {
     /// The binding's id at the broker. Generated if left out. Immutable.
     #[serde(rename = "externalID", skip_serializing_if = "String::is_empty")]
     pub external_id: String,
-    /// Who made the binding, or last authorized it. Filled in for you.
+    /// The user who created the binding, or last authorized it. Set by the webhook.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_info: Option<UserInfo>,
-    /// When to replace the credentials, and how long the old ones go on working.
+    /// When to rotate the credentials, and how long the old ones stay valid.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rotation: Option<Rotation>,
-    /// Raise it to get new credentials now, or to retry after a refusal.
+    /// Increment it to rotate the credentials now, or to retry after the broker rejected the request.
     #[serde(skip_serializing_if = "is_default")]
     pub rotate_requests: i64,
 }
 
-/// One change. If several members are set, the first of addKey, renameKey, addKeysFrom and removeKey counts.
+/// One change. If several fields are set, the first of addKey, renameKey, addKeysFrom and removeKey is used.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SecretTransform {
@@ -83,10 +83,11 @@ pub struct SecretTransform {
 pub struct AddKey {
     /// The key to set.
     pub key: String,
-    /// A kubectl-style template over the credentials, such as db://{.host}:{.port}. Wins over the other two.
+    /// A JSONPath template over the credentials, such as db://{.host}:{.port}. Takes precedence over stringValue and
+    /// value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub json_path_expression: Option<String>,
-    /// The value as text. Wins over value.
+    /// The value as text. Takes precedence over value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub string_value: Option<String>,
     /// The value in base64.
@@ -137,15 +138,15 @@ pub struct SecretTemplate {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rotation {
-    /// Get new credentials this often, such as 720h. At least 1s.
+    /// The interval between rotations, such as 720h. At least 1s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub every: Option<GoDuration>,
-    /// How long the old credentials go on working after the Secret has the new ones. At least 1s; 1h by default.
+    /// How long the old credentials stay valid after the Secret has the new ones. At least 1s; 1h by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_old: Option<GoDuration>,
 }
 
-/// What the broker has, and what is under way.
+/// The observed state at the broker, and the operation in progress.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BindingStatus {
@@ -167,16 +168,16 @@ pub struct CredentialsStatus {
     /// The broker's id of the credentials in use, once it is no longer spec.externalID.
     #[serde(rename = "externalID", skip_serializing_if = "Option::is_none")]
     pub external_id: Option<String>,
-    /// When they were issued.
+    /// When the credentials were issued.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub issued_at: Option<MicroTime>,
-    /// When the broker wants them replaced by.
+    /// The time before which the broker asks for the credentials to be rotated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renew_before: Option<MicroTime>,
-    /// When they stop working.
+    /// When the credentials expire.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<MicroTime>,
-    /// The value of spec.rotateRequests that they serve.
+    /// The value of spec.rotateRequests for which the credentials were issued.
     #[serde(skip_serializing_if = "is_default")]
     pub rotate_requests: i64,
     /// The id of the new credentials, during a rotation.
@@ -185,7 +186,7 @@ pub struct CredentialsStatus {
     /// Earlier credentials that the broker may still have.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub retired: Vec<RetiredCredentials>,
-    /// The resourceVersion at which the Secret was last seen to be right.
+    /// The resourceVersion at which the Secret's content was last verified.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub secret_version: String,
     /// The broker gave this binding no credentials, so a rotation need not give any either.
@@ -196,7 +197,7 @@ pub struct CredentialsStatus {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RetiredCredentials {
-    /// Their id at the broker.
+    /// The binding id of these credentials at the broker.
     #[serde(rename = "externalID")]
     pub external_id: String,
     /// When they are revoked. If absent: after the next requested or scheduled rotation, or with the binding.
@@ -205,7 +206,7 @@ pub struct RetiredCredentials {
     /// How many attempts to revoke them have failed.
     #[serde(skip_serializing_if = "is_default")]
     pub attempts: i64,
-    /// Why the last one failed.
+    /// The error of the last failed attempt.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub last_error: String,
     /// The bind of this id failed, so the broker may never have had it.
@@ -214,7 +215,7 @@ pub struct RetiredCredentials {
     /// When the broker accepted an asynchronous unbind, which is being polled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operation_start_time: Option<MicroTime>,
-    /// The broker's token for that unbind.
+    /// The operation token that the broker returned for that unbind.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_operation: Option<String>,
 }

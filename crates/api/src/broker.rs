@@ -10,7 +10,7 @@ use crate::{
 
 pub type Broker = Object<BrokerSpec, BrokerStatus>;
 
-/// Where the broker is, and how to talk to it.
+/// The broker's address and connection settings.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BrokerSpec {
@@ -32,7 +32,7 @@ pub struct BrokerSpec {
     /// Time between fetches of the catalog, such as 15m. Overrides the controller's setting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub relist_duration: Option<GoDuration>,
-    /// Raise it to have the catalog fetched now.
+    /// Increment it to fetch the catalog now.
     #[serde(skip_serializing_if = "is_default")]
     pub relist_requests: i64,
     /// Which of the broker's services and plans to list.
@@ -41,7 +41,7 @@ pub struct BrokerSpec {
     /// How long one call to the broker may take, such as 2m. Overrides the controller's setting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_timeout: Option<GoDuration>,
-    /// The Open Service Broker API version to speak, such as "2.14". Nothing newer is sent.
+    /// The Open Service Broker API version to use, such as "2.14". Fields of newer versions are not sent.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub api_version: String,
     /// Only namespaces with these labels may order from this broker. Existing instances are not affected.
@@ -89,18 +89,18 @@ pub struct CatalogRestrictions {
     pub service_plan: Vec<String>,
 }
 
-/// How the last fetch of the catalog went.
+/// The result of the last fetch of the catalog.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BrokerStatus {
-    /// Ready is true while the last fetch of the catalog worked.
+    /// Ready is true if the last fetch of the catalog succeeded.
     pub conditions: Conditions,
-    /// The generation that the conditions speak of; -1 until the controller has seen the object.
+    /// The generation that the conditions describe; -1 until the controller has seen the object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// The generation at the last good fetch.
+    /// The generation at the last successful fetch.
     pub reconciled_generation: i64,
-    /// When the current run of failed fetches began.
+    /// When the first of the current consecutive failed fetches happened.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operation_start_time: Option<Time>,
     /// When the catalog was last fetched.
@@ -108,19 +108,21 @@ pub struct BrokerStatus {
     pub last_catalog_retrieval_time: Option<Time>,
     /// The state in one word.
     pub last_condition_state: String,
-    /// Entries of the catalog that could not be listed, and fields that are ignored, each with why. At most 50 are named.
+    /// Catalog entries that could not be listed and fields that are ignored, each with the reason. At most 50 are
+    /// named.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped_entries: Vec<String>,
-    /// The resourceVersion of the auth Secret at the last good fetch.
+    /// The resourceVersion of the auth Secret at the last successful fetch.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub auth_secret_version: String,
-    /// The Open Service Broker API version that is spoken to the broker.
+    /// The Open Service Broker API version in use with the broker.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub api_version: String,
-    /// What admins have set on the broker's classes and plans. One that is deleted and listed again gets it back.
+    /// What admins have set on the broker's classes and plans. It is restored if a class or plan is deleted and listed
+    /// again.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub saved_settings: Vec<SavedSettings>,
-    /// What the controller knows to have passed the admission webhook.
+    /// The admission checks that the controller has verified for this object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admission: Option<Box<AdmissionStatus>>,
 }

@@ -1,4 +1,4 @@
-//! The parameter checksum, and the JSON encoding under it, byte for byte those of the Go release.
+//! The parameter checksum and its JSON encoding. Both match the Go release byte for byte.
 
 use serde_json::{Number, Value};
 use sha2::{Digest, Sha256};
@@ -12,8 +12,8 @@ pub fn parameters(parameters: &JsonObject) -> Option<String> {
     (!parameters.is_empty()).then(|| hex::encode(Sha256::digest(go_object(parameters, Integers::ThroughFloat))))
 }
 
-/// The form of a checksum that is useless for guessing parameters without `key`. It is made from the plain form, so
-/// that a stored checksum can be converted without the parameters. An empty or already keyed one stays as it is.
+/// Keys a checksum, so that it cannot be used to guess the parameters. It is derived from the plain checksum, so a
+/// stored one can be converted without the parameters. An empty or already keyed checksum is returned unchanged.
 pub fn keyed(checksum: &str, key: &SigningKey) -> String {
     if checksum.is_empty() || checksum.starts_with(KEYED) {
         return checksum.into();
@@ -26,7 +26,7 @@ pub fn matches(checksum: &str, values: &JsonObject, key: &SigningKey) -> bool {
     keyed(checksum, key) == keyed(&parameters(values).unwrap_or_default(), key)
 }
 
-/// What becomes of an integer that a 64-bit float cannot hold.
+/// How to encode an integer that a 64-bit float cannot hold.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Integers {
     Exact,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::values::null_as_default;
 use crate::{Reason, Time};
 
-/// Longer messages are cut.
+/// Longer condition messages are truncated.
 pub const MAX_MESSAGE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, strum::IntoStaticStr)]
@@ -50,11 +50,11 @@ pub struct Condition {
     /// When status last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_transition_time: Option<Time>,
-    /// The cause, in one word.
+    /// The cause, as a CamelCase identifier.
     pub reason: String,
-    /// The cause, for people.
+    /// A human-readable description of the cause.
     pub message: String,
-    /// The generation that this condition speaks of.
+    /// The generation that this condition describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 }
@@ -80,7 +80,7 @@ impl Conditions {
         self.holds(ConditionType::Ready)
     }
 
-    /// Sets a condition. Its time moves only when its status does.
+    /// Sets a condition. `lastTransitionTime` changes only when the status does.
     pub fn set(
         &mut self,
         type_: ConditionType,
@@ -114,10 +114,10 @@ impl Conditions {
         self.0.iter_mut().for_each(|condition| condition.observed_generation = Some(generation));
     }
 
-    /// The word for the Status column.
+    /// The value of the Status column in `kubectl get`.
     pub fn summary(&self) -> &str {
-        let telling = [ConditionType::OrphanMitigation, ConditionType::Failed, ConditionType::Ready];
-        match telling.into_iter().find(|type_| self.holds(*type_)) {
+        let by_priority = [ConditionType::OrphanMitigation, ConditionType::Failed, ConditionType::Ready];
+        match by_priority.into_iter().find(|type_| self.holds(*type_)) {
             Some(type_) => type_.as_str(),
             None => self.get(ConditionType::Ready).map_or("", |ready| &ready.reason),
         }

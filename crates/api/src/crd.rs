@@ -11,11 +11,12 @@ pub const PRESERVE_UNKNOWN_FIELDS: &str = "x-kubernetes-preserve-unknown-fields"
 
 /// The eight definitions, as JSON. `selectableFields` needs Kubernetes 1.31.
 pub fn all() -> Vec<Value> {
-    let twins = Scope::BOTH.into_iter().flat_map(|scope| [broker(scope), class(scope), plan(scope)]);
-    twins.chain([instance(), binding()]).map(Definition::build).collect()
+    let in_both_scopes = Scope::BOTH.into_iter().flat_map(|scope| [broker(scope), class(scope), plan(scope)]);
+    in_both_scopes.chain([instance(), binding()]).map(Definition::build).collect()
 }
 
-/// For instances and bindings only. `kubectl delete all --all` takes cluster-scoped kinds too, whatever the namespace.
+/// Only instances and bindings are in `all`, because `kubectl delete all --all` would also delete the cluster-scoped
+/// kinds.
 const WITH_CATEGORY_ALL: &[&str] = &["all", "svcat"];
 const STATUS_COLUMN: (&str, &str) = ("Status", ".status.lastConditionState");
 const NAME_COLUMN: (&str, &str) = ("External-Name", ".spec.externalName");
@@ -31,7 +32,7 @@ fn broker(scope: Scope) -> Definition {
     );
     definition.columns = vec![("URL", ".spec.url"), STATUS_COLUMN];
     definition.omit(scope.pick(&[], &["spec.namespaceSelector"]));
-    definition.unseen_by_default().preserving_unknown_fields()
+    definition.with_default_status().preserving_unknown_fields()
 }
 
 fn class(scope: Scope) -> Definition {
@@ -50,8 +51,8 @@ fn plan(scope: Scope) -> Definition {
 }
 
 fn instance() -> Definition {
-    let about = "A service ordered from a broker: a database, a queue, a bucket.";
-    let mut definition = Definition::of(&Instance::default(), Scope::Namespaced, about);
+    let description = "A service ordered from a broker: a database, a queue, a bucket.";
+    let mut definition = Definition::of(&Instance::default(), Scope::Namespaced, description);
     definition.columns =
         vec![("Class", ".status.userSpecifiedClassName"), ("Plan", ".status.userSpecifiedPlanName"), STATUS_COLUMN];
     definition.selectable = vec![
@@ -64,18 +65,18 @@ fn instance() -> Definition {
     ];
     definition.omit(&["status.target.instanceID"]);
     definition.categories = WITH_CATEGORY_ALL;
-    definition.unseen_by_default().preserving_unknown_fields()
+    definition.with_default_status().preserving_unknown_fields()
 }
 
 fn binding() -> Definition {
-    let about = "Credentials for a ServiceInstance, kept in a Secret.";
-    let mut definition = Definition::of(&Binding::default(), Scope::Namespaced, about);
+    let description = "Credentials for a ServiceInstance, kept in a Secret.";
+    let mut definition = Definition::of(&Binding::default(), Scope::Namespaced, description);
     definition.columns =
         vec![("Service-Instance", ".spec.instanceRef.name"), ("Secret-Name", ".spec.secretName"), STATUS_COLUMN];
     definition.selectable = vec![".spec.externalID", ".spec.instanceRef.name"];
     definition.labels["servicebinding.io/provisioned-service"] = "true".into();
     definition.categories = WITH_CATEGORY_ALL;
-    definition.unseen_by_default().preserving_unknown_fields()
+    definition.with_default_status().preserving_unknown_fields()
 }
 
 struct Definition {
@@ -90,7 +91,7 @@ struct Definition {
 }
 
 impl Definition {
-    fn of<Spec: JsonSchema, Status: JsonSchema>(_: &Object<Spec, Status>, scope: Scope, about: &str) -> Self
+    fn of<Spec: JsonSchema, Status: JsonSchema>(_: &Object<Spec, Status>, scope: Scope, description: &str) -> Self
     where
         Object<Spec, Status>: Kind,
     {
@@ -100,7 +101,7 @@ impl Definition {
             scope,
             schema: json!({
                 "type": "object",
-                "description": about,
+                "description": description,
                 "properties": { "spec": structural::<Spec>(), "status": structural::<Status>() },
             }),
             labels: json!({ "svcat": "true" }),
@@ -120,8 +121,8 @@ impl Definition {
         self
     }
 
-    /// With no status at all, Helm and Flux would take a new object for ready.
-    fn unseen_by_default(mut self) -> Self {
+    /// Helm and Flux treat an object with no status as ready.
+    fn with_default_status(mut self) -> Self {
         self.schema["properties"]["status"]["default"] = json!({ "observedGeneration": -1 });
         self
     }
@@ -200,11 +201,11 @@ fn structural<T: JsonSchema>() -> Value {
             settings.inline_subschemas = true;
             settings.meta_schema = None;
         })
-        .with_transform(RecursiveTransform(tidy));
+        .with_transform(RecursiveTransform(adapt_to_crd));
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
-fn tidy(schema: &mut Schema) {
+fn adapt_to_crd(schema: &mut Schema) {
     // A default here would be written into every stored object.
     schema.remove("default");
     schema.remove("title");

@@ -51,19 +51,20 @@ pub struct InstanceSpec {
     /// A ServicePlan in this namespace, by its object name.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub service_plan_name: String,
-    /// Which broker, where several offer the class. Filled in for you otherwise, and fixed from the first call on.
+    /// The broker to use if several offer the class. Set by the webhook otherwise. Immutable after the first broker
+    /// call.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub broker_name: String,
-    /// The ClusterServiceClass that was found. Filled in for you.
+    /// The resolved ClusterServiceClass. Set automatically.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_service_class_ref: Option<NameRef>,
-    /// The ClusterServicePlan that was found. Filled in for you.
+    /// The resolved ClusterServicePlan. Set automatically.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_service_plan_ref: Option<NameRef>,
-    /// The ServiceClass that was found. Filled in for you.
+    /// The resolved ServiceClass. Set automatically.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_class_ref: Option<NameRef>,
-    /// The ServicePlan that was found. Filled in for you.
+    /// The resolved ServicePlan. Set automatically.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_plan_ref: Option<NameRef>,
     /// Parameters for the broker; "kubectl catalog explain CLASS PLAN" lists them. Put secret ones in parametersFrom.
@@ -79,16 +80,16 @@ pub struct InstanceSpec {
     /// The instance's id at the broker. Generated if left out. Immutable.
     #[serde(rename = "externalID", skip_serializing_if = "String::is_empty")]
     pub external_id: String,
-    /// Who last changed the spec. Filled in for you.
+    /// The user who last changed the spec. Set by the webhook.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_info: Option<UserInfo>,
-    /// Raise it to send the parameters again, or to retry after a refusal.
+    /// Increment it to send the parameters again, or to retry after the broker rejected the request.
     #[serde(skip_serializing_if = "is_default")]
     pub update_requests: i64,
     /// Delete (the default) deprovisions the service when this object is deleted; Retain leaves it at the broker.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
-    /// Automatic takes each new maintenance version of the plan; Manual (the default) waits for maintenanceInfo.
+    /// Automatic upgrades to each new maintenance version of the plan; Manual (the default) waits for maintenanceInfo.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade_policy: Option<UpgradePolicy>,
     /// Set its version to status.upgradeAvailable's to upgrade.
@@ -133,7 +134,7 @@ pub struct Choice<'a> {
     pub value: &'a str,
 }
 
-/// Writes, from one table, the three ways to get at the six fields that can name a class (or a plan).
+/// Generates the accessors for the six fields that can name a class (or a plan).
 macro_rules! choice_fields {
     ($choices:ident, $field_name:ident, $set:ident: $($scope:ident $style:ident $field:ident $name:literal,)*) => {
         /// The fields that are set. A valid spec has at most one.
@@ -203,13 +204,13 @@ fn name_in(reference: &Option<NameRef>) -> Option<&str> {
     reference.as_ref().map(|reference| reference.name.as_str()).filter(|name| !name.is_empty())
 }
 
-/// What the broker has, and what is under way.
+/// The observed state at the broker, and the operation in progress.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct InstanceStatus {
     #[serde(flatten)]
     pub progress: Progress,
-    /// Provisioned once the broker has made the service.
+    /// Provisioned once the broker has created the service.
     pub provision_status: ProvisionStatus,
     /// Required if deleting this object has to call the broker.
     pub deprovision_status: DeletionStatus,
@@ -224,13 +225,13 @@ pub struct InstanceStatus {
     pub user_specified_class_name: String,
     /// The plan as the spec names it.
     pub user_specified_plan_name: String,
-    /// What an update with an unclear result may have changed. The next update sends it in any case.
+    /// What an update with an unknown outcome may have changed. The next update always sends it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed: Vec<Aspect>,
-    /// The broker has said that the instance cannot be used. It takes no new bindings until an update succeeds.
+    /// The broker reported instance_usable: false. New bindings wait until an update succeeds.
     #[serde(skip_serializing_if = "is_default")]
     pub unusable: bool,
-    /// The plan's maintenance version, while the instance has another.
+    /// The plan's maintenance version, if it differs from the instance's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade_available: Option<MaintenanceInfo>,
     /// Bindings to this instance from other namespaces.
@@ -271,14 +272,15 @@ impl Instance {
         self.label(crate::keys::PROTECTED) == Some("true")
     }
 
-    /// Whether the service exists at the broker. The oldest stored form shows that only by a reconciled generation.
+    /// Whether the service exists at the broker. Early Go releases recorded only a reconciled generation.
     pub fn is_provisioned(&self) -> bool {
         let progress = &self.status.progress;
-        let oldest_form = progress.observed_generation.unwrap_or_default() == 0 && progress.reconciled_generation > 0;
+        let is_oldest_format =
+            progress.observed_generation.unwrap_or_default() == 0 && progress.reconciled_generation > 0;
         match self.status.provision_status {
             ProvisionStatus::Provisioned => true,
             ProvisionStatus::NotProvisioned => false,
-            ProvisionStatus::Unset => oldest_form && !progress.conditions.holds(crate::ConditionType::Failed),
+            ProvisionStatus::Unset => is_oldest_format && !progress.conditions.holds(crate::ConditionType::Failed),
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Finalizers, annotations and switches. The hashed labels are in [`crate::names`].
+//! Finalizers, annotations and labels. The hashed labels are in [`crate::names`].
 
 /// On brokers, instances and bindings.
 pub const FINALIZER: &str = "kubernetes-incubator/service-catalog";
-/// On a broker's auth Secret, so that deleting a namespace cannot take it before the last deprovision.
+/// On a broker's auth Secret, so that deleting a namespace does not delete the Secret before the last deprovision.
 pub const AUTH_SECRET_FINALIZER: &str = "servicecatalog.k8s.io/broker-auth";
 
 /// Label: admission refuses to delete the instance.
@@ -14,7 +14,7 @@ pub const ORIGIN: &str = "servicecatalog.k8s.io/external-id-origin";
 pub const SIGNATURE: &str = "servicecatalog.k8s.io/admission-signature";
 /// Asks the webhook to check the whole object against the permissions of whoever sets it. It is never stored.
 pub const AUTHORIZE: &str = "servicecatalog.k8s.io/authorize";
-/// Take over what exists under `spec.externalID`.
+/// Adopt the instance or binding that exists at the broker under `spec.externalID`.
 pub const ADOPT: &str = "servicecatalog.k8s.io/adopt";
 /// Finish a deletion without the broker.
 pub const ABANDON: &str = "servicecatalog.k8s.io/abandon";
@@ -22,20 +22,21 @@ pub const ABANDON: &str = "servicecatalog.k8s.io/abandon";
 pub const PAUSED: &str = "servicecatalog.k8s.io/paused";
 /// On a plan: the one to use when an instance names none.
 pub const DEFAULT_PLAN: &str = "servicecatalog.k8s.io/default-plan";
-/// On an instance: `namespace/name` of bindings to delete once they have lost consent, separated by commas.
+/// On an instance: `namespace/name` of bindings to delete once it is no longer shared with them, separated by commas.
 pub const REVOKE: &str = "servicecatalog.k8s.io/revoke";
-/// On a rotated binding: its ids at the broker, separated by commas, the one in use first. A backup has no status.
+/// On a rotated binding: its ids at the broker, separated by commas, the one in use first. They are kept in an
+/// annotation because a restore from a backup loses the status.
 pub const CREDENTIAL_IDS: &str = "servicecatalog.k8s.io/credential-ids";
 
 /// On a binding's Secret: the binding's `spec.externalID`, by which a restored binding reclaims it.
 pub const SECRET_BINDING: &str = "servicecatalog.k8s.io/binding-id";
 /// On a binding's Secret: the id at the broker of the credentials in it.
 pub const SECRET_CREDENTIALS: &str = "servicecatalog.k8s.io/credential-id";
-/// On a binding's Secret: a checksum of its data, by which an edit shows.
+/// On a binding's Secret: a checksum of its data, used to detect edits.
 pub const SECRET_CHECKSUM: &str = "servicecatalog.k8s.io/checksum";
-/// On a binding's Secret: when the broker wants the credentials replaced by.
+/// On a binding's Secret: the time before which the broker asks for the credentials to be rotated.
 pub const SECRET_RENEW_BEFORE: &str = "servicecatalog.k8s.io/renew-before";
-/// On a binding's Secret: when the credentials stop working.
+/// On a binding's Secret: when the credentials expire.
 pub const SECRET_EXPIRES_AT: &str = "servicecatalog.k8s.io/expires-at";
 
 /// Where `kubectl apply` keeps a copy of the manifest.

@@ -1,6 +1,6 @@
 //! The custom resources of `servicecatalog.k8s.io/v1beta1`, with their conditions, labels and names.
 //!
-//! A cluster-scoped kind and its namespaced twin are one type here: [`Broker`], [`Class`] and [`Plan`] take a
+//! A cluster-scoped kind and its namespaced counterpart are one type here: [`Broker`], [`Class`] and [`Plan`] take a
 //! [`Scope`]. Doc comments on fields become the text of `kubectl explain`.
 
 mod admission;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::API_VERSION;
 use crate::values::null_as_default;
 
-/// Which of two twin kinds is meant.
+/// Selects the cluster-scoped or the namespaced kind, such as ClusterServiceBroker or ServiceBroker.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
 pub enum Scope {
     Cluster,
@@ -78,7 +78,7 @@ impl<Spec, Status> Object<Spec, Status> {
         self.metadata.labels.as_ref()?.get(key).map(String::as_str)
     }
 
-    /// Whether a switch such as [`crate::keys::PAUSED`] is `"true"`, in any letter case.
+    /// Whether an annotation such as [`crate::keys::PAUSED`] is `"true"`, in any letter case.
     pub fn is_annotated(&self, key: &str) -> bool {
         self.annotation(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
@@ -88,7 +88,7 @@ impl<Spec, Status> Object<Spec, Status> {
     }
 }
 
-/// The names of a kind, or of two twin kinds.
+/// The names of a kind in each scope.
 pub trait Kind: Sized {
     fn kind_in(scope: Scope) -> &'static str;
     fn plural_in(scope: Scope) -> &'static str;

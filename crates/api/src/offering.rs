@@ -30,7 +30,7 @@ pub struct ClassSpec {
     /// The broker's permanent id for it.
     #[serde(rename = "externalID")]
     pub external_id: String,
-    /// What it is.
+    /// The broker's description.
     pub description: String,
     /// The broker's free-form metadata, such as displayName and documentationUrl.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,26 +38,27 @@ pub struct ClassSpec {
     pub external_metadata: Option<JsonObject>,
     /// Whether instances can be bound to. A plan may override it.
     pub bindable: bool,
-    /// Whether the broker hands out a binding's credentials again.
+    /// Whether a binding's credentials can be fetched from the broker.
     pub binding_retrievable: bool,
-    /// Whether the broker can be asked about an instance.
+    /// Whether an instance can be fetched from the broker.
     #[serde(skip_serializing_if = "is_default")]
     pub instance_retrievable: bool,
-    /// Whether the broker takes an update that changes only the context.
+    /// Whether the broker accepts an update that changes only the context.
     #[serde(skip_serializing_if = "is_default")]
     pub allow_context_updates: bool,
     /// Whether an instance can move to another plan. A plan may override it.
     pub plan_updatable: bool,
-    /// The broker's search words for it.
+    /// The broker's tags for the service.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     pub tags: Vec<String>,
     /// Platform permissions that the broker asks for.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     pub requires: Vec<String>,
-    /// How many plans it has in the catalog, by which a reader knows that all have arrived.
+    /// How many plans the catalog lists for it, so that a client can tell when all of them have been created.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan_count: Option<i64>,
-    /// Parameters for new instances, under the plan's and the instance's own. Set by an admin; a relist keeps it.
+    /// Default parameters for new instances. The plan's and the instance's override them. Set by an admin; a relist
+    /// keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<FreeForm>")]
     pub default_provision_parameters: Option<JsonObject>,
@@ -88,7 +89,7 @@ pub struct PlanSpec {
     /// The broker's permanent id for it.
     #[serde(rename = "externalID")]
     pub external_id: String,
-    /// What it is.
+    /// The broker's description.
     pub description: String,
     /// The broker's free-form metadata, such as bullets and costs.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -123,7 +124,8 @@ pub struct PlanSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<FreeForm>")]
     pub service_binding_create_parameter_schema: Option<ParameterSchema>,
-    /// Parameters for new instances, over the class's and under the instance's own. Set by an admin; a relist keeps it.
+    /// Default parameters for new instances. They override the class's, and the instance's override them. Set by an
+    /// admin; a relist keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<FreeForm>")]
     pub default_provision_parameters: Option<JsonObject>,
@@ -136,8 +138,8 @@ pub struct PlanSpec {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OfferingStatus {
-    /// The broker no longer offers it. It takes no new instances, and is deleted with its last one unless an
-    /// admin has set something on it.
+    /// The broker no longer offers it. It accepts no new instances, and is deleted with its last instance unless it has
+    /// admin settings.
     pub removed_from_broker_catalog: bool,
     /// On a plan: which of its parameter schemas are broken, and so are not enforced.
     #[serde(skip_serializing_if = "Vec::is_empty")]

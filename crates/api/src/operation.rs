@@ -1,4 +1,4 @@
-//! What instances and bindings both record about their dealings with a broker.
+//! The status fields that instances and bindings share.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use schemars::JsonSchema;
@@ -39,10 +39,11 @@ impl Origin {
 }
 
 impl<Spec, Status> Object<Spec, Status> {
-    /// `None` on what the Go release stored. An unknown mark reads as the most careful one.
+    /// `None` for an object that the Go release stored. An unknown value reads as `Supplied`, which is never
+    /// orphan-mitigated.
     pub fn origin(&self) -> Option<Origin> {
-        let mark = self.annotation(keys::ORIGIN)?;
-        let known = [Origin::Generated, Origin::Restored].into_iter().find(|origin| origin.as_str() == mark);
+        let annotation = self.annotation(keys::ORIGIN)?;
+        let known = [Origin::Generated, Origin::Restored].into_iter().find(|origin| origin.as_str() == annotation);
         Some(known.unwrap_or(Origin::Supplied))
     }
 }
@@ -72,16 +73,16 @@ pub enum DeletionStatus {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Progress {
-    /// Ready says whether the broker has what the spec asks for. Stalled says that a person has to act.
+    /// Ready means that the broker has applied the spec. Stalled means that a user has to act.
     pub conditions: Conditions,
     /// The state in one word.
     pub last_condition_state: String,
-    /// The generation being or last worked on; -1 until the controller has seen the object.
+    /// The generation that is being, or was last, reconciled; -1 until the controller has seen the object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// The generation of the last success.
+    /// The generation of the last successful operation.
     pub reconciled_generation: i64,
-    /// The operation under way. It is recorded before the broker is called.
+    /// The operation in progress. It is recorded before the broker is called.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current_operation: Option<Operation>,
     /// When that operation was last sent.
@@ -89,27 +90,28 @@ pub struct Progress {
     pub operation_start_time: Option<Time>,
     /// The broker has accepted the operation, and is being polled.
     pub async_op_in_progress: bool,
-    /// The broker's token for that operation.
+    /// The operation token that the broker returned with its 202 response.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_operation: Option<String>,
-    /// A creation with an unclear result is being undone.
+    /// Orphan mitigation is deleting what a provision or bind with an unknown outcome may have created.
     pub orphan_mitigation_in_progress: bool,
-    /// Where calls go. It is recorded before the first one, and outlives the class and plan.
+    /// The broker, service and plan that calls are sent to. It is recorded before the first call, and outlives the
+    /// class and plan.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<Target>,
-    /// What is being sent.
+    /// The properties of the request in progress.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub in_progress_properties: Option<Box<Properties>>,
-    /// What the broker last accepted.
+    /// The properties of the last request that the broker accepted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external_properties: Option<Box<Properties>>,
-    /// The current run of failed attempts.
+    /// The consecutive failed attempts of the current operation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
     /// Why no further attempt is made until the spec or the broker changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refusal>,
-    /// What the controller knows to have passed the admission webhook.
+    /// The admission checks that the controller has verified for this object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admission: Option<Box<AdmissionStatus>>,
 }
@@ -139,7 +141,7 @@ impl Target {
     }
 }
 
-/// What one request asks of the broker. A binding's has no plan and no version.
+/// The properties of one request to the broker. Those of a binding have no plan and no maintenance version.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Properties {
@@ -162,13 +164,13 @@ pub struct Properties {
     /// SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that it cannot be used to guess them.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub parameter_checksum: String,
-    /// Who asked for it.
+    /// The user who caused the request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_info: Option<UserInfo>,
     /// The maintenance version.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub maintenance_version: String,
-    /// The value of spec.updateRequests (on a binding, spec.rotateRequests) that it serves.
+    /// The value of spec.updateRequests (on a binding, spec.rotateRequests) when the request was made.
     #[serde(skip_serializing_if = "is_default")]
     pub requests: i64,
 }
@@ -206,14 +208,14 @@ pub struct Retry {
     /// When the first of them failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
-    /// When the next is due; absent while one is under way.
+    /// When the next attempt is due; absent while one is in progress.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_attempt_time: Option<MicroTime>,
     /// Where the last attempt failed: at the Broker, on the Connection to it, or on writing the Secret.
     pub cause: RetryCause,
-    /// What went wrong last, in the broker's words.
+    /// The error of the last attempt, including the broker's message.
     pub last_error: String,
-    /// Why orphan mitigation has not worked yet.
+    /// The error of the last attempt at orphan mitigation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mitigation_error: Option<String>,
 }
@@ -230,14 +232,15 @@ pub enum RetryCause {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Refusal {
-    /// Refused by the broker, in Conflict with what it has, NotRepeatable by its word, or retried until TimedOut.
+    /// Refused (the broker rejected the request), Conflict (it answered 409), NotRepeatable (it reported
+    /// update_repeatable: false) or TimedOut (the retry duration has passed).
     pub cause: RefusalCause,
-    /// What went wrong, in the broker's words.
+    /// The error, including the broker's message.
     pub message: String,
-    /// What was sent.
+    /// The properties of the rejected request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub properties: Option<Box<Properties>>,
-    /// Identifies the broker's spec, credentials and API version at the time. A change of them brings a new attempt.
+    /// Identifies the broker's spec, credentials and API version at the time. If they change, the request is retried.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub broker_revision: Option<String>,
 }

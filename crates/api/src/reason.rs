@@ -16,7 +16,7 @@ macro_rules! reasons {
                 }
             }
 
-            /// What a person can do. `None` where all is well.
+            /// What a user can do about it. `None` if no action is needed.
             pub fn advice(self) -> Option<&'static str> {
                 let advice = match self {
                     $(Reason::$name => $advice,)*
@@ -34,105 +34,105 @@ reasons! {
     ErrorGettingAuthCredentials: "The broker's auth Secret is missing or lacks a key.",
         "Create the Secret, with `username` and `password`, or `token`.";
     ErrorSyncingCatalog: "Classes or plans could not be written.",
-        "See the API server's error in the message. It is retried by itself.";
+        "See the API server's error in the message. It is retried automatically.";
     CatalogEntriesSkipped: "Some entries of the catalog are not listed, or have fields that are ignored.",
-        "Pass `status.skippedEntries` on to whoever runs the broker.";
+        "Pass `status.skippedEntries` on to the broker's operator.";
     DeletionBlockedByInstances: "The broker is being deleted, and still has instances.",
-        "If it was deleted by mistake, run `kubectl catalog recover broker NAME`. Otherwise it goes once the instances that the message names are deprovisioned, which destroys their data.";
+        "If it was deleted by mistake, run `kubectl catalog recover broker NAME`. Otherwise it is deleted once the instances that the message names are deprovisioned, which destroys their data.";
     SettingsNotSaved: "What admins set on some classes or plans does not fit in the broker's `status.savedSettings`. This is only an Event.",
         "Shorten the annotations or default parameters of the classes and plans that the message names.";
 
-    ProvisionRequestInFlight: "The broker is being asked for the service.", "";
-    Provisioning: "The broker is making the service.", "";
+    ProvisionRequestInFlight: "The provision request is being sent to the broker.", "";
+    Provisioning: "The broker is provisioning the service.", "";
     ProvisionedSuccessfully: "The service exists.", "";
-    UpdateInstanceRequestInFlight: "The broker is being asked to change the service.", "";
-    UpdatingInstance: "The broker is changing the service.", "";
+    UpdateInstanceRequestInFlight: "The update request is being sent to the broker.", "";
+    UpdatingInstance: "The broker is updating the service.", "";
     InstanceUpdatedSuccessfully: "The service has the plan and parameters of the spec.", "";
     Deprovisioning: "The broker is deleting the service.", "";
     DeprovisionedSuccessfully: "The service is deleted.", "";
     ProvisionCallFailed: "The broker answered the provision with an error.",
-        "Read the broker's words. If the instance is `Stalled`, correct the spec, or run `kubectl catalog touch instance`; else it is retried by itself.";
-    ErrorCallingProvision: "The broker did not answer the provision.", "Check that the broker is up. It is retried by itself.";
+        "Read the broker's error in the message. If the instance is `Stalled`, correct the spec, or run `kubectl catalog touch instance`; otherwise it is retried automatically.";
+    ErrorCallingProvision: "The broker did not answer the provision.", "Check that the broker is up. It is retried automatically.";
     UpdateInstanceCallFailed: "The broker answered the update with an error. Nothing is deleted.",
         "Read the broker's words. If the instance is `Stalled`, correct or revert the spec; else it is retried by itself.";
-    ErrorCallingUpdateInstance: "The broker did not answer the update.", "Check that the broker is up. It is retried by itself.";
+    ErrorCallingUpdateInstance: "The broker did not answer the update.", "Check that the broker is up. It is retried automatically.";
     ClusterServiceBrokerReturnedFailure: "The broker refused the provision.",
         "Correct the spec, or run `kubectl catalog touch instance` to send it again.";
-    DeprovisionCallFailed: "The deprovision failed. It is retried for ever.",
-        "Check the broker. If it is gone for good, run `kubectl catalog deprovision --abandon`.";
+    DeprovisionCallFailed: "The deprovision failed. It is retried indefinitely.",
+        "Check the broker. If it is permanently gone, run `kubectl catalog deprovision --abandon`.";
     DeprovisionBlockedByExistingCredentials: "The instance is being deleted, and still has bindings.",
         "Delete the bindings that the message names. To keep the service, set `spec.deletionPolicy: Retain` first.";
     ServiceBindingsDeletion: "Cascading deletion is deleting the instance's bindings.", "";
-    StartingInstanceOrphanMitigation: "A provision had no clear result, so what it may have made is being deleted.", "";
+    StartingInstanceOrphanMitigation: "A provision had an unknown outcome, so what it may have created is being deleted.", "";
     ReferencesNonexistentServiceClass: "No class, or more than one, matches the spec.",
         "Compare with `kubectl catalog marketplace`. Register the broker, or pick one with `spec.brokerName`.";
     ReferencesNonexistentServicePlan: "The class has no such plan.", "Name one of the plans in the message.";
     ReferencesNonexistentBroker: "The broker is gone, or is being deleted.",
         "If it is being deleted by mistake, run `kubectl catalog recover broker NAME`. If it is gone, register it again under the same name.";
-    ReferencesDeletedServiceClass: "The class has left the catalog.", "Order another class.";
-    ReferencesDeletedServicePlan: "The plan has left the catalog.", "Name another plan.";
-    PlanNotUpdatable: "The instance's plan does not allow a change of plan.", "Put the old plan back in the spec.";
+    ReferencesDeletedServiceClass: "The class was removed from the broker's catalog.", "Order another class.";
+    ReferencesDeletedServicePlan: "The plan was removed from the broker's catalog.", "Name another plan.";
+    PlanNotUpdatable: "The instance's plan does not allow a change of plan.", "Restore the previous plan in the spec.";
     PlanNotAllowedInNamespace: "A `namespaceSelector` keeps this namespace from ordering the plan.",
         "Pick a plan from `kubectl catalog marketplace`, or ask the platform team.";
     MaintenanceVersionNotOffered: "The plan does not offer the version in `spec.maintenanceInfo`.",
         "Set the version that the message gives, or remove the field.";
-    NothingToAdopt: "The broker has no instance under the id to adopt.", "Check `spec.externalID`, and create the object anew.";
-    CreatedAnew: "An adopted or restored object did not exist at the broker, so the broker made a new one.",
+    NothingToAdopt: "The broker has no instance under the id to adopt.", "Check `spec.externalID`, and recreate the object.";
+    CreatedAnew: "An adopted or restored object did not exist at the broker, so the broker created a new one.",
         "If you expected existing data, check the id and the broker.";
-    MissingAtBroker: "The broker no longer knows the instance. Nothing is done about it.",
-        "Ask whoever runs the broker. To start afresh, delete the instance and order it again.";
-    PlanChangedAtBroker: "The broker has the instance on another plan. Nothing is done about it.",
+    MissingAtBroker: "The broker no longer knows the instance. The controller takes no action.",
+        "Ask the broker's operator. To start again, delete the instance and order it again.";
+    PlanChangedAtBroker: "The broker has the instance on another plan. The controller takes no action.",
         "Put that plan in the spec, or have it changed back at the broker.";
 
-    BindingRequestInFlight: "The broker is being asked for credentials.", "";
-    Binding: "The broker is making the credentials.", "";
+    BindingRequestInFlight: "The bind request is being sent to the broker.", "";
+    Binding: "The broker is creating the credentials.", "";
     InjectedBindResult: "The credentials are in the Secret.", "";
     Unbinding: "The broker is revoking the credentials.", "";
     UnboundSuccessfully: "The credentials are revoked.", "";
     BindCallFailed: "The bind failed.",
-        "Read the broker's words. If the binding is `Stalled`, correct the spec, or run `kubectl catalog rotate`; else it is retried by itself.";
+        "Read the broker's error in the message. If the binding is `Stalled`, correct the spec, or run `kubectl catalog rotate`; otherwise it is retried automatically.";
     ServiceBindingReturnedFailure: "The broker refused the bind.",
         "Correct the spec, or run `kubectl catalog rotate` to send it again.";
-    UnbindCallFailed: "The unbind failed. It is retried for ever.",
-        "Check the broker. If it is gone for good, run `kubectl catalog unbind --abandon`.";
-    ServiceBindingNeedsOrphanMitigation: "A bind had no clear result, so what it may have made is being revoked.", "";
+    UnbindCallFailed: "The unbind failed. It is retried indefinitely.",
+        "Check the broker. If it is permanently gone, run `kubectl catalog unbind --abandon`.";
+    ServiceBindingNeedsOrphanMitigation: "A bind had an unknown outcome, so what it may have created is being revoked.", "";
     ReferencesNonexistentInstance: "The instance does not exist, or is not shared with this namespace.",
         "Create the instance, or ask its owner to share it.";
-    ErrorInstanceNotReady: "The instance cannot take a binding now.", "If this lasts, run `kubectl catalog describe instance`.";
-    ErrorNonbindableServiceClass: "The instance's plan has no bindings.", "Delete the binding.";
-    FetchingBindingFailed: "The broker did not hand out the credentials.", "Check the broker. It is retried by itself.";
+    ErrorInstanceNotReady: "The instance is not ready for new bindings.", "If this persists, run `kubectl catalog describe instance`.";
+    ErrorNonbindableServiceClass: "The instance's plan is not bindable.", "Delete the binding.";
+    FetchingBindingFailed: "The credentials could not be fetched from the broker.", "Check the broker. It is retried automatically.";
     ErrorInjectingBindResult: "The Secret cannot be written.",
-        "If a Secret of that name belongs to something else, delete it or choose another `secretName`. Else correct the transform or template that the message names.";
+        "If a Secret of that name belongs to something else, delete it or choose another `secretName`. Otherwise correct the transform or template that the message names.";
     ErrorEjectingServiceBinding: "The Secret cannot be deleted.", "See the API server's error in the message.";
     SecretRestored: "The Secret was deleted or edited, and has been written again.", "";
     Rotating: "The broker is being asked for new credentials. The old ones still work.", "";
     Rotated: "The Secret has new credentials.", "";
-    RotationFailed: "New credentials could not be had. The Secret is left as it is.",
-        "Read the message. If the binding is `Stalled`, run `kubectl catalog rotate` once the cause is gone; else it is retried by itself.";
+    RotationFailed: "New credentials could not be obtained. The Secret is left as it is.",
+        "Read the message. If the binding is `Stalled`, run `kubectl catalog rotate` once the cause is gone; otherwise it is retried automatically.";
     OldCredentialsRevoked: "Credentials that a rotation replaced are revoked.", "";
     SharingWithdrawn: "The instance is no longer shared with this namespace. The credentials work, but are not rotated.",
         "Ask the instance's owner, or delete the binding.";
 
-    ErrorWithParameters: "A source of parameters cannot be read, or the parameters do not fit the plan's schema.",
+    ErrorWithParameters: "A source of parameters cannot be read, or the parameters do not match the plan's schema.",
         "Correct the spec, Secret or ConfigMap that the message names.";
     AdmissionBypassed: "The object was written while no webhook was registered. Its id counts as supplied, and no Secret is read for it.",
         "Run the `kubectl annotate` command in the message, as someone who may read the Secrets that the object names.";
-    DeletionBlockedByProtection: "The instance was deleted past the webhook, but is protected, so it is not deprovisioned.",
+    DeletionBlockedByProtection: "The instance was deleted without admission, but is protected, so it is not deprovisioned.",
         "To keep the service, set `spec.deletionPolicy: Retain`. To delete it, remove the label `servicecatalog.k8s.io/protected`.";
     ErrorFindingNamespaceForInstance: "The namespace is not known yet, or is being deleted.", "";
-    ExternalIDInUse: "Something else has this `externalID`. It is left alone.",
-        "Create the object anew without an id. If that service is yours, take it over with `kubectl catalog adopt`.";
-    ErrorPollingLastOperation: "The broker gives no valid answer on how the operation stands.", "Check the broker. Polling goes on.";
+    ExternalIDInUse: "Another object or service has this `externalID`. It is not modified.",
+        "Recreate the object without an id. If that service is yours, adopt it with `kubectl catalog adopt`.";
+    ErrorPollingLastOperation: "The broker returned no valid response to a poll of the operation.", "Check the broker. Polling continues.";
     ErrorReconciliationRetryTimeout: "Attempts have failed for the whole retry duration.",
         "Remove the cause, then run `kubectl catalog touch instance` or `kubectl catalog rotate`.";
-    OrphanMitigationSuccessful: "What a failed attempt may have made is deleted.", "If this repeats, read the broker's error in the message.";
-    OrphanMitigationFailed: "What a failed attempt may have made could not be deleted yet. It is retried for ever.", "Check the broker.";
+    OrphanMitigationSuccessful: "What a failed attempt may have created is deleted.", "If this repeats, read the broker's error in the message.";
+    OrphanMitigationFailed: "What a failed attempt may have created could not be deleted yet. It is retried indefinitely.", "Check the broker.";
     ErrorFromAPIServer: "The controller could not read or write an object. This is only an Event.",
-        "See the API server's error in the message. It is retried by itself.";
+        "See the API server's error in the message. It is retried automatically.";
     Paused: "The object or its broker is paused.", "Remove the annotation `servicecatalog.k8s.io/paused`.";
     Retained: "The object is deleted, and the service stays at the broker, as `deletionPolicy` asks.",
-        "Take it back with `kubectl catalog adopt` and the id in the Event.";
-    Abandoned: "The object is deleted without the broker.", "Delete what the Event names at the broker yourself.";
+        "Adopt it again with `kubectl catalog adopt` and the id in the Event.";
+    Abandoned: "The object is deleted without a call to the broker.", "Delete what the Event names at the broker yourself.";
     LeftAtBroker: "The object is deleted. The broker never accepted its id, so no DELETE was sent.",
         "If the broker has something under the id in the Event, and it is yours, delete it there.";
 }

@@ -32,7 +32,7 @@ impl SigningKey {
     fn mac(&self, message: &[&str]) -> Hmac<Sha256> {
         let mut mac = Hmac::new_from_slice(&self.0).expect("HMAC takes a key of any length");
         for part in message {
-            // The length keeps the parts apart, whatever they contain.
+            // The length prefix keeps two different lists of parts from giving the same input.
             mac.update(&(part.len() as u64).to_be_bytes());
             mac.update(part.as_bytes());
         }

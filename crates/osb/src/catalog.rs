@@ -1,4 +1,4 @@
-//! A broker's catalog, read leniently: an entry that cannot be used is set aside and the rest are kept.
+//! Parses a broker's catalog leniently: an unusable entry is reported and the rest are kept.
 
 use std::time::Duration;
 
@@ -53,15 +53,15 @@ pub struct Plan {
     pub ignored: Vec<IgnoredField>,
 }
 
-/// A parameter schema, if there is one. An error is the field that should have been it, or should have held it.
+/// A parameter schema, if there is one. The error names the schema, or the parent field, that has the wrong type.
 pub type Schema = Result<Option<RawObject>, IgnoredField>;
 
 /// An optional field that counts as absent because it is not what the specification asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IgnoredField {
-    /// With dots, from the service or plan.
+    /// The dotted path from the service or plan.
     pub path: String,
-    /// Reads on from the path. It quotes no value.
+    /// Completes a sentence that starts with the path. It quotes no value.
     pub why: String,
 }
 
@@ -77,7 +77,7 @@ pub struct MaintenanceInfo {
 /// A service or plan that is in the catalog but cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unreadable {
-    /// Its place in the list, from 0.
+    /// The zero-based index in the list.
     pub index: usize,
     pub id: Option<String>,
     pub name: Option<String>,
@@ -148,7 +148,7 @@ fn plan(fields: &Fields) -> Result<Plan, Malformed> {
     })
 }
 
-/// Reads the fields that an entry can do without, and notes each one that it has to ignore.
+/// Reads the optional fields of an entry, and records each one that it has to ignore.
 #[derive(Default)]
 struct OptionalFields {
     ignored: Vec<IgnoredField>,
@@ -222,7 +222,7 @@ fn identifier(fields: &Fields, name: &str) -> Result<String, Malformed> {
     if text.is_empty() { Err(Malformed(format!("`{name}` is empty"))) } else { Ok(text) }
 }
 
-/// Strict, since a guess could show a paid plan as free.
+/// A wrong type is an error here, because a guess could show a paid plan as free.
 fn flag(fields: &Fields, name: &str) -> Result<Option<bool>, Malformed> {
     fields.optional(name, "true or false")
 }

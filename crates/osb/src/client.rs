@@ -16,16 +16,16 @@ use serde_json::{Value, json};
 
 use crate::{
     ApiVersion, BrokerError, BrokerUrl, CallOptions, Catalog, Fetched, Operation, Outcome, Poll, Redactor, UrlError,
+    error::TLS_FAILURE,
     limits,
-    meaning::{Answer, Exchange, Redirect, retry_after},
-    problem::TLS_FAILURE,
+    outcome::{Answer, Exchange, Redirect, retry_after},
     redirect::{self, AllowList},
     request::{Bind, Provision, Target, Update},
     response::{BindingDetails, Details, InstanceDetails},
     tls,
 };
 
-/// Where a broker is and how to speak to it. A client lasts as long as this stays equal.
+/// A broker's address and connection settings. A client is reused as long as they are unchanged.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Endpoint {
     pub url: String,
@@ -47,7 +47,7 @@ pub enum EndpointError {
     Tls(String),
 }
 
-/// What a call came to, with what a metric needs.
+/// The outcome of a call, with the labels for its metric.
 #[derive(Debug)]
 pub struct Reply<T> {
     pub operation: Operation,
@@ -114,7 +114,7 @@ impl Client {
         }
         let mut http = builder(&url, endpoint.timeout, address);
         if !url.is_https() {
-            // Spares the memory of the system's roots.
+            // Plain HTTP needs no root certificates, and loading the system's costs memory.
             http = http.tls_certs_only([]);
         } else if endpoint.insecure_skip_tls_verify {
             http = http.tls_danger_accept_invalid_certs(true);
@@ -141,95 +141,100 @@ impl Client {
         self.version
     }
 
-    pub async fn catalog(&self, caller: &CallOptions) -> Reply<Result<Catalog, BrokerError>> {
+    pub async fn catalog(&self, options: &CallOptions) -> Reply<Result<Catalog, BrokerError>> {
         let call = Call { operation: Operation::Catalog, path: vec!["catalog"], query: Vec::new(), body: None };
-        self.call(caller, call, Exchange::catalog).await
+        self.call(options, call, Exchange::catalog).await
     }
 
     pub async fn provision(
         &self,
-        caller: &CallOptions,
+        options: &CallOptions,
         id: &str,
         request: Provision,
     ) -> Reply<Outcome<InstanceDetails>> {
-        let call = Call::new(Operation::Provision, id, None).with_body(json!(request.pinned(self.version)));
-        self.change(caller, call, true).await
+        let call = Call::new(Operation::Provision, id, None).with_body(json!(request.for_version(self.version)));
+        self.change(options, call, true).await
     }
 
-    pub async fn update(&self, caller: &CallOptions, id: &str, request: Update) -> Reply<Outcome<InstanceDetails>> {
-        let call = Call::new(Operation::Update, id, None).with_body(json!(request.pinned(self.version)));
-        self.change(caller, call, true).await
+    pub async fn update(&self, options: &CallOptions, id: &str, request: Update) -> Reply<Outcome<InstanceDetails>> {
+        let call = Call::new(Operation::Update, id, None).with_body(json!(request.for_version(self.version)));
+        self.change(options, call, true).await
     }
 
-    pub async fn deprovision(&self, caller: &CallOptions, target: Target<'_>) -> Reply<Outcome<()>> {
-        self.change(caller, Call::with_plan(Operation::Deprovision, target, None), true).await
+    pub async fn deprovision(&self, options: &CallOptions, target: Target<'_>) -> Reply<Outcome<()>> {
+        self.change(options, Call::with_plan(Operation::Deprovision, target, None), true).await
     }
 
-    pub async fn fetch_instance(&self, caller: &CallOptions, target: Target<'_>) -> Reply<Fetched<InstanceDetails>> {
-        self.fetch(caller, Call::with_plan(Operation::FetchInstance, target, None)).await
+    pub async fn fetch_instance(&self, options: &CallOptions, target: Target<'_>) -> Reply<Fetched<InstanceDetails>> {
+        self.fetch(options, Call::with_plan(Operation::FetchInstance, target, None)).await
     }
 
     pub async fn poll_instance(
         &self,
-        caller: &CallOptions,
+        options: &CallOptions,
         target: Target<'_>,
         operation: Option<&str>,
     ) -> Reply<Poll> {
-        self.poll(caller, Call::with_plan(Operation::PollInstance, target, None), operation).await
+        self.poll(options, Call::with_plan(Operation::PollInstance, target, None), operation).await
     }
 
     /// The credentials of an asynchronous bind come only from a fetch, so one is allowed only if `retrievable`.
     pub async fn bind(
         &self,
-        caller: &CallOptions,
+        options: &CallOptions,
         instance_id: &str,
         binding_id: &str,
         request: Bind,
         retrievable: bool,
     ) -> Reply<Outcome<BindingDetails>> {
-        let body = json!(request.pinned(self.version));
+        let body = json!(request.for_version(self.version));
         let call = Call::new(Operation::Bind, instance_id, Some(binding_id)).with_body(body);
-        self.change(caller, call, retrievable && self.version.can_fetch()).await
+        self.change(options, call, retrievable && self.version.can_fetch()).await
     }
 
-    pub async fn unbind(&self, caller: &CallOptions, target: Target<'_>, binding_id: &str) -> Reply<Outcome<()>> {
+    pub async fn unbind(&self, options: &CallOptions, target: Target<'_>, binding_id: &str) -> Reply<Outcome<()>> {
         let call = Call::with_plan(Operation::Unbind, target, Some(binding_id));
-        self.change(caller, call, self.version.can_fetch()).await
+        self.change(options, call, self.version.can_fetch()).await
     }
 
     pub async fn fetch_binding(
         &self,
-        caller: &CallOptions,
+        options: &CallOptions,
         target: Target<'_>,
         binding_id: &str,
     ) -> Reply<Fetched<BindingDetails>> {
-        self.fetch(caller, Call::with_plan(Operation::FetchBinding, target, Some(binding_id))).await
+        self.fetch(options, Call::with_plan(Operation::FetchBinding, target, Some(binding_id))).await
     }
 
     pub async fn poll_binding(
         &self,
-        caller: &CallOptions,
+        options: &CallOptions,
         target: Target<'_>,
         binding_id: &str,
         operation: Option<&str>,
     ) -> Reply<Poll> {
-        self.poll(caller, Call::with_plan(Operation::PollBinding, target, Some(binding_id)), operation).await
+        self.poll(options, Call::with_plan(Operation::PollBinding, target, Some(binding_id)), operation).await
     }
 
-    async fn change<T: Details>(&self, caller: &CallOptions, mut call: Call<'_>, may_defer: bool) -> Reply<Outcome<T>> {
+    async fn change<T: Details>(
+        &self,
+        options: &CallOptions,
+        mut call: Call<'_>,
+        accepts_incomplete: bool,
+    ) -> Reply<Outcome<T>> {
         let operation = call.operation;
-        call.query.extend(may_defer.then_some(("accepts_incomplete", "true")));
-        self.call(caller, call, |exchange, redactor| exchange.outcome(operation, may_defer, redactor)).await
+        call.query.extend(accepts_incomplete.then_some(("accepts_incomplete", "true")));
+        self.call(options, call, |exchange, redactor| exchange.outcome(operation, accepts_incomplete, redactor)).await
     }
 
-    async fn poll<'a>(&self, caller: &CallOptions, mut call: Call<'a>, operation: Option<&'a str>) -> Reply<Poll> {
+    async fn poll<'a>(&self, options: &CallOptions, mut call: Call<'a>, operation: Option<&'a str>) -> Reply<Poll> {
         call.path.push("last_operation");
         call.query.extend(operation.map(|token| ("operation", token)));
-        self.call(caller, call, Exchange::poll).await
+        self.call(options, call, Exchange::poll).await
     }
 
-    async fn fetch<T: Details>(&self, caller: &CallOptions, mut call: Call<'_>) -> Reply<Fetched<T>> {
-        // An older broker's 404 would read as "it has vanished".
+    async fn fetch<T: Details>(&self, options: &CallOptions, mut call: Call<'_>) -> Reply<Fetched<T>> {
+        // A broker without the fetch endpoints would answer 404, which would be mistaken for a missing resource.
         if !self.version.can_fetch() {
             let problem = BrokerError::new(format!("API version {} has no way to fetch a resource", self.version));
             return Reply { operation: call.operation, status: None, outcome: Fetched::Error(problem) };
@@ -237,29 +242,29 @@ impl Client {
         if self.version < ApiVersion::V2_16 {
             call.query.clear();
         }
-        self.call(caller, call, Exchange::fetched).await
+        self.call(options, call, Exchange::fetched).await
     }
 
     async fn call<T>(
         &self,
-        caller: &CallOptions,
+        options: &CallOptions,
         call: Call<'_>,
         read: impl FnOnce(&Exchange, &Redactor) -> T,
     ) -> Reply<T> {
-        let exchange = self.exchange(caller, &call).await;
-        let mut redactor = caller.redactor.clone();
-        if let Some(auth) = &caller.auth {
+        let exchange = self.exchange(options, &call).await;
+        let mut redactor = options.redactor.clone();
+        if let Some(auth) = &options.auth {
             auth.hide_in(&mut redactor);
         }
         Reply { operation: call.operation, status: exchange.status(), outcome: read(&exchange, &redactor) }
     }
 
-    async fn exchange(&self, caller: &CallOptions, call: &Call<'_>) -> Exchange {
+    async fn exchange(&self, options: &CallOptions, call: &Call<'_>) -> Exchange {
         let first = match self.url.join(&call.path, &call.query) {
             Ok(url) => url,
-            Err(error) => return Exchange::Impossible(error.to_string()),
+            Err(error) => return Exchange::InvalidRequest(error.to_string()),
         };
-        let Ok(headers) = self.headers(caller) else {
+        let Ok(headers) = self.headers(options) else {
             return Exchange::NotSent("the broker's token holds a character that no HTTP header may".into());
         };
         let (start, mut url, mut followed) = (Instant::now(), first.clone(), 0);
@@ -287,14 +292,15 @@ impl Client {
 
     async fn failure(&self, error: reqwest::Error, url: Url) -> Exchange {
         if error.is_builder() {
-            return Exchange::Impossible(format!("bad request: {}", root_cause(error)));
+            return Exchange::InvalidRequest(format!("bad request: {}", root_cause(error)));
         }
         if !error.is_connect() {
-            return Exchange::Lost(format!("the broker did not answer: {}", self.interruption(error)));
+            return Exchange::NoResponse(format!("the broker did not answer: {}", self.interruption(error)));
         }
         let Some(refusal) = tls::diagnosis::tls_error(&error).cloned() else {
             let cause = root_cause(error);
-            // Some servers hang up on a client with which they have nothing in common, and send no alert.
+            // Some servers close the connection without an alert if they share no protocol version or cipher suite with
+            // the client.
             let hint = match cause.contains("handshake eof") {
                 true => "; check that it offers TLS 1.3, or TLS 1.2 with ECDHE and AES-GCM or ChaCha20",
                 false => "",
@@ -302,27 +308,27 @@ impl Client {
             return Exchange::NotSent(format!("cannot connect to the broker: {cause}{hint}"));
         };
         let builder = builder(&self.url, self.endpoint.timeout, self.address);
-        // Boxed, or it would enlarge the future of every call.
+        // The future is boxed so that it does not enlarge the future of every call.
         let presented = Box::pin(tls::inspection::presented_certificates(builder, url)).await;
         let bundle = tls::certificates(&self.endpoint.ca_bundle).unwrap_or_default();
         let causes = tls::diagnosis::explain(&refusal, &presented, &bundle);
         Exchange::NotSent(format!("{TLS_FAILURE}: {}", Redactor::default().quote(&causes)))
     }
 
-    fn headers(&self, caller: &CallOptions) -> Result<HeaderMap, InvalidHeaderValue> {
+    fn headers(&self, options: &CallOptions) -> Result<HeaderMap, InvalidHeaderValue> {
         let mut headers = HeaderMap::new();
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         headers.insert("x-broker-api-version", self.version.to_string().parse()?);
-        if let Some(auth) = &caller.auth {
+        if let Some(auth) = &options.auth {
             let mut value: HeaderValue = auth.header().expose_secret().parse()?;
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        if let Some(identity) = caller.identity.as_ref().filter(|_| self.version >= ApiVersion::V2_13) {
+        if let Some(identity) = options.identity.as_ref().filter(|_| self.version >= ApiVersion::V2_13) {
             headers.insert("x-broker-api-originating-identity", identity.header().parse()?);
         }
-        if self.version >= ApiVersion::V2_15 && !caller.request_id.is_empty() {
-            headers.insert("x-broker-api-request-identity", caller.request_id.parse()?);
+        if self.version >= ApiVersion::V2_15 && !options.request_id.is_empty() {
+            headers.insert("x-broker-api-request-identity", options.request_id.parse()?);
         }
         Ok(headers)
     }
@@ -355,7 +361,7 @@ impl Client {
     }
 }
 
-/// Everything but the trust in certificates.
+/// Configures everything except which certificates are trusted.
 fn builder(url: &BrokerUrl, timeout: Duration, address: Option<SocketAddr>) -> ClientBuilder {
     let http = reqwest::Client::builder()
         .user_agent(concat!("service-catalog/", env!("CARGO_PKG_VERSION")))
@@ -363,7 +369,7 @@ fn builder(url: &BrokerUrl, timeout: Duration, address: Option<SocketAddr>) -> C
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .timeout(timeout)
-        // It must fire before the other, since only it proves that nothing was sent.
+        // The connect timeout must expire before the overall one, because only it proves that nothing was sent.
         .connect_timeout(limits::CONNECT.min(timeout / 4 * 3))
         .pool_idle_timeout(Duration::from_secs(15));
     match address {

@@ -5,8 +5,8 @@ use serde_json::Value;
 use crate::Redactor;
 
 /// How much of a body that is not JSON is read. A page's styles come before its text.
-const LONGEST_TEXT: usize = 64 << 10;
-const MOST_PARTS: usize = 50;
+const MAX_TEXT_BYTES: usize = 64 << 10;
+const MAX_PARTS: usize = 50;
 
 /// The members that the specification gives an error or a failed operation.
 const STANDARD_NAMES: [&str; 5] = ["error", "description", "state", "instance_usable", "update_repeatable"];
@@ -41,11 +41,11 @@ pub(crate) fn extract(body: &str, redactor: &Redactor) -> String {
     let body = body.trim_start_matches('\u{feff}').trim();
     let text = match serde_json::from_str(body) {
         Ok(json) => of_json(&json),
-        // Secrets are hidden before each step that could split or respell one.
+        // Secrets are redacted before each step that could split or re-encode one.
         Err(_) => {
-            let mut text = redactor.redact(body, LONGEST_TEXT);
+            let mut text = redactor.redact(body, MAX_TEXT_BYTES);
             if body.starts_with('<') || body.contains("</") {
-                text = redactor.redact(&html_escape::decode_html_entities(&without_tags(&text)), LONGEST_TEXT);
+                text = redactor.redact(&html_escape::decode_html_entities(&without_tags(&text)), MAX_TEXT_BYTES);
             }
             before_secret_member(&text).split_whitespace().collect::<Vec<_>>().join(" ")
         }
@@ -55,12 +55,12 @@ pub(crate) fn extract(body: &str, redactor: &Redactor) -> String {
 
 fn of_json(json: &Value) -> String {
     let mut parts = Vec::new();
-    // Beside the specification's own member, only those that are known to be messages are shown.
+    // If the body has a `description`, only the members that are known to be messages are shown with it.
     let is_standard = json["description"].as_str().is_some_and(|text| !text.is_empty());
     collect(json, None, true, is_standard, &mut parts);
     match json.as_object() {
         Some(members) if parts.is_empty() && members.keys().any(|name| !STANDARD_NAMES.contains(&name.as_str())) => {
-            let names: Vec<&str> = members.keys().take(MOST_PARTS).map(String::as_str).collect();
+            let names: Vec<&str> = members.keys().take(MAX_PARTS).map(String::as_str).collect();
             format!("no message in a body with the members {}", names.join(", "))
         }
         _ => parts.join(": "),
@@ -70,7 +70,7 @@ fn of_json(json: &Value) -> String {
 /// Outside the known members only sentences are kept, since a single word may be a credential.
 fn collect(value: &Value, label: Option<&str>, is_message: bool, only_known: bool, parts: &mut Vec<String>) {
     match value {
-        _ if parts.len() >= MOST_PARTS => {}
+        _ if parts.len() >= MAX_PARTS => {}
         Value::String(text) if !text.trim().is_empty() && (is_message || is_sentence(text)) => {
             let part = label.map_or(text.clone(), |label| format!("{label}: {text}"));
             if !parts.contains(&part) {
@@ -122,22 +122,22 @@ fn before_secret_member(text: &str) -> String {
 fn without_tags(markup: &str) -> String {
     let mut pieces = markup.split('<');
     let mut text = pieces.next().unwrap_or_default().to_owned();
-    let mut hidden_until: Option<String> = None;
+    let mut redacted_until: Option<String> = None;
     for piece in pieces {
         let is_tag = piece.starts_with(|c: char| c.is_ascii_alphabetic() || "/!?".contains(c));
         let Some((tag, rest)) = piece.split_once('>').filter(|(tag, _)| is_tag && *tag != "redacted") else {
-            if hidden_until.is_none() {
+            if redacted_until.is_none() {
                 text.extend(["<", piece]);
             }
             continue;
         };
         let name = tag.split_whitespace().next().unwrap_or_default().to_ascii_lowercase();
         let opens = !tag.starts_with('/') && !tag.ends_with('/');
-        hidden_until.take_if(|end| *end == name);
-        if hidden_until.is_none() && opens && (name == "script" || name == "style" || is_secret(&name)) {
-            hidden_until = Some(format!("/{name}"));
+        redacted_until.take_if(|end| *end == name);
+        if redacted_until.is_none() && opens && (name == "script" || name == "style" || is_secret(&name)) {
+            redacted_until = Some(format!("/{name}"));
         }
-        if hidden_until.is_none() {
+        if redacted_until.is_none() {
             text.extend([" ", rest]);
         }
     }

@@ -1,5 +1,5 @@
-//! Reads a broker's JSON one field at a time, so that an odd field spoils only what needs it
-//! and no error quotes a value, which may be a credential.
+//! Reads a broker's JSON one field at a time, so that a malformed field does not fail the whole body. No error quotes a
+//! value, because it may be a credential.
 
 use std::collections::BTreeMap;
 
@@ -47,7 +47,7 @@ impl<'a> Fields<'a> {
         self.optional(name, expected)?.ok_or_else(|| Malformed(format!("`{name}` is missing")))
     }
 
-    /// A field that we can do without: one of the wrong type counts as absent.
+    /// An optional field. A value of the wrong type counts as absent.
     pub fn lenient<T: Deserialize<'a>>(&self, name: &str) -> Option<T> {
         serde_json::from_str(self.raw(name)?.get()).ok()
     }

@@ -1,17 +1,17 @@
-//! The Open Service Broker protocol, versions 2.11 to 2.17, from the platform's side. Knows no Kubernetes.
+//! The Open Service Broker protocol, versions 2.11 to 2.17, from the platform's side. It does not depend on Kubernetes.
 //!
-//! [`request`] holds what is sent, [`response`] and [`catalog`] what comes back, and [`meaning`] what each
-//! answer means. The `client` feature adds the HTTP client that ties them together.
+//! [`request`] holds the requests, [`response`] and [`catalog`] the response bodies, and [`outcome`] classifies each
+//! response. The `client` feature adds the HTTP client.
 
-mod caller;
+mod call_options;
 pub mod catalog;
 #[cfg(feature = "client")]
 mod client;
+mod error;
 mod error_text;
 mod json;
 pub mod limits;
-pub mod meaning;
-mod problem;
+pub mod outcome;
 mod redact;
 #[cfg(feature = "client")]
 mod redirect;
@@ -22,13 +22,13 @@ mod tls;
 mod url;
 mod version;
 
-pub use caller::{Auth, CallOptions, Identity};
+pub use call_options::{Auth, CallOptions, Identity};
 pub use catalog::Catalog;
 #[cfg(feature = "client")]
 pub use client::{Client, Endpoint, EndpointError, Reply};
+pub use error::{BrokerError, ErrorCode};
 pub use json::{Malformed, Object};
-pub use meaning::{Fetched, Operation, Outcome, Poll};
-pub use problem::{BrokerError, ErrorCode};
+pub use outcome::{Fetched, Operation, Outcome, Poll};
 pub use redact::Redactor;
 pub use url::{BrokerUrl, UnusableId, UrlError, check_id, percent_encode};
 pub use version::{ApiVersion, UnknownVersion};

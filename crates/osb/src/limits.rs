@@ -12,7 +12,7 @@ pub const DEPTH: usize = 64;
 pub const OPERATION_CHARS: usize = 10_000;
 /// A longer dashboard URL is ignored.
 pub const DASHBOARD_URL_BYTES: usize = 8192;
-/// A broker's words are cut here, so that they fit in an Event's 1 kB beside ours.
+/// A broker's message is truncated to this, so that it fits in an Event's 1 kB with the controller's text.
 pub const MESSAGE_BYTES: usize = 700;
 /// A longer `Retry-After` counts as this.
 pub const RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);

@@ -1,4 +1,4 @@
-//! Makes a broker's words safe to show: brokers repeat what they were sent, secrets included.
+//! Redacts secrets from a broker's messages, because brokers echo what they were sent.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{limits, url::percent_encode};
 
 /// A shorter secret is hidden only as a whole word, or a value such as `on` would garble every message.
-const SHORT: usize = 6;
+const MIN_SUBSTRING_BYTES: usize = 6;
 
 /// The strings that must not appear in a message.
 #[derive(Clone, Default)]
@@ -17,7 +17,7 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// Hides `secret` as it is, and as JSON, a URL or base64 would spell it.
+    /// Redacts `secret` verbatim, and in its JSON, URL and base64 encodings.
     pub fn hide(&mut self, secret: &str) {
         let secret = secret.trim();
         if secret.is_empty() {
@@ -25,7 +25,7 @@ impl Redactor {
         }
         let json = Value::from(secret).to_string();
         let json = &json[1..json.len() - 1];
-        let mut spellings = vec![
+        let mut encodings = vec![
             secret.to_owned(),
             json.to_owned(),
             escape_units(json, |c| !c.is_ascii()),
@@ -34,9 +34,9 @@ impl Redactor {
             percent_encode(secret).to_string().replace("%20", "+"),
             BASE64_STANDARD_NO_PAD.encode(secret),
         ];
-        spellings.sort();
-        spellings.dedup();
-        self.secrets.append(&mut spellings);
+        encodings.sort();
+        encodings.dedup();
+        self.secrets.append(&mut encodings);
     }
 
     /// Hides each string and number within `value`.
@@ -50,56 +50,56 @@ impl Redactor {
         }
     }
 
-    /// `words` without secrets or control characters, cut to [`limits::MESSAGE_BYTES`].
-    pub fn quote(&self, words: &str) -> String {
-        self.redact(words, limits::MESSAGE_BYTES).replace(char::is_control, " ")
+    /// `text` without secrets or control characters, truncated to [`limits::MESSAGE_BYTES`].
+    pub fn quote(&self, text: &str) -> String {
+        self.redact(text, limits::MESSAGE_BYTES).replace(char::is_control, " ")
     }
 
-    /// `words` without secrets, cut at about `limit` bytes.
-    pub(crate) fn redact(&self, words: &str, limit: usize) -> String {
-        let words = words.trim();
-        let (mut quoted, mut hidden_until) = (String::new(), 0);
-        for (at, character) in words.char_indices() {
+    /// `text` without secrets, truncated at about `limit` bytes.
+    pub(crate) fn redact(&self, text: &str, limit: usize) -> String {
+        let text = text.trim();
+        let (mut quoted, mut redacted_until) = (String::new(), 0);
+        for (at, character) in text.char_indices() {
             if quoted.len().max(at / 16) >= limit {
                 return quoted + "...";
             }
             // Secrets may overlap, so one is looked for even inside another.
-            let secret_end = self.secret_end(words, at).max(login_end(words, at));
-            if at >= hidden_until {
+            let secret_end = self.secret_end(text, at).max(userinfo_end(text, at));
+            if at >= redacted_until {
                 match secret_end {
                     Some(_) => quoted.push_str("<redacted>"),
                     None => quoted.push(character),
                 }
             }
-            hidden_until = hidden_until.max(secret_end.unwrap_or(0));
+            redacted_until = redacted_until.max(secret_end.unwrap_or(0));
         }
         quoted
     }
 
     /// Where the longest secret that starts `at` ends.
-    fn secret_end(&self, words: &str, at: usize) -> Option<usize> {
+    fn secret_end(&self, text: &str, at: usize) -> Option<usize> {
         let is_word = |end: usize| {
-            !words[..at].ends_with(char::is_alphanumeric) && !words[end..].starts_with(char::is_alphanumeric)
+            !text[..at].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric)
         };
-        let found = self.secrets.iter().filter(|secret| words[at..].starts_with(secret.as_str()));
-        found.map(|secret| at + secret.len()).filter(|&end| end - at >= SHORT || is_word(end)).max()
+        let found = self.secrets.iter().filter(|secret| text[at..].starts_with(secret.as_str()));
+        found.map(|secret| at + secret.len()).filter(|&end| end - at >= MIN_SUBSTRING_BYTES || is_word(end)).max()
     }
 }
 
 /// Where the `USER:PASSWORD` of a URL that starts `at` ends. It may be one that the caller does not know.
-fn login_end(words: &str, at: usize) -> Option<usize> {
-    let rest = words[..at].ends_with("://").then(|| &words[at..])?;
+fn userinfo_end(text: &str, at: usize) -> Option<usize> {
+    let rest = text[..at].ends_with("://").then(|| &text[at..])?;
     let authority = rest.split(|c: char| c.is_whitespace() || c == '/').next()?;
     authority.rfind('@').map(|end| at + end).filter(|end| *end > at)
 }
 
 /// Python's and Go's JSON encoders write some characters as `\uXXXX`.
 fn escape_units(text: &str, escaped: fn(char) -> bool) -> String {
-    let spell = |c: char| match escaped(c) {
+    let encode = |c: char| match escaped(c) {
         true => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
         false => c.to_string(),
     };
-    text.chars().map(spell).collect()
+    text.chars().map(encode).collect()
 }
 
 impl fmt::Debug for Redactor {
@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn secrets_are_hidden_however_they_are_spelt() {
         let redactor = hiding(json!({"a": ["pä\"ss &w"], "pin": 4711, "mode": "on", "x": "abcdefgh", "y": "efghijkl"}));
-        for (words, quoted) in [
+        for (text, quoted) in [
             ("bad pä\"ss &w!", "bad <redacted>!"),
             (r#"got "p\u00e4\"ss &w""#, "got \"<redacted>\""),
             (r#"pä\"ss \u0026w"#, "<redacted>"),
@@ -136,7 +136,7 @@ mod tests {
             ),
             ("two\nlines\x1b[0m", "two lines [0m"),
         ] {
-            assert_eq!(redactor.quote(words), quoted);
+            assert_eq!(redactor.quote(text), quoted);
         }
     }
 

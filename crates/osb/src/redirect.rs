@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use url::Url;
 
-use crate::{limits, meaning::Redirect};
+use crate::{limits, outcome::Redirect};
 
 /// Whether a broker may be called at a URL.
 pub type AllowList = Arc<dyn Fn(&Url) -> bool + Send + Sync>;
@@ -30,14 +30,14 @@ pub fn follow(
     } else if followed >= limits::REDIRECTS {
         "there were too many in a row"
     } else {
-        // The login in the broker's URL goes along as other credentials do, and a Location cannot replace it.
+        // The userinfo of the broker's URL is forwarded like other credentials, and a Location cannot replace it.
         let _ = (target.set_username(first.username()), target.set_password(first.password()));
         return Ok(target);
     };
     Err(Redirect { why, location: Some(without_credentials(target)) })
 }
 
-/// `target` without the call's own path, if it ends in that. The escapes in our ids are not for an allow list to judge.
+/// `target` without the call's `/v2/...` path. The allow list rejects percent-escapes, which encoded ids may contain.
 fn base(target: &Url, first: &Url) -> Url {
     let own = first.path().find("/v2/").map(|start| &first.path()[start..]);
     let mut base = target.clone();

@@ -37,7 +37,7 @@ impl Context {
         }
     }
 
-    fn pinned(self, version: ApiVersion) -> Self {
+    fn for_version(self, version: ApiVersion) -> Self {
         Self {
             clusterid: self.clusterid.filter(|_| version >= ApiVersion::V2_14),
             instance_name: self.instance_name.filter(|_| version >= ApiVersion::V2_15),
@@ -114,10 +114,10 @@ pub struct BindResource {
 }
 
 impl Provision {
-    /// Without what `version` does not have.
-    pub fn pinned(self, version: ApiVersion) -> Self {
+    /// Removes the fields that `version` does not define.
+    pub fn for_version(self, version: ApiVersion) -> Self {
         Self {
-            context: self.context.filter(|_| version >= ApiVersion::V2_12).map(|context| context.pinned(version)),
+            context: self.context.filter(|_| version >= ApiVersion::V2_12).map(|context| context.for_version(version)),
             maintenance_info: self.maintenance_info.filter(|_| version.has_maintenance_info()),
             ..self
         }
@@ -125,9 +125,10 @@ impl Provision {
 }
 
 impl Update {
-    /// Without what `version` does not have.
-    pub fn pinned(mut self, version: ApiVersion) -> Self {
-        self.context = self.context.filter(|_| version >= ApiVersion::V2_12).map(|context| context.pinned(version));
+    /// Removes the fields that `version` does not define.
+    pub fn for_version(mut self, version: ApiVersion) -> Self {
+        self.context =
+            self.context.filter(|_| version >= ApiVersion::V2_12).map(|context| context.for_version(version));
         if !version.has_maintenance_info() {
             self.maintenance_info = None;
             self.previous_values.maintenance_info = None;
@@ -137,10 +138,10 @@ impl Update {
 }
 
 impl Bind {
-    /// Without what `version` does not have.
-    pub fn pinned(self, version: ApiVersion) -> Self {
+    /// Removes the fields that `version` does not define.
+    pub fn for_version(self, version: ApiVersion) -> Self {
         Self {
-            context: self.context.filter(|_| version >= ApiVersion::V2_13).map(|context| context.pinned(version)),
+            context: self.context.filter(|_| version >= ApiVersion::V2_13).map(|context| context.for_version(version)),
             predecessor_binding_id: self.predecessor_binding_id.filter(|_| version >= ApiVersion::V2_17),
             ..self
         }
@@ -164,8 +165,8 @@ mod tests {
         let bind = Bind { context, predecessor_binding_id: Some("old".into()), ..Default::default() };
         let sent = |minor: u8| {
             let version = format!("2.{minor}").parse().unwrap();
-            json!({"provision": provision.clone().pinned(version), "update": update.clone().pinned(version),
-                "bind": bind.clone().pinned(version)})
+            json!({"provision": provision.clone().for_version(version), "update": update.clone().for_version(version),
+                "bind": bind.clone().for_version(version)})
         };
         for (field, since) in [
             ("/provision/context", 12),

@@ -1,4 +1,4 @@
-//! What a broker tells of an instance or a binding.
+//! The response bodies of calls about an instance or a binding.
 
 use std::fmt;
 

@@ -33,7 +33,7 @@ pub enum UrlError {
     Suffix,
 }
 
-/// What `/v2/...` is appended to.
+/// A broker's base URL, to which `/v2/...` is appended.
 #[derive(Clone)]
 pub struct BrokerUrl(Url);
 

@@ -1,4 +1,4 @@
-//! The protocol version that a broker is spoken to in.
+//! The version of the OSB API that is used with a broker.
 
 use std::{fmt, str::FromStr};
 

@@ -23,7 +23,7 @@ pub fn shares(shared_with: Option<&LabelSelector>, namespace: &Labels) -> bool {
     shared_with.is_some_and(|selector| selects(selector, namespace))
 }
 
-/// A selector that does not parse selects nothing, so that a slip never opens access.
+/// An invalid selector matches nothing, so that a typo never grants access.
 fn selects(selector: &LabelSelector, labels: &Labels) -> bool {
     Selector::try_from(selector.clone()).is_ok_and(|selector| selector.matches(labels))
 }

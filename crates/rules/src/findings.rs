@@ -1,4 +1,4 @@
-//! What a check found: faults, which refuse an object, and warnings, which do not.
+//! The result of a validation: errors, which deny an object, and warnings, which do not.
 
 use std::fmt;
 
@@ -41,7 +41,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// Every fault on one line, for a condition or an error; `None` if there is no fault.
+    /// All errors on one line, for a condition or a message; `None` if there are none.
     pub fn error_summary(&self) -> Option<String> {
         (!self.errors.is_empty()).then(|| self.errors.iter().map(FieldError::to_string).collect::<Vec<_>>().join("; "))
     }

@@ -102,7 +102,8 @@ fn terms(selector: &str) -> impl Iterator<Item = &str> {
 
 impl Requirement {
     fn parse(term: &str, known: &[(&str, Property)]) -> Result<Self, String> {
-        let (name, among, values) = split(term).ok_or_else(|| format!("{} is no selector: {FORMS}", quoted(term)))?;
+        let (name, among, values) =
+            split(term).ok_or_else(|| format!("{} is not a selector: {FORMS}", quoted(term)))?;
         let names = || known.iter().map(|(name, _)| *name);
         let (_, property) = *known.iter().find(|(known, _)| *known == name).ok_or_else(|| {
             format!("unknown property {}{}: use {}", quoted(name), did_you_mean(nearest(name, names())), list(names()))
@@ -181,9 +182,9 @@ mod tests {
         for (list, selector, words) in [
             ("serviceClass", "spec.externalname=a", "did you mean \"spec.externalName\"?"),
             ("serviceClass", "name=a,spec.free=true", "unknown property \"spec.free\""),
-            ("serviceClass", "name in (a", "is no selector"),
-            ("serviceClass", "name=a,", "is no selector"),
-            ("serviceClass", "name like é", "is no selector"),
+            ("serviceClass", "name in (a", "is not a selector"),
+            ("serviceClass", "name=a,", "is not a selector"),
+            ("serviceClass", "name like é", "is not a selector"),
             ("serviceClass", "name in (a b)", "\"a b\" must be"),
             ("servicePlan", "spec.free=yes", "true or false"),
         ] {

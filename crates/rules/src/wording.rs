@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
-const LONGEST_QUOTE: usize = 80;
-const LONGEST_LIST: usize = 25;
+const MAX_QUOTE_CHARS: usize = 80;
+const MAX_LIST_ITEMS: usize = 25;
 
 /// `text` cut to `limit` characters, with nothing in it that a terminal would act on.
 pub fn printable(text: &str, limit: usize) -> String {
@@ -22,12 +22,12 @@ pub fn printable(text: &str, limit: usize) -> String {
 
 /// `text` in double quotes, printable and of bounded length.
 pub fn quoted(text: &str) -> String {
-    format!("\"{}\"", printable(text, LONGEST_QUOTE))
+    format!("\"{}\"", printable(text, MAX_QUOTE_CHARS))
 }
 
 /// The items with commas between them; a long list ends in "and N more".
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    some_of(items, LONGEST_LIST)
+    some_of(items, MAX_LIST_ITEMS)
 }
 
 /// The first few items, and how many more there are.
@@ -57,7 +57,7 @@ pub fn type_of(value: &Value) -> &'static str {
     }
 }
 
-/// The candidate that `given` is most likely a slip for.
+/// The candidate that `given` is most likely a typo of.
 pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given = folded(given)?;
     closest(&given, candidates, |candidate, edits| {
@@ -90,7 +90,7 @@ fn closest<'a>(
     scored.min().map(|(_, candidate)| candidate)
 }
 
-/// Without letter case and word separators. Long text is no name, and would be slow to compare.
+/// Removes letter case and word separators. Returns `None` for long text, which would be slow to compare.
 fn folded(name: &str) -> Option<String> {
     (name.len() <= 128).then(|| name.replace(['-', '_', ' '], "").to_lowercase())
 }
@@ -126,7 +126,7 @@ mod tests {
     #[test]
     fn quotes_are_bounded_and_harmless() {
         assert_eq!(quoted("a\u{1b}[2J\nb é"), r#""a\u{1b}[2J\nb é""#);
-        assert_eq!(quoted(&"x".repeat(500)).len(), LONGEST_QUOTE + 5);
+        assert_eq!(quoted(&"x".repeat(500)).len(), MAX_QUOTE_CHARS + 5);
         assert!(list(0..100).ends_with("24 and 75 more"));
     }
 

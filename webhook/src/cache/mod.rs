@@ -1,4 +1,4 @@
-//! What verdicts need to know of the cluster, and no more: the webhook's memory grows with this.
+//! The informer caches. They keep only what admission reads, because the webhook's memory grows with them.
 
 mod claims;
 
@@ -23,7 +23,7 @@ const PAGE_SIZE: u32 = 100;
 #[derive(Default)]
 pub struct Cache {
     pub signing_key: catalog_runtime::SharedKey,
-    /// Copied on write while a review holds it, so that a slow check blocks no one.
+    /// It is copied on write while a review holds it, so that a slow review does not block the informers.
     offerings: RwLock<Arc<Offerings>>,
     namespaces: RwLock<HashMap<String, Arc<Labels>>>,
     pub instances: Mutex<ClaimStore<Option<InstanceSummary>>>,
@@ -31,8 +31,8 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// Starts the watches, and ends when everything that exists has been seen.
-    pub async fn follow(client: &Client) -> Arc<Self> {
+    /// Starts the informers, and returns when they have synced.
+    pub async fn start(client: &Client) -> Arc<Self> {
         let cache = Arc::new(Self::default());
         let watches = [
             cache.watch(both_scopes(client), Self::on_broker),

@@ -1,10 +1,11 @@
-//! Keeps the serving certificate in a Secret, the `caBundle`s in step with it, and the server on the newest one.
+//! Rotates the serving certificate: stores it in a Secret, updates the `caBundle`s, and reloads the server.
 //!
-//! Every replica runs the same loop with no leader: writes carry a resourceVersion, and the loser reads again. A change
-//! of certificate fails no request, because it goes in three steps: trust both, serve the new one, drop the old one.
+//! Every replica runs the same loop with no leader election. Writes carry a resourceVersion and are retried on a
+//! conflict. A rotation fails no request, because it has three steps: trust both CAs, serve the new certificate, drop
+//! the old CA.
 
-mod material;
-mod trust;
+mod ca_bundle;
+mod serving_cert;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -12,22 +13,22 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use axum_server::tls_rustls::RustlsConfig;
 use backon::{ExponentialBuilder, Retryable};
+use ca_bundle::Configuration;
 use catalog_runtime::{Daemon, Informer, parse_duration};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Resource};
-use material::Material;
 use prometheus_client::metrics::gauge::Gauge;
 use serde::de::DeserializeOwned;
+use serving_cert::ServingCert;
 use tokio::sync::Notify;
-use trust::Configuration;
 
-/// For every API server to learn of a new `caBundle`.
-const TIME_TO_TRUST: Duration = Duration::from_secs(5);
-/// For every replica to have left the old certificate.
-const TIME_TO_LEAVE: Duration = Duration::from_secs(600);
-/// Watches wake the loop. This only catches a jump of the clock.
-const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
-const SHORTEST_VALIDITY: Duration = Duration::from_secs(10);
+/// How long every API server may take to see a new `caBundle`.
+const CA_PROPAGATION_DELAY: Duration = Duration::from_secs(5);
+/// How long every replica may take to stop serving the old certificate.
+const OLD_CA_RETENTION: Duration = Duration::from_secs(600);
+/// Informers wake the loop, so this interval only guards against a clock jump.
+const RESYNC_INTERVAL: Duration = Duration::from_secs(3600);
+const MIN_VALIDITY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, clap::Args)]
 #[group(id = "certificate")]
@@ -67,11 +68,11 @@ enum Source {
 
 fn parse_validity(text: &str) -> Result<Duration, String> {
     Some(parse_duration(text)?)
-        .filter(|validity| *validity >= SHORTEST_VALIDITY)
-        .ok_or(format!("must be at least {SHORTEST_VALIDITY:?}"))
+        .filter(|validity| *validity >= MIN_VALIDITY)
+        .ok_or(format!("must be at least {MIN_VALIDITY:?}"))
 }
 
-pub struct Keeper {
+pub struct CertRotator {
     flags: Flags,
     host: String,
     secrets: Api<Secret>,
@@ -82,14 +83,14 @@ pub struct Keeper {
 /// A certificate that the API server has been told to trust.
 #[derive(Clone)]
 struct Published {
-    material: Material,
+    cert: ServingCert,
     since: SystemTime,
 }
 
-impl Keeper {
-    /// Ends once there is a trusted certificate, which it then keeps current for as long as the process lives.
+impl CertRotator {
+    /// Returns once there is a trusted certificate, and keeps rotating it in the background.
     pub async fn start(daemon: &Daemon, flags: &Flags) -> RustlsConfig {
-        let keeper = Self {
+        let rotator = Self {
             flags: flags.clone(),
             host: format!("{}.{}.svc", flags.service_name, daemon.namespace),
             secrets: Api::namespaced(daemon.client.clone(), &daemon.namespace),
@@ -100,57 +101,58 @@ impl Keeper {
             expiry: Gauge::default(),
         };
         let changed = Arc::new(Notify::new());
-        wake_on_change(&keeper.secrets, &flags.cert_secret, &changed);
-        for configuration in &keeper.configurations {
+        wake_on_change(&rotator.secrets, &flags.cert_secret, &changed);
+        for configuration in &rotator.configurations {
             wake_on_change(&configuration.api, &configuration.name, &changed);
         }
-        let first = keeper.publish_with_retries(None, None).await;
-        let tls = RustlsConfig::from_config(first.material.config.clone());
-        keeper.note_expiry(&first.material);
+        let first = rotator.publish_with_retries(None, None).await;
+        let tls = RustlsConfig::from_config(first.cert.config.clone());
+        rotator.record_expiry(&first.cert);
         daemon.metrics.register(
             "webhook_certificate_expiry_timestamp_seconds",
             "When the certificate in use expires",
-            keeper.expiry.clone(),
+            rotator.expiry.clone(),
         );
-        tokio::spawn(keeper.keep(first, tls.clone(), changed));
+        tokio::spawn(rotator.run(first, tls.clone(), changed));
         tls
     }
 
-    async fn keep(self, mut newest: Published, tls: RustlsConfig, changed: Arc<Notify>) {
-        let mut serving = newest.material.clone();
+    async fn run(self, mut newest: Published, tls: RustlsConfig, changed: Arc<Notify>) {
+        let mut serving = newest.cert.clone();
         loop {
             let now = SystemTime::now();
-            let renewal = (self.flags.cert_source == Source::SelfSigned).then(|| newest.material.renewal_time());
-            let steps = [newest.trusted_at(), newest.alone_at()].into_iter().filter(|at| *at > now).chain(renewal);
-            let sleep = steps.map(|at| at.duration_since(now).unwrap_or_default()).fold(LONGEST_SLEEP, Duration::min);
+            let renewal = (self.flags.cert_source == Source::SelfSigned).then(|| newest.cert.renewal_time());
+            let steps =
+                [newest.trusted_at(), newest.old_ca_dropped_at()].into_iter().filter(|at| *at > now).chain(renewal);
+            let sleep = steps.map(|at| at.duration_since(now).unwrap_or_default()).fold(RESYNC_INTERVAL, Duration::min);
             let _ = tokio::time::timeout(sleep, changed.notified()).await;
 
-            // Before any call, which may hang: the old certificate can be close to its end.
+            // This comes before any API call, because a call may hang while the old certificate is about to expire.
             self.serve_when_trusted(&newest, &mut serving, &tls);
             newest = self.publish_with_retries(Some(&newest), Some(&serving)).await;
             self.serve_when_trusted(&newest, &mut serving, &tls);
         }
     }
 
-    fn serve_when_trusted(&self, newest: &Published, serving: &mut Material, tls: &RustlsConfig) {
-        if newest.material.chain != serving.chain && SystemTime::now() >= newest.trusted_at().min(serving.expires) {
-            *serving = newest.material.clone();
+    fn serve_when_trusted(&self, newest: &Published, serving: &mut ServingCert, tls: &RustlsConfig) {
+        if newest.cert.chain != serving.chain && SystemTime::now() >= newest.trusted_at().min(serving.expires) {
+            *serving = newest.cert.clone();
             tls.reload_from_config(serving.config.clone());
-            self.note_expiry(serving);
+            self.record_expiry(serving);
             tracing::info!("serving a new certificate");
         }
     }
 
-    fn note_expiry(&self, material: &Material) {
-        self.expiry.set(material.expires.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() as i64);
+    fn record_expiry(&self, cert: &ServingCert) {
+        self.expiry.set(cert.expires.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() as i64);
     }
 
-    async fn publish_with_retries(&self, known: Option<&Published>, serving: Option<&Material>) -> Published {
+    async fn publish_with_retries(&self, known: Option<&Published>, serving: Option<&ServingCert>) -> Published {
         let backoff =
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(5));
         let attempts =
             (|| self.publish(known, serving)).retry(backoff.with_jitter().without_max_times()).notify(|error, _| {
-                // Losing a race to another replica is the ordinary course.
+                // A conflict with another replica is expected, and is not logged.
                 if !matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409) {
                     tracing::warn!(secret = self.flags.cert_secret, "cannot keep the certificate current: {error:#}");
                 }
@@ -158,50 +160,47 @@ impl Keeper {
         attempts.await.expect("retries have no limit")
     }
 
-    async fn publish(&self, known: Option<&Published>, serving: Option<&Material>) -> anyhow::Result<Published> {
-        // Read before the Secret. Then a write that would drop a newer Secret's authority meets a conflict.
+    async fn publish(&self, known: Option<&Published>, serving: Option<&ServingCert>) -> anyhow::Result<Published> {
+        // The configurations are read before the Secret, so that a write that would drop a newer Secret's CA fails with
+        // a conflict.
         let mut stored = Vec::new();
         for configuration in &self.configurations {
             stored.extend(configuration.api.get_opt(&configuration.name).await?.map(|found| (configuration, found)));
         }
-        let material = match (self.current_material().await, known) {
-            // The configurations still need their bundle while a Secret that is not ours is missing or broken.
+        let cert = match (self.current_cert().await, known) {
+            // The configurations still need their bundle while a user-supplied Secret is missing or invalid.
             (Err(error), Some(known)) if self.flags.cert_source == Source::Secret && !error.is::<kube::Error>() => {
                 tracing::warn!(secret = self.flags.cert_secret, "keeping the last good certificate: {error:#}");
-                known.material.clone()
+                known.cert.clone()
             }
-            (material, _) => material?,
+            (cert, _) => cert?,
         };
-        let known = known.filter(|known| known.material.chain == material.chain);
-        let keep_others = known.is_none_or(|known| SystemTime::now() < known.alone_at());
-        let needed = material
-            .authorities
-            .iter()
-            .chain(serving.iter().flat_map(|serving| &serving.authorities))
-            .cloned()
-            .collect();
+        let known = known.filter(|known| known.cert.chain == cert.chain);
+        let keep_others = known.is_none_or(|known| SystemTime::now() < known.old_ca_dropped_at());
+        let needed =
+            cert.authorities.iter().chain(serving.iter().flat_map(|serving| &serving.authorities)).cloned().collect();
         for (configuration, found) in stored {
             configuration.publish(&found, &needed, keep_others).await?;
         }
-        Ok(Published { material, since: known.map_or_else(SystemTime::now, |known| known.since) })
+        Ok(Published { cert, since: known.map_or_else(SystemTime::now, |known| known.since) })
     }
 
-    /// What the Secret holds, after replacing it if it is ours and not fit.
-    async fn current_material(&self) -> anyhow::Result<Material> {
+    /// The certificate in the Secret. A self-signed one is first reissued if it is missing, invalid or due for renewal.
+    async fn current_cert(&self) -> anyhow::Result<ServingCert> {
         let name = &self.flags.cert_secret;
         let secret = self.secrets.get_opt(name).await?;
         let data =
             secret.as_ref().context("the Secret does not exist").map(|secret| secret.data.clone().unwrap_or_default());
-        let found = data.and_then(|data| Material::read(&data));
+        let found = data.and_then(|data| ServingCert::read(&data));
         if self.flags.cert_source == Source::Secret {
             return found;
         }
-        let why = match found.and_then(|material| material.ensure_fit_for(&self.host).map(|()| material)) {
-            Ok(material) => return Ok(material),
+        let why = match found.and_then(|cert| cert.ensure_valid_for(&self.host).map(|()| cert)) {
+            Ok(cert) => return Ok(cert),
             Err(why) => why,
         };
-        let data = material::issue(&self.host, self.flags.cert_validity)?;
-        let material = Material::read(&data)?;
+        let data = serving_cert::issue(&self.host, self.flags.cert_validity)?;
+        let cert = ServingCert::read(&data)?;
         let mut secret = Secret { data: Some(data), ..secret.unwrap_or_default() };
         secret
             .metadata
@@ -213,18 +212,18 @@ impl Keeper {
             None => self.secrets.create(&Default::default(), &secret).await?,
         };
         tracing::info!(secret = name, cause = format!("{why:#}"), "issued a certificate");
-        Ok(material)
+        Ok(cert)
     }
 }
 
-/// A short-lived certificate takes its steps sooner, to be through before the next renewal.
+/// The delays are shortened for a short-lived certificate, so that a rotation finishes before the next one starts.
 impl Published {
     fn trusted_at(&self) -> SystemTime {
-        self.since + TIME_TO_TRUST.min(self.material.lifetime / 8)
+        self.since + CA_PROPAGATION_DELAY.min(self.cert.lifetime / 8)
     }
 
-    fn alone_at(&self) -> SystemTime {
-        self.since + TIME_TO_LEAVE.min(self.material.lifetime / 3)
+    fn old_ca_dropped_at(&self) -> SystemTime {
+        self.since + OLD_CA_RETENTION.min(self.cert.lifetime / 3)
     }
 }
 

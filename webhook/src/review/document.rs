@@ -1,4 +1,4 @@
-//! From the JSON of a request to typed objects, and from what the rules filled in back to a patch of that JSON.
+//! Parses the objects of a request, and turns the changes that the rules made into a JSON patch.
 
 use catalog_api::Object;
 use catalog_rules::wording::printable;
@@ -12,7 +12,7 @@ use serde_path_to_error::Segment;
 
 use super::wire::{Patch, Request};
 use crate::validation::schema::Schema;
-use crate::validation::{MOST_FAULTS, metadata, unknown_fields};
+use crate::validation::{MAX_ERRORS, metadata, unknown_fields};
 
 /// The object of a request, and the stored one on an update.
 pub struct Document<Spec, Status> {
@@ -35,9 +35,9 @@ where
         match Self::read(request, &mut found) {
             Ok(document) if found.errors.is_empty() => return Ok(document),
             Ok(_) => {}
-            Err(fault) => found.errors.insert(0, fault),
+            Err(error) => found.errors.insert(0, error),
         }
-        found.errors.truncate(MOST_FAULTS);
+        found.errors.truncate(MAX_ERRORS);
         Err(found)
     }
 
@@ -74,12 +74,12 @@ where
 
         let changed_spec = object.get("spec").filter(|spec| old_raw.is_some() && **spec != old_raw_spec).cloned();
 
-        // What is stored already must not block the update that would mend it, nor a deletion.
+        // An invalid value that is already stored must not block the update that corrects it, nor a deletion.
         let mut new: Object<Spec, Status> =
             typed(object, |field| old_raw_spec.get(field).is_some_and(|stored| *stored == raw["spec"][field]))?;
         if let Some((schema, mut spec)) = schema.zip(changed_spec) {
             // The API server validates the patched spec, where an empty string has become the default that it stands for.
-            carry_over(&mut spec, json!(new.spec), json!(new.spec));
+            apply_diff(&mut spec, json!(new.spec), json!(new.spec));
             schema.check(&spec, Some(&old_raw_spec), "spec", found);
         }
         let mut old = old_raw.map(|old| typed(old, |_| true)).transpose()?;
@@ -92,19 +92,19 @@ where
     /// The patch that gives the request's object what the rules changed in `admitted`, and prunes it.
     pub fn patch(&self, admitted: &Object<Spec, Status>) -> Patch {
         let mut patched = self.pruned.clone();
-        carry_over(&mut patched["metadata"], json!(self.new.metadata), json!(admitted.metadata));
+        apply_diff(&mut patched["metadata"], json!(self.new.metadata), json!(admitted.metadata));
         let spec = json!(admitted.spec);
         if self.old.as_ref().is_some_and(|old| old.spec == admitted.spec) {
             // The Go release stored empty fields too. Dropping one would raise the generation.
             let is_known = |field: &str, value: &Value| spec.get(field).is_some() || is_empty(value);
-            carry_over(&mut patched["spec"], json!(self.new.spec), spec.clone());
+            apply_diff(&mut patched["spec"], json!(self.new.spec), spec.clone());
             for (field, value) in
                 self.old_raw_spec.as_object().into_iter().flatten().filter(|(field, value)| is_known(field, value))
             {
                 patched["spec"][field] = value.clone();
             }
         } else {
-            carry_over(&mut patched["spec"], json!(self.new.spec), spec);
+            apply_diff(&mut patched["spec"], json!(self.new.spec), spec);
         }
         Patch { operations: json_patch::diff(&self.raw, &patched), warnings: self.warnings.clone() }
     }
@@ -162,14 +162,14 @@ fn typed<T: DeserializeOwned>(mut raw: Value, tolerated: impl Fn(&str) -> bool) 
             return Err(FieldError::new(
                 FieldErrorKind::Invalid,
                 printable(&error.path().to_string(), 200),
-                plain_words(&error.inner().to_string()),
+                describe_type_error(&error.inner().to_string()),
             ));
         }
     }
 }
 
-/// Serde's message in the words of a manifest, and without the value, which may be a password in the wrong place.
-fn plain_words(message: &str) -> String {
+/// Rewrites serde's message in YAML terms. The value is left out, because it may be a misplaced password.
+fn describe_type_error(message: &str) -> String {
     let Some((found, expected)) = message.rsplit_once(", expected ") else { return printable(message, 200) };
     let expected = match expected {
         "a map" => "an object".into(),
@@ -193,7 +193,7 @@ fn plain_words(message: &str) -> String {
 }
 
 /// Applies to `raw` the difference between two typed views of it, field by field.
-fn carry_over(raw: &mut Value, before: Value, after: Value) {
+fn apply_diff(raw: &mut Value, before: Value, after: Value) {
     let (Value::Object(before), Value::Object(after)) = (before, after) else { return };
     for field in before.keys().filter(|field| !after.contains_key(*field)) {
         raw.as_object_mut().map(|object| object.remove(field));

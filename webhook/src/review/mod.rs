@@ -1,10 +1,10 @@
-//! One review: gather what the rules need, run them, settle what they leave open, and answer.
+//! Handles one AdmissionReview: reads the caches, runs the rules, checks their requirements, and responds.
 //!
-//! A single mutating call both fills in and judges. A second call would cost as much again, and could not tell the mark
-//! that the first one wrote from one that a restored object brought along.
+//! A single mutating call both defaults and validates. A separate validating call would double the cost, and could not
+//! tell the origin annotation that the first call wrote from one that a restored object already had.
 
 mod document;
-mod needs;
+mod requirements;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -34,10 +34,10 @@ use wire::{Operation, Outcome, Request, Review};
 use crate::cache::Cache;
 use crate::metrics::ReviewMetrics;
 
-/// Just under the API server's own, so that the user hears the cause.
+/// The deadline is just under the API server's webhook timeout, so that the user sees the cause.
 const DEADLINE: Duration = Duration::from_secs(9);
 /// The rules run off the async threads, since a schema check can take a second and cannot be interrupted.
-const CHECKS_AT_ONCE: usize = 8;
+const MAX_CONCURRENT_CHECKS: usize = 8;
 
 pub struct Reviewer {
     client: Client,
@@ -48,9 +48,9 @@ pub struct Reviewer {
     metrics: ReviewMetrics,
 }
 
-/// What a verdict depends on beside the catalog.
+/// The objects that a verdict depends on, apart from the catalog.
 #[derive(Clone, Default, PartialEq)]
-struct Surroundings {
+struct RelatedObjects {
     namespace_labels: Option<Arc<Labels>>,
     instance: Option<InstanceSummary>,
 }
@@ -62,7 +62,7 @@ impl Reviewer {
             cache,
             policy,
             schemas: Schemas::default(),
-            checks: Arc::new(Semaphore::new(CHECKS_AT_ONCE)),
+            checks: Arc::new(Semaphore::new(MAX_CONCURRENT_CHECKS)),
             metrics,
         }
     }
@@ -87,7 +87,7 @@ impl Reviewer {
             }
             Ok(Outcome { findings, .. }) if !findings.errors.is_empty() => {
                 // Messages may repeat values, so only the fields are logged.
-                let fields: Vec<_> = findings.errors.iter().map(|fault| &fault.field).collect();
+                let fields: Vec<_> = findings.errors.iter().map(|error| &error.field).collect();
                 tracing::info!(kind, namespace, name, operation, user = request.user_info.username, ?fields, "denied");
                 "denied"
             }
@@ -102,7 +102,7 @@ impl Reviewer {
         match (kind.trim_start_matches("Cluster"), request.operation) {
             ("ServiceInstance", Operation::Delete) => Ok(match document::metadata_of(request.old_object.as_deref()) {
                 Ok(instance) => check_deletion(&instance).into(),
-                Err(fault) => Findings { errors: vec![fault], warnings: Vec::new() }.into(),
+                Err(error) => Findings { errors: vec![error], warnings: Vec::new() }.into(),
             }),
             (_, Operation::Delete) => Ok(Outcome::default()),
             ("ServiceInstance", _) => self.admit(request, |_: &Instance| None).await,
@@ -129,26 +129,27 @@ impl Reviewer {
             Err(findings) => return Ok(findings.into()),
         };
         let (namespace, instance) = (document.new.namespace(), instance_of(&document.new));
-        let cached = Surroundings {
+        let cached = RelatedObjects {
             namespace_labels: namespace.map(|name| self.cache.namespace_labels(name).unwrap_or_default()),
             instance: instance.as_ref().and_then(|key| self.cache.instance(key)),
         };
         let (mut admitted, mut verdict) = self.run_rules(request, &document, cached.clone()).await?;
 
-        // The cache lags by moments, and what was applied just before must count. Looking costs too much to do always.
-        let unseen = instance.is_some() && cached.instance.is_none()
+        // The cache may be stale, so the objects are read from the API server before a denial or after a cache miss.
+        // Doing that for every review would be too slow.
+        let cache_miss = instance.is_some() && cached.instance.is_none()
             || namespace.is_some_and(|name| self.cache.namespace_labels(name).is_none());
         let spec_changes = document.old.as_ref().is_none_or(|old| old.spec != admitted.spec);
-        if !verdict.findings.errors.is_empty() || unseen && spec_changes {
+        if !verdict.findings.errors.is_empty() || cache_miss && spec_changes {
             let live = self
-                .look_around(namespace, instance.as_ref())
+                .fetch_related(namespace, instance.as_ref())
                 .await
                 .context("cannot read the namespace or instance")?;
             if live != cached {
                 (admitted, verdict) = self.run_rules(request, &document, live).await?;
             }
         }
-        self.settle(request, &ObjectKey::of(&admitted.metadata), &mut verdict).await?;
+        self.check_requirements(request, &ObjectKey::of(&admitted.metadata), &mut verdict).await?;
         Ok(Outcome { findings: verdict.findings, patch: document.patch(&admitted) })
     }
 
@@ -156,22 +157,22 @@ impl Reviewer {
         self: &Arc<Self>,
         request: &Arc<Request>,
         document: &Arc<Document<Spec, Status>>,
-        surroundings: Surroundings,
+        related: RelatedObjects,
     ) -> anyhow::Result<(Object<Spec, Status>, Verdict)>
     where
         Object<Spec, Status>: Admit + Clone + Send + Sync + 'static,
     {
-        let turn = self.checks.clone().acquire_owned().await?;
+        let permit = self.checks.clone().acquire_owned().await?;
         let (this, request, document) = (self.clone(), request.clone(), document.clone());
         let run = move || {
-            let _turn = turn;
+            let _permit = permit;
             let context = Context {
                 policy: &this.policy,
                 offerings: &this.cache.offerings(),
                 schemas: &this.schemas,
                 user: &request.user_info,
-                namespace_labels: surroundings.namespace_labels.as_deref(),
-                instance: surroundings.instance.as_ref(),
+                namespace_labels: related.namespace_labels.as_deref(),
+                instance: related.instance.as_ref(),
                 fresh_id: &uuid::Uuid::new_v4().to_string(),
             };
             let mut object = document.new.clone();
@@ -184,8 +185,12 @@ impl Reviewer {
         tokio::task::spawn_blocking(run).await.context("the rules failed")
     }
 
-    async fn look_around(&self, namespace: Option<&str>, instance: Option<&ObjectKey>) -> kube::Result<Surroundings> {
-        let mut live = Surroundings::default();
+    async fn fetch_related(
+        &self,
+        namespace: Option<&str>,
+        instance: Option<&ObjectKey>,
+    ) -> kube::Result<RelatedObjects> {
+        let mut live = RelatedObjects::default();
         if let Some(name) = namespace {
             let namespace = Api::<Namespace>::all(self.client.clone()).get_metadata_opt(name).await?;
             live.namespace_labels =
@@ -202,7 +207,7 @@ impl Reviewer {
     }
 }
 
-/// `None` if the reference is not fit to be part of a URL. The rules refuse such a one.
+/// `None` if the reference is not a valid name, and so is unsafe in a URL. The rules deny such a binding.
 fn instance_of(binding: &Binding) -> Option<ObjectKey> {
     let (namespace, name) = (binding.instance_namespace(), &binding.spec.instance_ref.name);
     let valid = [namespace, name].into_iter().all(catalog_rules::syntax::is_dns_subdomain);

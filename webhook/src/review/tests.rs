@@ -215,8 +215,8 @@ fn no_review_panics_the_handler() {
         })
     });
     proptest!(config(4000), |(mut review in reviews, damage in prop::collection::vec((any::<Index>(), junk()), 0..3))| {
-        for (place, junk) in damage {
-            let pointer = place.get(&pointers(&review, String::new())).clone();
+        for (position, junk) in damage {
+            let pointer = position.get(&pointers(&review, String::new())).clone();
             *review.pointer_mut(&pointer).unwrap() = junk;
         }
         if let Some(response) = bench.send(&review) {

@@ -1,4 +1,5 @@
-//! The AdmissionReview as it travels. Objects stay text here, so that a bad one is a denial and not a failed call.
+//! The AdmissionReview wire format. Objects stay unparsed here, so that a malformed one is denied and does not fail the
+//! call.
 
 use std::collections::BTreeMap;
 
@@ -91,7 +92,8 @@ impl Request {
                 }
             }
             Err(error) => {
-                let message = escape_immutable(&format!("no verdict was reached, so try again: {error:#}"));
+                let message =
+                    escape_immutable(&format!("the webhook could not review the object; try again: {error:#}"));
                 response["status"] =
                     json!({"status": "Failure", "code": 500, "reason": "InternalError", "message": message});
             }
@@ -103,23 +105,23 @@ impl Request {
     /// the object. kubectl prints the causes of a 422 only, so the message of a 403 lists them too.
     fn denial(&self, findings: &Findings) -> Value {
         let mut fields = BTreeMap::<&str, Vec<&FieldError>>::new();
-        for fault in &findings.errors {
-            fields.entry(&fault.field).or_default().push(fault);
+        for error in &findings.errors {
+            fields.entry(&error.field).or_default().push(error);
         }
-        let cause = |(field, faults): (&str, Vec<&FieldError>)| {
-            let reason = match faults[0].kind {
+        let cause = |(field, errors): (&str, Vec<&FieldError>)| {
+            let reason = match errors[0].kind {
                 FieldErrorKind::Invalid => "FieldValueInvalid",
                 FieldErrorKind::Required => "FieldValueRequired",
                 FieldErrorKind::Forbidden => "FieldValueForbidden",
                 FieldErrorKind::Duplicate => "FieldValueDuplicate",
             };
-            let messages: Vec<&str> = faults.iter().map(|fault| fault.message.as_str()).collect();
+            let messages: Vec<&str> = errors.iter().map(|error| error.message.as_str()).collect();
             json!({"reason": reason, "field": field, "message": messages.join("; ")})
         };
         let kind = &self.kind.kind;
         let object = format!("{kind} {}", quoted(&self.name));
         let (code, reason, message) = if self.operation == Operation::Update {
-            let lines: String = fields.values().flatten().map(|fault| format!("\n* {fault}")).collect();
+            let lines: String = fields.values().flatten().map(|error| format!("\n* {error}")).collect();
             (403, "Forbidden", escape_immutable(&format!("{object} was not changed:{lines}")))
         } else {
             (422, "Invalid", format!("{object} is invalid: {}", findings.error_summary().unwrap_or_default()))

@@ -9,8 +9,8 @@ use serde_json::Value;
 const ANNOTATIONS_LIMIT: usize = 256 * 1024;
 /// Room for the annotations that admission adds after this check.
 const ANNOTATIONS_HEADROOM: usize = 512;
-const LONGEST_MANAGER: usize = 128;
-const LONGEST_SUBRESOURCE: usize = 256;
+const MAX_MANAGER_BYTES: usize = 128;
+const MAX_SUBRESOURCE_BYTES: usize = 256;
 
 pub fn check_update(new: &ObjectMeta, old: &ObjectMeta, field_manager: Option<&str>, found: &mut Findings) {
     check_labels(new, found);
@@ -29,12 +29,12 @@ pub fn check_managed_fields(entries: &Value, found: &mut Findings) {
     for (index, entry) in entries.as_array().into_iter().flatten().enumerate() {
         let text = |field: &str| entry[field].as_str().unwrap_or_default();
         let is_unprintable = |character: char| character.is_control() || character.is_whitespace() && character != ' ';
-        if text("manager").len() > LONGEST_MANAGER || text("manager").contains(is_unprintable) {
-            let message = format!("must be at most {LONGEST_MANAGER} bytes, all of them printable");
+        if text("manager").len() > MAX_MANAGER_BYTES || text("manager").contains(is_unprintable) {
+            let message = format!("must be at most {MAX_MANAGER_BYTES} bytes, all of them printable");
             found.invalid(format!("metadata.managedFields[{index}].manager"), message);
         }
-        if text("subresource").len() > LONGEST_SUBRESOURCE {
-            let message = format!("must be at most {LONGEST_SUBRESOURCE} bytes");
+        if text("subresource").len() > MAX_SUBRESOURCE_BYTES {
+            let message = format!("must be at most {MAX_SUBRESOURCE_BYTES} bytes");
             found.invalid(format!("metadata.managedFields[{index}].subresource"), message);
         }
     }
@@ -79,12 +79,12 @@ fn entry_path(map: &str, key: &str) -> String {
 fn check_finalizers(new: &ObjectMeta, old: &ObjectMeta, found: &mut Findings) {
     let (finalizers, stored) = (new.finalizers.as_deref().unwrap_or_default(), old.finalizers.as_deref());
     // A client that read an older version has to get the API server's conflict, so that it reads again.
-    let takes_no_more = old.deletion_timestamp.is_some() && new.resource_version == old.resource_version;
+    let rejects_new_finalizers = old.deletion_timestamp.is_some() && new.resource_version == old.resource_version;
     for (index, name) in finalizers.iter().enumerate() {
         let field = format!("metadata.finalizers[{index}]");
         if !syntax::is_qualified_name(name) {
             found.invalid(field, format!("must be {}", syntax::QUALIFIED_NAME));
-        } else if takes_no_more && !stored.unwrap_or_default().contains(name) {
+        } else if rejects_new_finalizers && !stored.unwrap_or_default().contains(name) {
             found.forbidden(field, "cannot be added while the object is being deleted; remove it");
         }
     }
@@ -138,8 +138,8 @@ fn check_resource_version(new: &ObjectMeta, old: &ObjectMeta, field_manager: Opt
     }
     match new.resource_version.as_deref().unwrap_or_default() {
         "" | "0" => found.required(FIELD, format!("an update needs it; if a manifest has or had it, {REMEDY}")),
-        // Reading again cures any other conflict, but `kubectl apply` would send this version until it gives up.
-        // `kubectl replace` records its manifest in the same annotation, and deletes nothing on a conflict.
+        // A client resolves any other conflict by reading again, but `kubectl apply` would resend this version until it
+        // gives up. `kubectl replace` records its manifest in the same annotation, and deletes nothing on a conflict.
         version if field_manager != Some("kubectl-replace") && is_in_applied_manifest(new, version) => {
             found.invalid(FIELD, format!("the object has changed since this version; {REMEDY}"));
         }

@@ -7,7 +7,7 @@ pub mod metadata;
 pub mod schema;
 pub mod unknown_fields;
 
-pub const MOST_FAULTS: usize = 50;
+pub const MAX_ERRORS: usize = 50;
 
 /// The `CreateOptions` or `UpdateOptions` of a request.
 #[derive(serde::Deserialize)]

@@ -58,8 +58,8 @@ impl Schema {
         }
     }
 
-    /// Follows the API server's validation ratcheting: a value that equals the stored one passes, and the items of a
-    /// list that changed are all checked anew.
+    /// Follows the API server's validation ratcheting: a value that equals the stored one passes, and all items of a
+    /// changed list are checked again.
     pub fn check(&self, value: &Value, stored: Option<&Value>, path: &str, found: &mut Findings) {
         if stored == Some(value) || self.nullable && value.is_null() {
             return;
@@ -162,7 +162,7 @@ mod tests {
         }
     }
 
-    fn faults(value: Value, stored: Value) -> Vec<String> {
+    fn errors(value: Value, stored: Value) -> Vec<String> {
         let schema = json!({"type": "object", "properties": {
             "count": {"type": "integer", "format": "int32", "minimum": 0},
             "names": {"type": "array", "items": {"type": "string"}},
@@ -174,15 +174,15 @@ mod tests {
 
     #[test]
     fn a_number_is_held_to_its_range() {
-        assert_eq!(faults(json!({"count": -1}), json!({})), ["spec.count: must be at least 0"]);
-        assert_eq!(faults(json!({"count": 1_i64 << 31}), json!({})), ["spec.count: must be at most 2147483647"]);
-        assert!(faults(json!({"count": i32::MAX}), json!({})).is_empty());
+        assert_eq!(errors(json!({"count": -1}), json!({})), ["spec.count: must be at least 0"]);
+        assert_eq!(errors(json!({"count": 1_i64 << 31}), json!({})), ["spec.count: must be at most 2147483647"]);
+        assert!(errors(json!({"count": i32::MAX}), json!({})).is_empty());
     }
 
     #[test]
     fn a_stored_fault_passes_until_its_list_changes() {
         let stored = json!({"names": [null]});
-        assert!(faults(json!({"names": [null], "count": 1}), stored.clone()).is_empty());
-        assert_eq!(faults(json!({"names": [null, "a"]}), stored), ["spec.names[0]: must be of type string, not null"]);
+        assert!(errors(json!({"names": [null], "count": 1}), stored.clone()).is_empty());
+        assert_eq!(errors(json!({"names": [null, "a"]}), stored), ["spec.names[0]: must be of type string, not null"]);
     }
 }

@@ -5,7 +5,7 @@ use catalog_rules::wording::{did_you_mean, nearest, printable};
 use serde_json::Value;
 
 use super::schema::Schema;
-use super::{MOST_FAULTS, Options};
+use super::{MAX_ERRORS, Options};
 
 const ROOT_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
@@ -23,7 +23,7 @@ pub fn prune(
     let is_own_apply = |entry: &&Value| entry["operation"] == "Apply" && entry["manager"].as_str() == manager;
     let mut entries = managed_fields.as_array().into_iter().flatten().filter(is_own_apply);
     let applied = entries.find(|entry| entry.get("subresource").is_none()).map(|entry| &entry["fieldsV1"]);
-    let root = Place { path: String::new(), stored: Vec::from_iter(stored), applied };
+    let root = Position { path: String::new(), stored: Vec::from_iter(stored), applied };
 
     let validation = options.and_then(|options| options.field_validation.as_deref());
     let mut pruner = Pruner { validation, found };
@@ -40,7 +40,7 @@ pub fn prune(
     }
 }
 
-struct Place<'a> {
+struct Position<'a> {
     path: String,
     /// What the stored object has here. Within a list that is the value of every item, because items may move.
     stored: Vec<&'a Value>,
@@ -49,7 +49,7 @@ struct Place<'a> {
     applied: Option<&'a Value>,
 }
 
-impl Place<'_> {
+impl Position<'_> {
     fn field(&self, name: &str) -> Self {
         // An atomic value is owned as a whole, and its entry lists no fields.
         let is_atomic = |owned: &&Value| owned.as_object().is_some_and(|fields| fields.is_empty());
@@ -72,8 +72,8 @@ struct Pruner<'a> {
 }
 
 impl Pruner<'_> {
-    fn walk(&mut self, value: &mut Value, schema: &Schema, place: &Place) {
-        if place.stored.contains(&&*value) {
+    fn walk(&mut self, value: &mut Value, schema: &Schema, position: &Position) {
+        if position.stored.contains(&&*value) {
             return;
         }
         match (value, schema.items()) {
@@ -81,16 +81,16 @@ impl Pruner<'_> {
                 let known = schema.field_names();
                 fields.retain(|name, field| match schema.field(name) {
                     Some(schema) => {
-                        self.walk(field, schema, &place.field(name));
+                        self.walk(field, schema, &position.field(name));
                         true
                     }
                     None if known.is_empty() => true,
-                    None => self.keeps(field, &place.field(name), || did_you_mean(nearest(name, known.clone()))),
+                    None => self.keeps(field, &position.field(name), || did_you_mean(nearest(name, known.clone()))),
                 });
             }
             (Value::Array(items), Some(schema)) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    self.walk(item, schema, &place.item(index));
+                    self.walk(item, schema, &position.item(index));
                 }
             }
             _ => {}
@@ -98,15 +98,15 @@ impl Pruner<'_> {
     }
 
     /// Whether an unknown field stays in the object. One that does not is reported.
-    fn keeps(&mut self, value: &Value, place: &Place, hint: impl FnOnce() -> String) -> bool {
-        if place.stored.contains(&value) {
+    fn keeps(&mut self, value: &Value, position: &Position, hint: impl FnOnce() -> String) -> bool {
+        if position.stored.contains(&value) {
             return true;
         }
         // The API server refuses an unknown field in a server-side apply, whatever `fieldValidation` says.
-        let is_refused = self.validation == Some("Strict") || place.applied.is_some();
+        let is_refused = self.validation == Some("Strict") || position.applied.is_some();
         let reported = if is_refused { self.found.errors.len() } else { self.found.warnings.len() };
-        if reported < MOST_FAULTS {
-            let path = printable(&place.path, 200);
+        if reported < MAX_ERRORS {
+            let path = printable(&position.path, 200);
             let message = format!("unknown field \"{path}\"{}", hint());
             if is_refused {
                 self.found.forbidden(path, message);

@@ -18,7 +18,8 @@ pub enum OfferingKind {
     Plan,
 }
 
-/// What an admin has set on one class or plan, and how to recognise it under a new id. The list holds up to 256 KiB.
+/// The admin settings of one class or plan, and the fields that identify it if its id changes. The list holds up to 256
+/// KiB.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SavedSettings {
@@ -42,7 +43,7 @@ pub struct SavedSettings {
     /// The broker has since listed it under another id, whose settings are more recent.
     #[serde(skip_serializing_if = "is_default")]
     pub superseded: bool,
-    /// What was set.
+    /// The admin settings.
     pub settings: AdminSettings,
 }
 
@@ -162,16 +163,17 @@ impl SettingsSnapshot {
                 })
         };
         let mut needed: Vec<_> = self.0.iter().filter(is_needed).collect();
-        // A deleted object has no other copy, and defaults and selectors decide what is ordered.
+        // If space is short, deleted objects come first because this is their only copy. Then come defaults and
+        // selectors, which affect provisioning.
         needed.sort_by_key(|(state, SavedSettings { settings, .. })| {
             let is_metadata = settings.default_provision_parameters.is_none() && settings.namespace_selector.is_none();
             (*state != State::Deleted, is_metadata)
         });
-        let (mut room, mut saved, mut left_out) = (MAX_SAVED_SETTINGS_BYTES, Vec::new(), Vec::new());
+        let (mut bytes_left, mut saved, mut left_out) = (MAX_SAVED_SETTINGS_BYTES, Vec::new(), Vec::new());
         for (_, entry) in needed {
-            match room.checked_sub(serde_json::json!(entry).to_string().len() + 1) {
+            match bytes_left.checked_sub(serde_json::json!(entry).to_string().len() + 1) {
                 Some(rest) => {
-                    room = rest;
+                    bytes_left = rest;
                     saved.push(entry.clone());
                 }
                 None => left_out.push(entry),

@@ -17,7 +17,7 @@ use x509_parser::{
 
 const SUPPORTED_KEYS: &str = "a P-256, P-384 or RSA key of 2048 to 8192 bits";
 const ECDSA_WITH_SHA1: &str = "1.2.840.10045.4.1";
-const LONGEST_CHAIN: usize = 8;
+const MAX_CHAIN_LENGTH: usize = 8;
 
 /// The TLS error among the causes of a failure to connect.
 pub fn tls_error<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a Error> {
@@ -29,7 +29,7 @@ pub fn tls_error<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a Error> {
     std::iter::successors(Some(error), cause).find_map(|error| error.downcast_ref())
 }
 
-/// Every cause that shows, each with its fix. `presented` is empty if the handshake ended before the certificates.
+/// Every detectable cause, each with its fix. `presented` is empty if the handshake ended before the certificates.
 pub fn explain(error: &Error, presented: &[CertificateDer], bundle: &[CertificateDer]) -> String {
     let mut causes = chain_defects(presented, bundle);
     causes.extend(known_cause(error).map(str::to_owned));
@@ -92,7 +92,7 @@ fn chain_defects(presented: &[CertificateDer], bundle: &[CertificateDer]) -> Vec
     let candidates: Vec<_> =
         trusted.chain(presented[1..].iter().filter_map(|der| Some((parse(der)?, false)))).collect();
     let mut current = &leaf;
-    for _ in 0..LONGEST_CHAIN {
+    for _ in 0..MAX_CHAIN_LENGTH {
         let issuer = candidates.iter().find(|(candidate, _)| candidate.subject().as_raw() == current.issuer().as_raw());
         let Some((issuer, is_trusted)) = issuer else { break };
         let is_root = *is_trusted || issuer.subject().as_raw() == issuer.issuer().as_raw();

@@ -10,7 +10,7 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime},
 };
 
-/// The server's own comes first. Empty if the handshake ends before them. No request is sent.
+/// The leaf certificate comes first. The list is empty if the handshake ends earlier. No request is sent.
 pub async fn presented_certificates(builder: ClientBuilder, url: Url) -> Vec<CertificateDer<'static>> {
     let recorder = Arc::new(Recorder::default());
     let config = super::config(recorder.clone());

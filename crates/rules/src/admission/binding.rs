@@ -8,15 +8,15 @@ use catalog_api::{
 };
 use serde_json::{Value, json};
 
-use super::identity::{self, HasId};
+use super::external_id::{self, HasId};
 use super::signature::{History, Signed, Signer};
-use super::{Access, Admit, Context, Verdict, enrol, fields, keep};
+use super::{Access, Admit, Context, Verdict, fields, keep_stored, prepare_new};
 use crate::parameters::{Parameters, Purpose, SourceKind};
 use crate::schema::Quote;
 use crate::wording::quoted;
 use crate::{Findings, access, credentials};
 
-/// All that the rules need to know of a binding's instance. It is small, since the webhook keeps one for each.
+/// The fields of an instance that the admission of a binding reads. The webhook caches one for each instance.
 #[derive(Clone, Debug, PartialEq)]
 pub struct InstanceSummary {
     deleting: bool,
@@ -49,22 +49,22 @@ impl Admit for Binding {
         let mut verdict = Verdict::default();
         match old {
             None => {
-                enrol(self, context, &mut verdict);
-                identity::on_create(self, context, &mut verdict);
+                prepare_new(self, context, &mut verdict);
+                external_id::on_create(self, context, &mut verdict);
                 self.spec.secret_name = self.secret_name().into();
                 self.spec.user_info = Some(context.user.clone());
                 check_new(self, context, &mut verdict);
-                need_owner_to_skip_unbind(self, None, context, &mut verdict);
+                require_owner_to_skip_unbind(self, None, context, &mut verdict);
             }
             Some(old) => {
-                identity::on_update(self, old, context, &mut verdict);
-                keep(&mut self.spec.secret_name, &old.spec.secret_name);
-                keep(&mut self.spec.rotate_requests, &old.spec.rotate_requests);
+                external_id::on_update(self, old, context, &mut verdict);
+                keep_stored(&mut self.spec.secret_name, &old.spec.secret_name);
+                keep_stored(&mut self.spec.rotate_requests, &old.spec.rotate_requests);
                 self.spec.user_info.clone_from(&old.spec.user_info);
                 if context.is_controller() {
                     return verdict;
                 }
-                need_owner_to_skip_unbind(self, Some(old), context, &mut verdict);
+                require_owner_to_skip_unbind(self, Some(old), context, &mut verdict);
                 if self.spec == old.spec {
                     return verdict;
                 }
@@ -74,8 +74,8 @@ impl Admit for Binding {
         verdict.check_changes(&self.spec, old.map(|old| &old.spec), check_fields);
         let requests = old.map(|old| old.spec.rotate_requests);
         fields::counter(&mut verdict.findings, "spec.rotateRequests", self.spec.rotate_requests, requests);
-        need_secrets(self, old, &mut verdict);
-        verdict.need_sole(self, old);
+        require_secret_access(self, old, &mut verdict);
+        verdict.require_unique(self, old);
         verdict
     }
 
@@ -86,14 +86,14 @@ impl Admit for Binding {
 
 impl Signed for Binding {
     fn signed_fields(&self) -> Value {
-        // A new field must be signed, and checked in `need_secrets`, if setting it needs a permission.
+        // A new field must be signed, and checked in `require_secret_access`, if setting it needs a permission.
         let BindingSpec {
             instance_ref,
             parameters_from,
             secret_transforms,
             secret_template,
             user_info,
-            external_id: _, // `identity::signed_fields` has it.
+            external_id: _, // `external_id::signed_fields` has it.
             secret_name: _, // It is signed with its default applied.
             parameters: _,
             type_: _,
@@ -103,7 +103,7 @@ impl Signed for Binding {
         } = &self.spec;
         let templates = secret_template.as_ref().map(|template| &template.data).filter(|data| !data.is_empty());
         let names = [self.instance_namespace(), &instance_ref.name, self.secret_name()];
-        json!([identity::signed_fields(self), user_info, parameters_from, names, secret_transforms, templates])
+        json!([external_id::signed_fields(self), user_info, parameters_from, names, secret_transforms, templates])
     }
 
     fn history(&self) -> History<'_> {
@@ -113,9 +113,9 @@ impl Signed for Binding {
     fn check_in_full(&mut self, was_checked: bool, context: &Context, verdict: &mut Verdict) {
         self.spec.user_info = Some(context.user.clone());
         if !was_checked {
-            identity::on_first_check(self, verdict);
+            external_id::on_first_check(self, verdict);
         }
-        need_secrets(self, None, verdict);
+        require_secret_access(self, None, verdict);
     }
 }
 
@@ -127,10 +127,9 @@ fn check_fields(spec: &BindingSpec) -> Findings {
     }
     fields::name(&mut found, "spec.secretName", &spec.secret_name);
     fields::parameters(&mut found, spec.parameters.as_ref(), &spec.parameters_from);
-    if spec.secret_transforms.iter().filter(|transform| transform.add_keys_from.is_some()).count()
-        > fields::MOST_SOURCES
+    if spec.secret_transforms.iter().filter(|transform| transform.add_keys_from.is_some()).count() > fields::MAX_SOURCES
     {
-        found.invalid("spec.secretTransforms", format!("must have at most {} addKeysFrom", fields::MOST_SOURCES));
+        found.invalid("spec.secretTransforms", format!("must have at most {} addKeysFrom", fields::MAX_SOURCES));
     }
     if let Some(rotation) = &spec.rotation {
         fields::duration(&mut found, "spec.rotation.every", rotation.every.as_ref(), Duration::from_secs(1));
@@ -144,13 +143,14 @@ fn check_new(binding: &Binding, context: &Context, verdict: &mut Verdict) {
     let restored = binding.origin() == Some(Origin::Restored);
     match usable_instance(binding, context) {
         Some(instance) if instance.deleting => {
-            verdict
-                .findings
-                .forbidden("spec.instanceRef", format!("instance {name} is being deleted, and takes no new bindings"));
+            verdict.findings.forbidden(
+                "spec.instanceRef",
+                format!("instance {name} is being deleted, and accepts no new bindings"),
+            );
         }
-        Some(instance) if restored => verdict.tolerate(check_against_plan(binding, instance, context)),
+        Some(instance) if restored => verdict.add_as_warnings(check_against_plan(binding, instance, context)),
         Some(instance) => verdict.findings.extend(check_against_plan(binding, instance, context)),
-        // A restore may bring the binding first. The controller asks for consent again.
+        // A restore may create the binding before its instance. The controller checks `sharedWith` again.
         None if is_shared(binding) && restored => verdict.findings.warn("spec.instanceRef", not_shared(binding)),
         None if is_shared(binding) => verdict.findings.forbidden("spec.instanceRef", not_shared(binding)),
         None if binding.spec.instance_ref.name.is_empty() => {}
@@ -173,16 +173,17 @@ fn usable_instance<'a>(binding: &Binding, context: &Context<'a>) -> Option<&'a I
     context.instance.filter(|instance| !is_shared(binding) || is_shared_with(instance))
 }
 
-/// Otherwise a guest could keep credentials that the instance's owner believes to be revoked.
-fn need_owner_to_skip_unbind(binding: &Binding, old: Option<&Binding>, context: &Context, verdict: &mut Verdict) {
+/// Without this check, a user in another namespace could keep credentials that the instance's owner believes are
+/// revoked.
+fn require_owner_to_skip_unbind(binding: &Binding, old: Option<&Binding>, context: &Context, verdict: &mut Verdict) {
     let skips = |binding: &Binding| binding.is_annotated(keys::ABANDON) || !binding.has_finalizer();
     let has_credentials = old.is_some_and(|old| old.status.unbind_status == DeletionStatus::Required);
     let is_orphan = has_credentials && context.instance.is_none();
     if is_shared(binding) && !is_orphan && skips(binding) && !old.is_some_and(skips) {
         let (namespace, name) = (binding.instance_namespace().into(), binding.spec.instance_ref.name.clone());
         let access = Access { verb: "update", group: GROUP, resource: "serviceinstances", namespace, name };
-        let message = "only who may update the shared instance can let this binding go without an unbind; delete it in the ordinary way";
-        verdict.need_access(access, "metadata", message.into());
+        let message = "only a user who may update the shared instance can abandon this binding or remove its finalizer; delete the binding normally, so that it is unbound";
+        verdict.require_access(access, "metadata", message.into());
     }
 }
 
@@ -205,7 +206,7 @@ fn check_against_plan(binding: &Binding, instance: &InstanceSummary, context: &C
         let (plan, class) = (quoted(&offer.plan.spec.external_name), quoted(&offer.class.spec.external_name));
         found.forbidden(
             "spec.instanceRef",
-            format!("plan {plan} of class {class} is not bindable: its broker hands out no credentials"),
+            format!("plan {plan} of class {class} is not bindable: its broker issues no credentials for it"),
         );
         return found;
     }
@@ -229,38 +230,41 @@ fn check_edit(binding: &Binding, old: &Binding, context: &Context, verdict: &mut
         provider,
         rotate_requests,
         rotation: _,    // It may always change.
-        external_id: _, // `identity::on_update` checks it.
+        external_id: _, // `external_id::on_update` checks it.
         user_info: _,   // `admit` restores the stored value.
     } = &binding.spec;
     let (was, found) = (&old.spec, &mut verdict.findings);
     if (binding.instance_namespace(), &instance_ref.name) != (old.instance_namespace(), &was.instance_ref.name) {
-        let message = format!("cannot change from instance {}; make a new binding", quoted(&was.instance_ref.name));
+        let message = format!("cannot change from instance {}; create a new binding", quoted(&was.instance_ref.name));
         return found.forbidden("spec.instanceRef", message);
     }
 
-    // A binding that is stuck before its first Secret can be corrected in place.
+    // A binding that stalled before its Secret was first written can be corrected in place.
     let progress = &old.status.progress;
-    let stuck =
+    let is_stalled =
         [ConditionType::Stalled, ConditionType::Failed].into_iter().any(|state| progress.conditions.holds(state));
-    let may_reshape = stuck && old.status.binding.is_none();
-    let may_resend = may_reshape && progress.external_properties.is_none();
-    let other_parameters =
+    let may_change_secret = is_stalled && old.status.binding.is_none();
+    let may_change_parameters = may_change_secret && progress.external_properties.is_none();
+    let parameters_changed =
         [("parameters", *parameters != was.parameters), ("parametersFrom", *parameters_from != was.parameters_from)];
-    let other_shape = [
+    let changed_secret_fields = [
         ("secretName", *secret_name != was.secret_name),
         ("secretTransforms", *secret_transforms != was.secret_transforms),
         ("secretTemplate", *secret_template != was.secret_template),
         ("type", *type_ != was.type_),
         ("provider", *provider != was.provider),
     ];
-    let fixed = other_parameters.iter().filter(|_| !may_resend).chain(other_shape.iter().filter(|_| !may_reshape));
+    let fixed = parameters_changed
+        .iter()
+        .filter(|_| !may_change_parameters)
+        .chain(changed_secret_fields.iter().filter(|_| !may_change_secret));
     for (field, _) in fixed.filter(|(_, changed)| *changed) {
-        let message = "cannot change on this binding, where only rotation and rotateRequests can; make a new binding, then delete this one";
+        let message = "cannot change on this binding, where only rotation and rotateRequests can; create a new binding, then delete this one";
         found.forbidden(format!("spec.{field}"), message);
     }
 
     match usable_instance(binding, context) {
-        Some(instance) if may_resend && other_parameters.iter().any(|(_, changed)| *changed) => {
+        Some(instance) if may_change_parameters && parameters_changed.iter().any(|(_, changed)| *changed) => {
             found.extend(check_against_plan(binding, instance, context));
         }
         None if is_shared(binding) && *rotate_requests > was.rotate_requests => {
@@ -270,12 +274,13 @@ fn check_edit(binding: &Binding, old: &Binding, context: &Context, verdict: &mut
     }
 }
 
-fn need_secrets(binding: &Binding, old: Option<&Binding>, verdict: &mut Verdict) {
+fn require_secret_access(binding: &Binding, old: Option<&Binding>, verdict: &mut Verdict) {
     let (spec, namespace) = (&binding.spec, binding.namespace().unwrap_or_default());
     let reviewed = old.map_or(&[][..], |old| &old.spec.parameters_from);
-    fields::need_sources(verdict, namespace, &spec.parameters_from, reviewed);
+    fields::require_source_access(verdict, namespace, &spec.parameters_from, reviewed);
 
-    // Copied keys can be moved to wherever the editor may read them.
+    // Any change to the Secret's name or content could expose the copied keys to the editor, so access is checked
+    // again.
     let shape =
         |spec: &BindingSpec| (spec.secret_name.clone(), spec.secret_transforms.clone(), spec.secret_template.clone());
     if old.is_some_and(|old| shape(&old.spec) == shape(spec)) {
@@ -284,8 +289,8 @@ fn need_secrets(binding: &Binding, old: Option<&Binding>, verdict: &mut Verdict)
     let transforms = spec.secret_transforms.iter().enumerate();
     let copied = transforms
         .filter_map(|(index, transform)| Some((index, transform.add_keys_from.as_ref()?.secret_ref.as_ref()?)));
-    for (index, secret) in copied.take(fields::MOST_SOURCES) {
+    for (index, secret) in copied.take(fields::MAX_SOURCES) {
         let field = format!("spec.secretTransforms[{index}].addKeysFrom.secretRef");
-        verdict.need_to_read(SourceKind::Secret, secret.namespace_or(namespace), &secret.name, field);
+        verdict.require_read(SourceKind::Secret, secret.namespace_or(namespace), &secret.name, field);
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::signature::{History, Signed, Signer};
-use super::{Admit, Context, Policy, Verdict, add_finalizer, enrol, fields, is_from_manifest, keep};
+use super::{Admit, Context, Policy, Verdict, add_finalizer, fields, is_from_manifest, keep_stored, prepare_new};
 use crate::Findings;
 use crate::parameters::SourceKind;
 use crate::restrictions::Restrictions;
@@ -21,9 +21,9 @@ impl Admit for Broker {
             self.spec.relist_behavior.get_or_insert(RelistBehavior::Duration);
         }
         match old {
-            None => enrol(self, context, &mut verdict),
+            None => prepare_new(self, context, &mut verdict),
             Some(old) => {
-                keep(&mut self.spec.relist_requests, &old.spec.relist_requests);
+                keep_stored(&mut self.spec.relist_requests, &old.spec.relist_requests);
                 if old.has_finalizer() && is_from_manifest(self) {
                     add_finalizer(self);
                 }
@@ -39,14 +39,15 @@ impl Admit for Broker {
             check_policy(self, old, context, &mut verdict.findings);
         }
 
-        // Whoever decides where the credentials go, or who can listen in, could learn them.
-        let route = |broker: &Broker| {
+        // A user who changes the URL or the TLS settings could capture the credentials, and so must be allowed to read
+        // them.
+        let endpoint = |broker: &Broker| {
             (broker.spec.url.clone(), broker.spec.ca_bundle.clone(), broker.spec.insecure_skip_tls_verify)
         };
         if let Some(secret) = self.auth_secret()
-            && old.is_none_or(|old| old.auth_secret() != Some(secret) || route(old) != route(self))
+            && old.is_none_or(|old| old.auth_secret() != Some(secret) || endpoint(old) != endpoint(self))
         {
-            verdict.need_to_read(SourceKind::Secret, secret.namespace, secret.name, secret_field(secret.scheme));
+            verdict.require_read(SourceKind::Secret, secret.namespace, secret.name, secret_field(secret.scheme));
         }
         verdict
     }
@@ -87,7 +88,7 @@ impl Signed for Broker {
             verdict.findings.extend(check_url_is_allowed(self, context.policy));
         }
         if let Some(secret) = self.auth_secret() {
-            verdict.need_to_read(SourceKind::Secret, secret.namespace, secret.name, secret_field(secret.scheme));
+            verdict.require_read(SourceKind::Secret, secret.namespace, secret.name, secret_field(secret.scheme));
         }
     }
 }
@@ -99,7 +100,7 @@ fn check_fields(broker: &Broker) -> Findings {
         Err(_) if spec.url.is_empty() => found.required("spec.url", "is required: the broker's address, without /v2"),
         Err(why) => found.invalid("spec.url", why.to_string()),
         Ok(url) if spec.auth_info.is_some() && !url.is_https() && !url.is_loopback() => {
-            found.warn("spec.url", "the broker's credentials will travel unencrypted; prefer https");
+            found.warn("spec.url", "the broker's credentials will be sent unencrypted; prefer https");
         }
         Ok(_) => {}
     }

@@ -7,16 +7,16 @@ use serde_json::Value;
 
 use super::Verdict;
 use crate::Findings;
-use crate::parameters::{DEEPEST_NESTING, LARGEST_INLINE, Source, SourceKind, nesting, place};
+use crate::parameters::{MAX_INLINE_BYTES, MAX_PARAMETER_DEPTH, Source, SourceKind, insert_at, nesting};
 use crate::syntax::{
     DATA_KEY, LABEL_VALUE, QUALIFIED_NAME, is_data_key, is_dns_subdomain, is_label_value, is_qualified_name,
 };
 use crate::wording::quoted;
 
-/// Each source may cost an access review.
-pub(super) const MOST_SOURCES: usize = 64;
+/// The limit exists because each source may need a SubjectAccessReview.
+pub(super) const MAX_SOURCES: usize = 64;
 /// A hundred years. Anything longer could overflow a time that it is added to.
-const LONGEST_DURATION: Duration = Duration::from_secs(876_000 * 3600);
+const MAX_DURATION: Duration = Duration::from_secs(876_000 * 3600);
 
 pub(super) fn name(found: &mut Findings, field: &str, name: &str) {
     if name.is_empty() {
@@ -48,9 +48,7 @@ pub(super) fn duration(found: &mut Findings, field: &str, duration: Option<&GoDu
         Some(length) if length < shortest => {
             found.invalid(field, format!("must be at least {shortest:?}, not {shown}"))
         }
-        Some(length) if length > LONGEST_DURATION => {
-            found.invalid(field, format!("must be at most 876000h, not {shown}"))
-        }
+        Some(length) if length > MAX_DURATION => found.invalid(field, format!("must be at most 876000h, not {shown}")),
         Some(_) => {}
     }
 }
@@ -87,14 +85,14 @@ pub(super) fn selector(found: &mut Findings, field: &str, selector: Option<&Labe
 
 pub(super) fn free_form(found: &mut Findings, field: &str, object: Option<&JsonObject>) {
     let Some(object) = object else { return };
-    if object.values().any(|value| nesting(value) >= DEEPEST_NESTING) {
-        found.invalid(field, format!("must not be nested more than {DEEPEST_NESTING} levels deep"));
-    } else if serde_json::to_vec(object).is_ok_and(|text| text.len() > LARGEST_INLINE) {
+    if object.values().any(|value| nesting(value) >= MAX_PARAMETER_DEPTH) {
+        found.invalid(field, format!("must not be nested more than {MAX_PARAMETER_DEPTH} levels deep"));
+    } else if serde_json::to_vec(object).is_ok_and(|text| text.len() > MAX_INLINE_BYTES) {
         found.invalid(
             field,
             format!(
                 "must be at most {} KiB; put large values in a Secret, and name it in parametersFrom",
-                LARGEST_INLINE >> 10
+                MAX_INLINE_BYTES >> 10
             ),
         );
     }
@@ -102,8 +100,8 @@ pub(super) fn free_form(found: &mut Findings, field: &str, object: Option<&JsonO
 
 pub(super) fn parameters(found: &mut Findings, inline: Option<&JsonObject>, from: &[ParametersFrom]) {
     free_form(found, "spec.parameters", inline);
-    if from.len() > MOST_SOURCES {
-        return found.invalid("spec.parametersFrom", format!("must have at most {MOST_SOURCES} entries"));
+    if from.len() > MAX_SOURCES {
+        return found.invalid("spec.parametersFrom", format!("must have at most {MAX_SOURCES} entries"));
     }
     let mut taken = inline.filter(|_| !from.is_empty()).cloned().unwrap_or_default();
     for (index, entry) in from.iter().enumerate() {
@@ -118,16 +116,16 @@ pub(super) fn parameters(found: &mut Findings, inline: Option<&JsonObject>, from
         if !is_data_key(source.key) {
             found.invalid(format!("{reference}.key"), format!("the key {} must be {DATA_KEY}", quoted(source.key)));
         }
-        let path: Vec<String> = source.path.split('.').take(DEEPEST_NESTING + 1).map(Into::into).collect();
+        let path: Vec<String> = source.path.split('.').take(MAX_PARAMETER_DEPTH + 1).map(Into::into).collect();
         if source.path.is_empty() {
             if from[..index].contains(entry) {
                 found.duplicate(field, "is listed twice; a parameter may be given only once");
             }
-        } else if path.len() > DEEPEST_NESTING || path.iter().any(String::is_empty) {
+        } else if path.len() > MAX_PARAMETER_DEPTH || path.iter().any(String::is_empty) {
             let message =
-                format!("must be up to {DEEPEST_NESTING} keys with a dot between them, as in source.password");
+                format!("must be up to {MAX_PARAMETER_DEPTH} keys with a dot between them, as in source.password");
             found.invalid(format!("{field}.path"), message);
-        } else if place(&mut taken, &path, Value::Null).is_none() {
+        } else if insert_at(&mut taken, &path, Value::Null).is_none() {
             let message = format!("{} is already given inline or by another source; give it once", quoted(source.path));
             found.duplicate(format!("{field}.path"), message);
         }
@@ -135,15 +133,15 @@ pub(super) fn parameters(found: &mut Findings, inline: Option<&JsonObject>, from
 }
 
 /// The user must be able to read each source that is not among those `reviewed` before.
-pub(super) fn need_sources(
+pub(super) fn require_source_access(
     verdict: &mut Verdict,
     namespace: &str,
     from: &[ParametersFrom],
     reviewed: &[ParametersFrom],
 ) {
-    for (index, entry) in from.iter().enumerate().take(MOST_SOURCES).filter(|(_, entry)| !reviewed.contains(entry)) {
+    for (index, entry) in from.iter().enumerate().take(MAX_SOURCES).filter(|(_, entry)| !reviewed.contains(entry)) {
         if let Some(source) = Source::of(entry) {
-            verdict.need_to_read(source.kind, namespace, source.name, reference_field(index, source.kind));
+            verdict.require_read(source.kind, namespace, source.name, reference_field(index, source.kind));
         }
     }
 }

@@ -1,11 +1,12 @@
-//! ServiceInstance: its shape, and what an update may change. [`super::order`] holds it against the catalog.
+//! ServiceInstance: its field validation, and what an update may change. [`super::plan_checks`] checks it against the
+//! catalog.
 
 use catalog_api::{Choice, Instance, InstanceSpec, Origin, Scope, keys, names};
 use serde_json::{Value, json};
 
-use super::identity::{self, HasId};
+use super::external_id::{self, HasId};
 use super::signature::{History, Signed, Signer};
-use super::{Admit, Context, Verdict, enrol, fields, is_from_manifest, keep, order};
+use super::{Admit, Context, Verdict, fields, is_from_manifest, keep_stored, plan_checks, prepare_new};
 use crate::Findings;
 use crate::offerings::ResolveError;
 use crate::wording::{list, quoted};
@@ -45,7 +46,7 @@ impl Signed for Instance {
         let InstanceSpec {
             user_info,
             parameters_from,
-            // These are signed through `identity::signed_fields` and `class_choice`.
+            // These are signed through `external_id::signed_fields` and `class_choice`.
             external_id: _,
             cluster_service_class_external_name: _,
             cluster_service_class_external_id: _,
@@ -74,7 +75,7 @@ impl Signed for Instance {
             shared_with: _,
         } = &self.spec;
         let class = self.spec.class_choice().map(|class| (class.field, class.value));
-        json!([identity::signed_fields(self), user_info, parameters_from, class])
+        json!([external_id::signed_fields(self), user_info, parameters_from, class])
     }
 
     fn history(&self) -> History<'_> {
@@ -84,9 +85,9 @@ impl Signed for Instance {
     fn check_in_full(&mut self, was_checked: bool, context: &Context, verdict: &mut Verdict) {
         self.spec.user_info = Some(context.user.clone());
         if !was_checked {
-            identity::on_first_check(self, verdict);
+            external_id::on_first_check(self, verdict);
         }
-        fields::need_sources(verdict, self.namespace().unwrap_or_default(), &self.spec.parameters_from, &[]);
+        fields::require_source_access(verdict, self.namespace().unwrap_or_default(), &self.spec.parameters_from, &[]);
     }
 }
 
@@ -103,9 +104,9 @@ pub fn check_deletion(instance: &Instance) -> Findings {
 }
 
 fn create(instance: &mut Instance, context: &Context, verdict: &mut Verdict) {
-    enrol(instance, context, verdict);
-    identity::on_create(instance, context, verdict);
-    verdict.need_sole(instance, None);
+    prepare_new(instance, context, verdict);
+    external_id::on_create(instance, context, verdict);
+    verdict.require_unique(instance, None);
     instance.spec.user_info = Some(context.user.clone());
 
     let spec = &instance.spec;
@@ -125,57 +126,57 @@ fn create(instance: &mut Instance, context: &Context, verdict: &mut Verdict) {
     {
         shape.forbidden(field(class), "namespaced brokers are turned off in this cluster; order a cluster class");
     }
-    let well_named = shape.errors.is_empty();
+    let has_valid_choice = shape.errors.is_empty();
     verdict.findings.extend(shape);
     verdict.findings.extend(check_fields(spec));
     fields::counter(&mut verdict.findings, "spec.updateRequests", spec.update_requests, None);
-    fields::need_sources(verdict, instance.namespace().unwrap_or_default(), &spec.parameters_from, &[]);
-    if well_named {
-        order::on_create(instance, context, verdict);
+    fields::require_source_access(verdict, instance.namespace().unwrap_or_default(), &spec.parameters_from, &[]);
+    if has_valid_choice {
+        plan_checks::on_create(instance, context, verdict);
     }
 }
 
 fn update(instance: &mut Instance, old: &Instance, context: &Context, verdict: &mut Verdict) {
-    identity::on_update(instance, old, context, verdict);
+    external_id::on_update(instance, old, context, verdict);
     instance.spec.user_info.clone_from(&old.spec.user_info);
     if context.is_controller() {
         return;
     }
-    keep_what_was_filled_in(instance, old);
+    keep_defaulted_fields(instance, old);
     if instance.spec == old.spec {
         return;
     }
     instance.spec.user_info = Some(context.user.clone());
 
-    let faults_before = verdict.findings.errors.len();
+    let errors_before = verdict.findings.errors.len();
     verdict.check_changes(&instance.spec, Some(&old.spec), check_choices);
-    if verdict.findings.errors.len() == faults_before {
-        check_class_stays(instance, old, context, &mut verdict.findings);
-        check_broker_stays(instance, old, context, &mut verdict.findings);
+    if verdict.findings.errors.len() == errors_before {
+        check_class_unchanged(instance, old, context, &mut verdict.findings);
+        check_broker_unchanged(instance, old, context, &mut verdict.findings);
     }
-    let well_named = verdict.findings.errors.len() == faults_before;
+    let has_valid_choice = verdict.findings.errors.len() == errors_before;
     let (spec, was) = (&instance.spec, &old.spec);
     verdict.check_changes(spec, Some(was), check_fields);
     fields::counter(&mut verdict.findings, "spec.updateRequests", spec.update_requests, Some(was.update_requests));
-    // At another broker, the old sources go somewhere new.
+    // A different broker would receive the existing sources, so access to all of them is checked again.
     let reviewed = if spec.broker_name == was.broker_name { &was.parameters_from[..] } else { &[] };
-    fields::need_sources(verdict, instance.namespace().unwrap_or_default(), &spec.parameters_from, reviewed);
-    if well_named {
-        order::on_update(instance, old, context, verdict);
+    fields::require_source_access(verdict, instance.namespace().unwrap_or_default(), &spec.parameters_from, reviewed);
+    if has_valid_choice {
+        plan_checks::on_update(instance, old, context, verdict);
     }
 }
 
-fn keep_what_was_filled_in(instance: &mut Instance, old: &Instance) {
+fn keep_defaulted_fields(instance: &mut Instance, old: &Instance) {
     if is_from_manifest(instance) {
-        keep(&mut instance.spec.maintenance_info, &old.spec.maintenance_info);
+        keep_stored(&mut instance.spec.maintenance_info, &old.spec.maintenance_info);
         if old.is_protected() {
             instance.metadata.labels.get_or_insert_default().entry(keys::PROTECTED.into()).or_insert("true".into());
         }
     }
     let (spec, was) = (&mut instance.spec, &old.spec);
-    keep(&mut spec.broker_name, &was.broker_name);
-    keep(&mut spec.update_requests, &was.update_requests);
-    order::copy_refs(spec, was);
+    keep_stored(&mut spec.broker_name, &was.broker_name);
+    keep_stored(&mut spec.update_requests, &was.update_requests);
+    plan_checks::copy_refs(spec, was);
 
     // A patch that names the plan in a new style leaves the stored field in place beside it.
     let added: Vec<Choice> =
@@ -236,7 +237,7 @@ fn check_fields(spec: &InstanceSpec) -> Findings {
     found
 }
 
-/// Someone who believes that an instance is protected had better be right.
+/// Warns about a protection label or annotation that has no effect, because the user may rely on it.
 fn check_protection(instance: &Instance) -> Findings {
     let mut found = Findings::default();
     let label = instance.label(keys::PROTECTED);
@@ -246,12 +247,12 @@ fn check_protection(instance: &Instance) -> Findings {
     found
 }
 
-fn check_class_stays(instance: &Instance, old: &Instance, context: &Context, found: &mut Findings) {
+fn check_class_unchanged(instance: &Instance, old: &Instance, context: &Context, found: &mut Findings) {
     let Some((class, was)) = instance.spec.class_choice().zip(old.spec.class_choice()).filter(|(new, old)| new != old)
     else {
         return;
     };
-    // Another style, or the name that the broker has given it since, is no change.
+    // Naming the same class in another style, or by its new name after a rename, is not a change.
     let mut by_name = Instance::new("", instance.namespace(), InstanceSpec::default());
     by_name.spec.choose_class(class.scope, class.style, class.value);
     let stored = context.offerings.resolve_class(old, context.namespace_labels).ok();
@@ -262,7 +263,7 @@ fn check_class_stays(instance: &Instance, old: &Instance, context: &Context, fou
     }
 }
 
-fn check_broker_stays(instance: &Instance, old: &Instance, context: &Context, found: &mut Findings) {
+fn check_broker_unchanged(instance: &Instance, old: &Instance, context: &Context, found: &mut Findings) {
     let progress = &old.status.progress;
     let called = progress.target.is_some() || progress.current_operation.is_some() || old.is_provisioned();
     if !called || instance.spec.broker_name == old.spec.broker_name {

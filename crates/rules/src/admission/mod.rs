@@ -1,23 +1,23 @@
-//! What the webhook fills in and what it refuses, with no I/O, so that the plugin can give the same verdict offline.
+//! Defaulting and validation for the webhook. There is no I/O, so that the plugin can give the same verdict offline.
 //!
-//! It denies only what it knows to be wrong. What takes a question to the API server comes back as a [`Requirement`].
+//! Only what is known to be invalid is denied. A check that needs the API server is returned as a [`Requirement`].
 
 mod binding;
 mod broker;
+mod external_id;
 mod fields;
-mod identity;
 mod instance;
-mod need;
 mod offering;
-mod order;
+mod plan_checks;
 mod policy;
+mod requirement;
 pub mod signature;
 
 pub use binding::InstanceSummary;
 use catalog_api::{Object, UserInfo, keys};
 pub use instance::check_deletion;
-pub use need::{Access, Claim, Claims, Requirement};
 pub use policy::{Policy, UrlPrefix};
+pub use requirement::{Access, Claim, Claims, Requirement};
 
 use crate::access::Labels;
 use crate::offerings::Offerings;
@@ -31,7 +31,7 @@ pub struct Context<'a> {
     pub policy: &'a Policy,
     pub offerings: &'a Offerings,
     pub schemas: &'a Schemas,
-    /// Who asks.
+    /// The user who made the request.
     pub user: &'a UserInfo,
     /// The labels of the object's namespace. With `None`, no selector is applied.
     pub namespace_labels: Option<&'a Labels>,
@@ -44,13 +44,13 @@ pub struct Context<'a> {
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub findings: Findings,
-    /// Each one that does not hold is one more fault.
+    /// The caller checks these against the API server, and adds an error for each that is not met.
     pub requirements: Vec<Requirement>,
 }
 
 /// A kind that admission has rules for.
 pub trait Admit: Sized {
-    /// Fills the object in, and judges it. `old` is the stored object, on an update.
+    /// Defaults and validates the object. `old` is the stored object, on an update.
     fn admit(&mut self, old: Option<&Self>, context: &Context) -> Verdict;
 
     /// Follows [`Self::admit`] in the webhook. Classes and plans are not signed, since only admins may write them.
@@ -58,29 +58,30 @@ pub trait Admit: Sized {
 }
 
 impl Context<'_> {
-    /// The controller writes only what these same rules gave it, and must never be held up.
+    /// The controller's writes follow from these same rules, so they are never denied.
     fn is_controller(&self) -> bool {
         !self.policy.controller_user.is_empty() && self.user.username == self.policy.controller_user
     }
 }
 
 impl Verdict {
-    /// Adds what `check` finds in `new` but not in `old`: a fault that is already stored blocks no other change.
+    /// Adds what `check` finds in `new` but not in `old`, so that an error that is already stored does not block other
+    /// changes.
     fn check_changes<T>(&mut self, new: &T, old: Option<&T>, check: impl Fn(&T) -> Findings) {
         let (mut found, known) = (check(new), old.map(&check).unwrap_or_default());
-        found.errors.retain(|fault| !known.errors.contains(fault));
+        found.errors.retain(|error| !known.errors.contains(error));
         found.warnings.retain(|warning| !known.warnings.contains(warning));
         self.findings.extend(found);
     }
 
-    /// Adds the faults as warnings, for a service that exists already.
-    fn tolerate(&mut self, found: Findings) {
+    /// For an adopted or restored object, whose service already exists at the broker.
+    fn add_as_warnings(&mut self, found: Findings) {
         self.findings.warnings.extend(found.errors.iter().map(FieldError::to_string).chain(found.warnings));
     }
 }
 
-/// What brokers, instances and bindings share when they are created.
-fn enrol<Spec, Status>(object: &mut Object<Spec, Status>, context: &Context, verdict: &mut Verdict) {
+/// Adds the finalizer to a new broker, instance or binding, and denies it outside the watched namespaces.
+fn prepare_new<Spec, Status>(object: &mut Object<Spec, Status>, context: &Context, verdict: &mut Verdict) {
     add_finalizer(object);
     let served = &context.policy.watch_namespaces;
     if let Some(namespace) = object.namespace().filter(|own| !served.is_empty() && !served.iter().any(|one| one == own))
@@ -90,8 +91,8 @@ fn enrol<Spec, Status>(object: &mut Object<Spec, Status>, context: &Context, ver
     }
 }
 
-/// Whether an update was written from a manifest, as by `kubectl replace`, and not from the stored object. What such an
-/// update leaves out was never known to its author, whereas someone who edits the finalizer away means it.
+/// Whether an update was written from a manifest, as by `kubectl replace`, and not from the stored object. Such an
+/// update omits defaulted fields by accident, whereas an edit removes them on purpose.
 fn is_from_manifest<Spec, Status>(object: &Object<Spec, Status>) -> bool {
     object.metadata.creation_timestamp.is_none()
 }
@@ -102,8 +103,8 @@ fn add_finalizer<Spec, Status>(object: &mut Object<Spec, Status>) {
     }
 }
 
-/// Gives a field that was left out its stored value.
-fn keep<T: Clone + Default + PartialEq>(new: &mut T, old: &T) {
+/// Restores the stored value of a field that the update omits.
+fn keep_stored<T: Clone + Default + PartialEq>(new: &mut T, old: &T) {
     if *new == T::default() {
         new.clone_from(old);
     }

@@ -2,7 +2,7 @@
 
 use catalog_api::{Class, JsonObject, LabelSelector, ParametersFrom, Plan, Scope, names};
 
-use super::{Admit, Context, Verdict, fields, keep};
+use super::{Admit, Context, Verdict, fields, keep_stored};
 use crate::Findings;
 use crate::parameters::{Parameters, Purpose};
 use crate::schema::Quote;
@@ -15,7 +15,7 @@ impl Admit for Class {
         }
         let labels = names::class_labels(self);
         self.metadata.labels.get_or_insert_default().extend(labels);
-        judge(self, old, context, |class| Entry {
+        validate(self, old, context, |class| Entry {
             fixed: vec![
                 (broker_field(class.scope()), class.broker_name()),
                 ("spec.externalID", &class.spec.external_id),
@@ -31,14 +31,14 @@ impl Admit for Class {
 impl Admit for Plan {
     fn admit(&mut self, old: Option<&Self>, context: &Context) -> Verdict {
         if let Some(old) = old {
-            keep(&mut self.spec.cluster_service_broker_name, &old.spec.cluster_service_broker_name);
-            keep(&mut self.spec.service_broker_name, &old.spec.service_broker_name);
-            keep(&mut self.spec.cluster_service_class_ref, &old.spec.cluster_service_class_ref);
-            keep(&mut self.spec.service_class_ref, &old.spec.service_class_ref);
+            keep_stored(&mut self.spec.cluster_service_broker_name, &old.spec.cluster_service_broker_name);
+            keep_stored(&mut self.spec.service_broker_name, &old.spec.service_broker_name);
+            keep_stored(&mut self.spec.cluster_service_class_ref, &old.spec.cluster_service_class_ref);
+            keep_stored(&mut self.spec.service_class_ref, &old.spec.service_class_ref);
         }
         let labels = names::plan_labels(self);
         self.metadata.labels.get_or_insert_default().extend(labels);
-        let mut verdict = judge(self, old, context, |plan| Entry {
+        let mut verdict = validate(self, old, context, |plan| Entry {
             fixed: vec![
                 (broker_field(plan.scope()), plan.broker_name()),
                 (plan.scope().pick("spec.clusterServiceClassRef.name", "spec.serviceClassRef.name"), plan.class_name()),
@@ -54,12 +54,13 @@ impl Admit for Plan {
             && old.is_none_or(|old| old.spec.default_provision_parameters != *defaults)
             && !context.is_controller()
         {
-            // An instance adds the rest, much as a source would; and it may override a default that does not fit.
+            // The defaults are checked as partial parameters, because an instance adds the rest. Errors are only
+            // warnings, because an instance may override a default.
             let part = Parameters::without_sources(&JsonObject::new(), defaults.as_ref(), &[ParametersFrom::default()]);
-            for fault in part.check(context.schemas, self, Purpose::Create, Quote::Values).errors {
+            for error in part.check(context.schemas, self, Purpose::Create, Quote::Values).errors {
                 verdict
                     .findings
-                    .warn(fault.field.replacen("parameters", "defaultProvisionParameters", 1), fault.message);
+                    .warn(error.field.replacen("parameters", "defaultProvisionParameters", 1), error.message);
             }
         }
         verdict
@@ -76,7 +77,7 @@ struct Entry<'a> {
     selector: Option<&'a LabelSelector>,
 }
 
-fn judge<'a, T>(new: &'a T, old: Option<&'a T>, context: &Context, entry: impl Fn(&'a T) -> Entry<'a>) -> Verdict {
+fn validate<'a, T>(new: &'a T, old: Option<&'a T>, context: &Context, entry: impl Fn(&'a T) -> Entry<'a>) -> Verdict {
     let mut verdict = Verdict::default();
     if context.is_controller() {
         return verdict;
@@ -85,9 +86,10 @@ fn judge<'a, T>(new: &'a T, old: Option<&'a T>, context: &Context, entry: impl F
     verdict.check_changes(&new, old.as_ref(), check_fields);
     for ((field, value), (_, was)) in new.fixed.iter().zip(old.iter().flat_map(|old| &old.fixed)) {
         if value != was && !value.is_empty() {
-            verdict
-                .findings
-                .forbidden(*field, format!("cannot change from {}: instances find their service by it", quoted(was)));
+            verdict.findings.forbidden(
+                *field,
+                format!("cannot change from {}: instances refer to their service by this field", quoted(was)),
+            );
         }
     }
     verdict

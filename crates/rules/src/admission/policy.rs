@@ -1,4 +1,4 @@
-//! What the installation's admin has chosen.
+//! The admission settings of the installation.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,12 +9,12 @@ use url::Url;
 pub struct Policy {
     /// The user name of the controller's ServiceAccount.
     pub controller_user: String,
-    /// Any `externalID` that a user supplies takes the verb `adopt`.
+    /// Any `externalID` that a user supplies requires the RBAC verb `adopt`.
     pub require_adopt_for_supplied_ids: bool,
     pub namespaced_brokers_disabled: bool,
     /// Where a ServiceBroker may point. Empty allows any URL.
     pub namespaced_broker_urls: Vec<UrlPrefix>,
-    /// Empty for all.
+    /// Empty if all namespaces are watched.
     pub watch_namespaces: Vec<String>,
 }
 

@@ -9,7 +9,7 @@ use catalog_api::checksum;
 use catalog_api::{AdmissionStatus, Conditions, Kind, Object, Progress, SigningKey, keys};
 use serde_json::{Value, json};
 
-use super::identity::set_annotation;
+use super::external_id::set_annotation;
 use super::{Context, Verdict};
 
 /// A new object has no uid yet, so its signature holds for an object that is created within this many seconds. That

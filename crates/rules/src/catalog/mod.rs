@@ -62,9 +62,9 @@ impl fmt::Display for Skipped {
     }
 }
 
-/// Fails only if the broker's restrictions do not parse. Of two entries with one id, the first is listed.
+/// Fails only if the broker's restrictions do not parse. If two entries have the same id, the first is listed.
 pub fn convert(catalog: osb::Catalog, broker: &Broker) -> Result<Listing, Findings> {
-    let mut lister = Lister {
+    let mut converter = Converter {
         broker,
         restrictions: Restrictions::parse(&broker.spec)?,
         class_names: HashSet::new(),
@@ -72,19 +72,19 @@ pub fn convert(catalog: osb::Catalog, broker: &Broker) -> Result<Listing, Findin
         listing: Listing::default(),
         ignored_fields: Vec::new(),
     };
-    lister.skip_unreadable(&Entry::Service, catalog.unreadable);
+    converter.skip_unreadable(&Entry::Service, catalog.unreadable);
     for mut service in catalog.services {
-        if lister.restrictions.allows_service(&service)
-            && let Err(why) = lister.list_service(&mut service)
+        if converter.restrictions.allows_service(&service)
+            && let Err(why) = converter.list_service(&mut service)
         {
-            lister.skip(&Entry::Service, service.id, service.name, why);
+            converter.skip(&Entry::Service, service.id, service.name, why);
         }
     }
-    lister.listing.skipped.append(&mut lister.ignored_fields);
-    Ok(lister.listing)
+    converter.listing.skipped.append(&mut converter.ignored_fields);
+    Ok(converter.listing)
 }
 
-struct Lister<'a> {
+struct Converter<'a> {
     broker: &'a Broker,
     restrictions: Restrictions,
     class_names: HashSet<String>,
@@ -93,7 +93,7 @@ struct Lister<'a> {
     ignored_fields: Vec<Skipped>,
 }
 
-impl Lister<'_> {
+impl Converter<'_> {
     fn list_service(&mut self, service: &mut osb::Service) -> Result<(), String> {
         let mut class = class(service, self.broker)?;
         if self.class_names.contains(class.name()) {
@@ -217,7 +217,7 @@ fn plan(offered: &osb::Plan, class_name: &str, broker: &Broker) -> Result<Plan, 
     Ok(plan)
 }
 
-/// Checked on the text, before it becomes a tree ten times its size.
+/// The size is checked on the JSON text, because the parsed form takes ten times the memory.
 fn check_size<'a>(
     texts: impl Iterator<Item = &'a String>,
     objects: impl IntoIterator<Item = &'a Option<RawObject>>,

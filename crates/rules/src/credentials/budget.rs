@@ -19,7 +19,7 @@ impl Budget {
         self.exhausted
     }
 
-    /// Pays for looking at one value.
+    /// Charges the budget for visiting one value.
     pub fn step(&mut self) -> Result<(), String> {
         self.steps(1)
     }

@@ -69,7 +69,10 @@ fn check_template(template: &SecretTemplate, found: &mut Findings) {
             if !is_qualified_name(key) {
                 found.invalid(field, format!("the key {} must be {QUALIFIED_NAME}", quoted(key)));
             } else if key.split_once('/').is_some_and(|(prefix, _)| prefix == GROUP) {
-                found.forbidden(field, format!("{} is under {GROUP}/, which is the controller's", quoted(key)));
+                found.forbidden(
+                    field,
+                    format!("{} is under {GROUP}/, which is reserved for the controller", quoted(key)),
+                );
             }
         }
     }

@@ -1,4 +1,4 @@
-//! A place in the text of an expression.
+//! A position in the text of an expression.
 
 #[derive(Clone)]
 pub struct Cursor<'a> {
@@ -98,7 +98,7 @@ impl<'a> Cursor<'a> {
         (0..count).try_fold(0, |code, _| Some(code * radix + self.take()?.to_digit(radix)?))
     }
 
-    /// Gives the place and not the text, which may have a password written into it.
+    /// The message gives the position and not the text, because the text may contain a password.
     pub fn expected(&self, what: &str) -> String {
         let read = &self.text[..self.text.len() - self.rest.len()];
         match self.rest {

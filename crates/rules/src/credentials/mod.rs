@@ -45,7 +45,7 @@ pub struct Content {
     pub data: Data,
 }
 
-/// The Secrets that [`render`] needs. Read them before binding, since a broker may tell credentials only once.
+/// The Secrets that [`render`] needs. Read them before binding, because a broker may return credentials only once.
 pub fn sources(binding: &Binding) -> BTreeSet<Source> {
     let steps = binding.spec.secret_transforms.iter().filter_map(Step::of);
     steps.filter_map(|step| if let Step::Copy(from) = step { source(from, binding) } else { None }).collect()
@@ -104,7 +104,7 @@ fn source(from: &AddKeysFrom, binding: &Binding) -> Option<Source> {
     Some(Source { namespace: namespace.into(), name: secret.name.clone() })
 }
 
-/// The member of a transform that counts.
+/// The field of a transform that takes effect.
 enum Step<'a> {
     Add(&'a AddKey),
     Rename(&'a RenameKey),
@@ -121,7 +121,8 @@ impl<'a> Step<'a> {
     }
 }
 
-/// The credentials so far. A key is in one of the two: bytes that are no text have no place in JSON.
+/// The credentials as the transforms change them. A value that is not UTF-8 is kept in `binary`, because JSON cannot
+/// hold it.
 struct Keys {
     /// An object.
     values: Value,

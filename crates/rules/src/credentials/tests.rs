@@ -21,7 +21,7 @@ fn text(content: &Content, key: &str) -> String {
 
 fn result_of(spec: Value) -> Result<String, String> {
     let content = render(&binding(spec), credentials(), &BTreeMap::new());
-    content.map(|content| text(&content, "out")).map_err(|fault| fault.to_string())
+    content.map(|content| text(&content, "out")).map_err(|error| error.to_string())
 }
 
 fn jsonpath(expression: &str) -> Result<String, String> {
@@ -68,8 +68,8 @@ fn transforms_run_in_order_then_the_template_then_type_and_provider() {
     assert_eq!(content.data["name"].0, [0xff, 0]);
     assert_eq!((&*content.type_, &*content.labels["app"]), ("servicebinding.io/postgresql", "shop"));
 
-    let fault = render(&binding, given(), &BTreeMap::new()).err().unwrap();
-    assert_eq!(fault.to_string(), "spec.secretTransforms[2]: there is no Secret shop/extra");
+    let error = render(&binding, given(), &BTreeMap::new()).err().unwrap();
+    assert_eq!(error.to_string(), "spec.secretTransforms[2]: there is no Secret shop/extra");
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn admission_finds_each_mistake_at_its_field() {
         "type": "a/b",
     });
     assert_eq!(
-        check(&binding(spec).spec).errors.iter().map(|fault| &*fault.field).collect::<Vec<_>>(),
+        check(&binding(spec).spec).errors.iter().map(|error| &*error.field).collect::<Vec<_>>(),
         [
             "spec.secretTransforms[0]",
             "spec.secretTransforms[1].addKey.key",

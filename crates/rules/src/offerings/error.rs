@@ -1,4 +1,4 @@
-//! Why an instance cannot have what it asks for.
+//! The errors of resolving an instance's class and plan.
 
 use catalog_api::{InstanceSpec, Reason, Scope, Style, keys};
 
@@ -52,7 +52,7 @@ fn choices(plans: &[String]) -> String {
 }
 
 impl ResolveError {
-    /// Whether a catalog that is still on its way could mend it, as when a broker and an instance are applied together.
+    /// Whether a later relist could resolve the error, as when a broker and an instance are applied together.
     pub fn is_pending(&self) -> bool {
         use ResolveError::*;
         matches!(

@@ -28,8 +28,8 @@ impl Offerings {
         recorded.filter(is_current).or_else(successor).or(recorded)
     }
 
-    /// Stands in for a class or plan that is no longer listed, from what status has recorded. It has no schemas, so the
-    /// broker alone judges parameters. `None` if the instance is not provisioned, or its spec asks for another plan.
+    /// Builds a placeholder from status for a class or plan that is no longer listed. It has no schemas, so only the
+    /// broker validates parameters. `None` if the instance is not provisioned, or its spec asks for another plan.
     pub(super) fn offer_from_status(&self, instance: &Instance) -> Option<Offer> {
         let (spec, progress) = (&instance.spec, &instance.status.progress);
         let (target, accepted) = (progress.target.as_ref()?, progress.external_properties.as_ref()?);

@@ -21,12 +21,12 @@ pub use offer::{Offer, class_name, is_bindable, is_updatable, plan_name};
 /// A clone shares the objects and copies the indexes.
 #[derive(Clone, Default)]
 pub struct Offerings {
-    /// By namespace; the cluster's is under the empty name.
-    shelves: BTreeMap<String, Shelf>,
+    /// Cluster-scoped objects are under the empty name.
+    by_namespace: BTreeMap<String, ScopeStore>,
 }
 
 #[derive(Clone, Default)]
-struct Shelf {
+struct ScopeStore {
     brokers: BTreeMap<String, Arc<Broker>>,
     classes: ByName<Class>,
     plans: ByName<Plan>,
@@ -36,44 +36,44 @@ struct Shelf {
 impl Offerings {
     pub fn insert_broker(&mut self, broker: impl Into<Arc<Broker>>) -> Option<Arc<Broker>> {
         let broker = broker.into();
-        self.change(broker.namespace(), |shelf| shelf.brokers.insert(broker.name().into(), broker.clone()))
+        self.change(broker.namespace(), |store| store.brokers.insert(broker.name().into(), broker.clone()))
     }
 
     pub fn insert_class(&mut self, class: impl Into<Arc<Class>>) -> Option<Arc<Class>> {
         let class = class.into();
         let stored = Some(Stored(class.clone()));
-        Some(self.change(class.namespace(), |shelf| shelf.classes.set(class.name().into(), stored))?.0)
+        Some(self.change(class.namespace(), |store| store.classes.set(class.name().into(), stored))?.0)
     }
 
     pub fn insert_plan(&mut self, plan: impl Into<Arc<Plan>>) -> Option<Arc<Plan>> {
         let plan = plan.into();
         let stored = Some(Stored(plan.clone()));
-        Some(self.change(plan.namespace(), |shelf| shelf.plans.set(plan.name().into(), stored))?.0)
+        Some(self.change(plan.namespace(), |store| store.plans.set(plan.name().into(), stored))?.0)
     }
 
     pub fn remove_broker(&mut self, namespace: Option<&str>, name: &str) -> Option<Arc<Broker>> {
-        self.change(namespace, |shelf| shelf.brokers.remove(name))
+        self.change(namespace, |store| store.brokers.remove(name))
     }
 
     pub fn remove_class(&mut self, namespace: Option<&str>, name: &str) -> Option<Arc<Class>> {
-        Some(self.change(namespace, |shelf| shelf.classes.set(name.into(), None))?.0)
+        Some(self.change(namespace, |store| store.classes.set(name.into(), None))?.0)
     }
 
     pub fn remove_plan(&mut self, namespace: Option<&str>, name: &str) -> Option<Arc<Plan>> {
-        Some(self.change(namespace, |shelf| shelf.plans.set(name.into(), None))?.0)
+        Some(self.change(namespace, |store| store.plans.set(name.into(), None))?.0)
     }
 
     /// A copy of one scope alone.
     pub fn only(&self, namespace: Option<&str>) -> Self {
-        Self { shelves: [(namespace.unwrap_or_default().into(), self.shelf(namespace).clone())].into() }
+        Self { by_namespace: [(namespace.unwrap_or_default().into(), self.store(namespace).clone())].into() }
     }
 
-    fn change<T>(&mut self, namespace: Option<&str>, change: impl FnOnce(&mut Shelf) -> T) -> T {
+    fn change<T>(&mut self, namespace: Option<&str>, change: impl FnOnce(&mut ScopeStore) -> T) -> T {
         let namespace = namespace.unwrap_or_default();
-        let shelf = self.shelves.entry(namespace.into()).or_default();
-        let outcome = change(shelf);
-        if shelf.brokers.is_empty() && shelf.classes.is_empty() && shelf.plans.is_empty() {
-            self.shelves.remove(namespace);
+        let store = self.by_namespace.entry(namespace.into()).or_default();
+        let outcome = change(store);
+        if store.brokers.is_empty() && store.classes.is_empty() && store.plans.is_empty() {
+            self.by_namespace.remove(namespace);
         }
         outcome
     }
@@ -82,50 +82,50 @@ impl Offerings {
 /// Lookups. Lists are in the order of object names, and include retired entries.
 impl Offerings {
     pub fn broker(&self, namespace: Option<&str>, name: &str) -> Option<&Arc<Broker>> {
-        self.shelf(namespace).brokers.get(name)
+        self.store(namespace).brokers.get(name)
     }
 
     pub fn class(&self, namespace: Option<&str>, name: &str) -> Option<&Arc<Class>> {
-        Some(&self.shelf(namespace).classes.get(&name.into())?.0)
+        Some(&self.store(namespace).classes.get(&name.into())?.0)
     }
 
     pub fn plan(&self, namespace: Option<&str>, name: &str) -> Option<&Arc<Plan>> {
-        Some(&self.shelf(namespace).plans.get(&name.into())?.0)
+        Some(&self.store(namespace).plans.get(&name.into())?.0)
     }
 
-    /// Of every scope, the cluster's first. So are [`Self::classes`] and [`Self::plans`].
+    /// Covers every namespace, cluster-scoped objects first. So do [`Self::classes`] and [`Self::plans`].
     pub fn brokers(&self) -> impl Iterator<Item = &Arc<Broker>> {
-        self.shelves.values().flat_map(|shelf| shelf.brokers.values())
+        self.by_namespace.values().flat_map(|store| store.brokers.values())
     }
 
     pub fn classes(&self) -> impl Iterator<Item = &Arc<Class>> {
-        self.shelves.values().flat_map(|shelf| shelf.classes.values()).map(|stored| &stored.0)
+        self.by_namespace.values().flat_map(|store| store.classes.values()).map(|stored| &stored.0)
     }
 
     pub fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
-        self.shelves.values().flat_map(|shelf| shelf.plans.values()).map(|stored| &stored.0)
+        self.by_namespace.values().flat_map(|store| store.plans.values()).map(|stored| &stored.0)
     }
 
     pub fn classes_of_broker(&self, namespace: Option<&str>, broker: &str) -> Vec<&Arc<Class>> {
-        find(&self.shelf(namespace).classes, By::Broker(broker))
+        find(&self.store(namespace).classes, By::Broker(broker))
     }
 
     pub fn plans_of_broker(&self, namespace: Option<&str>, broker: &str) -> Vec<&Arc<Plan>> {
-        find(&self.shelf(namespace).plans, By::Broker(broker))
+        find(&self.store(namespace).plans, By::Broker(broker))
     }
 
     pub fn plans_of(&self, class: &Class) -> Vec<&Arc<Plan>> {
-        find(&self.shelf(class.namespace()).plans, By::Class(class.name()))
+        find(&self.store(class.namespace()).plans, By::Class(class.name()))
     }
 
     pub fn class_by_id(&self, namespace: Option<&str>, broker: &str, external_id: &str) -> Option<&Arc<Class>> {
-        let classes = find(&self.shelf(namespace).classes, By::ClassExternalId(external_id));
+        let classes = find(&self.store(namespace).classes, By::ClassExternalId(external_id));
         classes.into_iter().find(|class| class.broker_name() == broker)
     }
 
     pub fn plan_by_id(&self, class: &Class, external_id: &str) -> Option<&Arc<Plan>> {
         let key = By::PlanExternalId { class: class.name(), id: external_id };
-        find(&self.shelf(class.namespace()).plans, key).first().copied()
+        find(&self.store(class.namespace()).plans, key).first().copied()
     }
 
     /// A plan with its class and broker; `None` while the class is not listed.
@@ -138,8 +138,8 @@ impl Offerings {
         Offer { broker, class: class.clone(), plan: plan.clone() }
     }
 
-    fn shelf(&self, namespace: Option<&str>) -> &Shelf {
-        static EMPTY: LazyLock<Shelf> = LazyLock::new(Shelf::default);
-        self.shelves.get(namespace.unwrap_or_default()).unwrap_or(&EMPTY)
+    fn store(&self, namespace: Option<&str>) -> &ScopeStore {
+        static EMPTY: LazyLock<ScopeStore> = LazyLock::new(ScopeStore::default);
+        self.by_namespace.get(namespace.unwrap_or_default()).unwrap_or(&EMPTY)
     }
 }

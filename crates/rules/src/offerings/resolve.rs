@@ -1,7 +1,7 @@
-//! From what an instance names to a class and plan, and whether it may have them.
+//! Resolves an instance's class and plan, and checks that its namespace may use them.
 //!
-//! `labels` are those of the instance's namespace. With `None`, as when there is no cluster to ask, no
-//! `namespaceSelector` is applied.
+//! `labels` are those of the instance's namespace. With `None`, as in offline validation, no `namespaceSelector` is
+//! applied.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,10 +15,10 @@ use crate::access::Labels;
 use crate::wording::nearest;
 
 impl Offerings {
-    /// Finds the class and plan, by the instance's refs if they lead anywhere and else by its names.
+    /// Finds the class and plan by the instance's refs, or by its names if the refs do not resolve.
     ///
-    /// What it finds may be retired or closed to the namespace, since existing instances go on working. Ask
-    /// [`Self::check_order`] before a provision and [`Self::check_plan_change`] before a move.
+    /// The result may be removed from the catalog or not allowed in the namespace, because existing instances keep
+    /// working. Call [`Self::check_order`] before a provision and [`Self::check_plan_change`] before a plan change.
     pub fn resolve(&self, instance: &Instance, labels: Option<&Labels>) -> Result<Offer, ResolveError> {
         self.resolve_listed(instance, labels).or_else(|why| self.offer_from_status(instance).ok_or(why))
     }
@@ -54,7 +54,7 @@ impl Offerings {
         }
 
         let mut found = self.named_classes(namespace, broker, choice);
-        // Once the broker has been called, a namesake is not the same service.
+        // Once the broker has been called, another class with the same name must not be used.
         found.retain(|class| target.is_none() && (broker.is_empty() || class.broker_name() == broker));
         prefer(&mut found, |class| !class.status.removed_from_broker_catalog);
         prefer(&mut found, |class| self.orderable(class, labels).next().is_some());
@@ -99,7 +99,7 @@ impl Offerings {
         })
     }
 
-    /// Whether a new service may be made on the offer: it is in the catalog, and open to the namespace.
+    /// Whether a new instance may be provisioned: the plan is in the catalog, and allowed in the namespace.
     pub fn check_order(&self, instance: &Instance, offer: &Offer, labels: Option<&Labels>) -> Result<(), ResolveError> {
         if offer.class.status.removed_from_broker_catalog {
             return Err(ResolveError::RetiredClass { class: offer.class.spec.external_name.clone() });
@@ -152,7 +152,7 @@ impl Offerings {
     }
 
     fn named_classes(&self, namespace: Option<&str>, broker: &str, choice: Choice) -> Vec<&Arc<Class>> {
-        let classes = &self.shelf(namespace).classes;
+        let classes = &self.store(namespace).classes;
         match choice.style {
             Style::ExternalName => find(classes, By::ClassExternalName(choice.value)),
             Style::ExternalId => find(classes, By::ClassExternalId(choice.value)),
@@ -164,7 +164,7 @@ impl Offerings {
     fn class_by_object_name(&self, namespace: Option<&str>, broker: &str, name: &str) -> Option<&Arc<Class>> {
         match self.class(namespace, name) {
             Some(class) if broker.is_empty() || class.broker_name() == broker => Some(class),
-            Some(twin) => self.class_by_id(namespace, broker, &twin.spec.external_id),
+            Some(same_name) => self.class_by_id(namespace, broker, &same_name.spec.external_id),
             None => self
                 .classes_of_broker(namespace, broker)
                 .into_iter()
@@ -175,7 +175,7 @@ impl Offerings {
     fn plan_by_object_name(&self, class: &Class, name: &str) -> Option<&Arc<Plan>> {
         match self.plan(class.namespace(), name) {
             Some(plan) if plan.class_name() == class.name() => Some(plan),
-            Some(twin) => self.plan_by_id(class, &twin.spec.external_id),
+            Some(same_name) => self.plan_by_id(class, &same_name.spec.external_id),
             None => self
                 .plans_of(class)
                 .into_iter()
@@ -198,7 +198,7 @@ impl Offerings {
                 field: InstanceSpec::class_field(other_scope, choice.style),
             };
         }
-        let classes = self.shelf(namespace).classes.values().map(|stored| &stored.0);
+        let classes = self.store(namespace).classes.values().map(|stored| &stored.0);
         let known = classes.filter(|class| !class.status.removed_from_broker_catalog);
         let known = known.map(|class| class_name(class, choice.style)).filter(|name| *name != choice.value);
         ResolveError::UnknownClass { class, nearest: nearest(choice.value, known).map(Into::into) }
@@ -210,7 +210,7 @@ impl Offerings {
         choice: Choice,
         labels: Option<&Labels>,
     ) -> Result<&Arc<Plan>, ResolveError> {
-        let plans = &self.shelf(class.namespace()).plans;
+        let plans = &self.store(class.namespace()).plans;
         let mut found = match choice.style {
             Style::ExternalName => find(plans, By::PlanExternalName { class: class.name(), name: choice.value }),
             Style::ExternalId => find(plans, By::PlanExternalId { class: class.name(), id: choice.value }),

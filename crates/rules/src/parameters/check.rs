@@ -1,4 +1,4 @@
-//! Which schema parameters are held against, and what an update is excused from.
+//! Validates parameters against a plan's schemas. An update is exempt for values that have not changed.
 
 use std::cell::LazyCell;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::redaction::unredact;
 use super::{Parameters, into_object};
-use crate::schema::{Place, Problem, Quote, Report, Schemas, Step, has_property};
+use crate::schema::{FieldPath, Problem, Quote, Report, Schemas, Step, has_property};
 use crate::wording::quoted;
 use crate::{FieldErrorKind, Findings};
 
@@ -50,36 +50,37 @@ pub struct Update {
 }
 
 impl Parameters {
-    /// Holds all of the parameters against one of the plan's schemas. A missing or broken schema refuses nothing.
+    /// Validates all parameters against one of the plan's schemas. A missing or broken schema accepts everything.
     pub fn check(&self, schemas: &Schemas, plan: &Plan, purpose: Purpose, quote: Quote) -> Findings {
         self.report(schemas, plan, purpose, &self.values.clone().into(), quote).into()
     }
 
-    /// Holds what differs from `previous`, which the broker has, against the update schema. What has not changed and
-    /// does not fit that schema is left out of the call.
+    /// Validates what differs from `previous`, which the broker has, against the update schema. An unchanged value that
+    /// violates that schema is omitted from the request.
     pub fn check_update(&self, schemas: &Schemas, plan: &Plan, previous: &Properties, quote: Quote) -> Update {
         let now = Value::from(self.values.clone());
-        let before = Before::new(previous, &now, &self.checksum_key);
+        let before = Previous::new(previous, &now, &self.checksum_key);
         let mut report = self.report(schemas, plan, Purpose::Update, &now, quote);
-        report.warnings.retain(|warning| warning.place.0.is_empty() || !before.has_same(&warning.place));
+        report.warnings.retain(|warning| warning.path.0.is_empty() || !before.has_same(&warning.path));
 
         let mut send = now.clone();
-        for excused in report.errors.extract_if(.., |fault| before.excuses(fault)) {
-            before.what_to_leave_out(&excused).inspect(|place| place.remove_from(&mut send));
+        for exempt in report.errors.extract_if(.., |error| before.is_exempt(error)) {
+            before.path_to_omit(&exempt).inspect(|path| path.remove_from(&mut send));
         }
         let mut send = into_object(send);
 
-        // A rule about the whole object, such as `not` or `maxProperties`, names no key to excuse.
-        if report.errors.iter().any(|fault| fault.place.0.is_empty()) {
-            send.retain(|key, _| !before.has_same(&Place::of_keys([key.as_str()])));
+        // A rule about the whole object, such as `not` or `maxProperties`, names no key to exempt, so only changed keys
+        // are sent.
+        if report.errors.iter().any(|error| error.path.0.is_empty()) {
+            send.retain(|key, _| !before.has_same(&FieldPath::of_keys([key.as_str()])));
             if self.report(schemas, plan, Purpose::Update, &send.clone().into(), quote).errors.is_empty() {
                 report.errors.clear();
             }
         }
         let create_schema = LazyCell::new(|| Value::from(Purpose::Create.schema(plan).map(ParameterSchema::parse)));
-        for fault in report.errors.iter_mut().filter(|fault| fault.kind == FieldErrorKind::Forbidden) {
-            if fault.place.within(&before.values).is_some() || has_property(&create_schema, &fault.place) {
-                fault.message =
+        for error in report.errors.iter_mut().filter(|error| error.kind == FieldErrorKind::Forbidden) {
+            if error.path.within(&before.values).is_some() || has_property(&create_schema, &error.path) {
+                error.message =
                     "can be set only when the instance is created; the plan does not let an update change it".into();
             }
         }
@@ -89,61 +90,63 @@ impl Parameters {
     fn report(&self, schemas: &Schemas, plan: &Plan, purpose: Purpose, values: &Value, quote: Quote) -> Report {
         match purpose.schema(plan).map(|schema| schemas.compiled(schema)) {
             None => Report::default(),
-            Some(Ok(schema)) => schema.check(values, &self.unseen, quote),
+            Some(Ok(schema)) => schema.check(values, &self.unread, quote),
             Some(Err(why)) => {
                 let message =
                     format!("not checked, since the schema of plan {} {why}", quoted(&plan.spec.external_name));
                 Report {
                     errors: Vec::new(),
-                    warnings: vec![Problem::new(FieldErrorKind::Invalid, Place::default(), message)],
+                    warnings: vec![Problem::new(FieldErrorKind::Invalid, FieldPath::default(), message)],
                 }
             }
         }
     }
 }
 
-/// The parameters that the broker has, beside those that it is to get.
-struct Before<'a> {
+/// The parameters that the broker has, for comparison with the new ones.
+struct Previous<'a> {
     values: Value,
     now: &'a Value,
-    /// Values from Secrets of which the checksum says only that at least one has changed.
-    in_doubt: Vec<Place>,
+    /// The paths of values from Secrets, if the checksum shows that one of them changed but not which.
+    possibly_changed: Vec<FieldPath>,
 }
 
-impl<'a> Before<'a> {
+impl<'a> Previous<'a> {
     fn new(previous: &Properties, now: &'a Value, key: &SigningKey) -> Self {
         let shown = previous.parameters.clone().unwrap_or_default();
-        let (guess, hidden) = unredact(&shown, |place| Some(place.within(now).cloned().unwrap_or_default()));
+        let (guess, hidden) = unredact(&shown, |path| Some(path.within(now).cloned().unwrap_or_default()));
         if checksum::matches(&previous.parameter_checksum, &guess, key) {
-            return Self { values: guess.into(), now, in_doubt: Vec::new() };
+            return Self { values: guess.into(), now, possibly_changed: Vec::new() };
         }
-        Self { values: shown.into(), now, in_doubt: if hidden.len() > 1 { hidden } else { Vec::new() } }
+        Self { values: shown.into(), now, possibly_changed: if hidden.len() > 1 { hidden } else { Vec::new() } }
     }
 
-    fn has_same(&self, place: &Place) -> bool {
-        let text = |root| place.within(root).map(|value| checksum::go_json(value, checksum::Integers::Exact));
-        // As text, since the API server stores 1.0 as 1.
+    fn has_same(&self, path: &FieldPath) -> bool {
+        let text = |root| path.within(root).map(|value| checksum::go_json(value, checksum::Integers::Exact));
+        // The values are compared as text, because the API server stores 1.0 as 1.
         text(&self.values) == text(self.now)
     }
 
-    fn excuses(&self, fault: &Problem) -> bool {
-        match fault.kind {
-            FieldErrorKind::Required => self.has_same(&fault.place.parent()),
-            FieldErrorKind::Forbidden if self.in_doubt.iter().any(|hidden| fault.place.0.starts_with(&hidden.0)) => {
+    fn is_exempt(&self, error: &Problem) -> bool {
+        match error.kind {
+            FieldErrorKind::Required => self.has_same(&error.path.parent()),
+            FieldErrorKind::Forbidden
+                if self.possibly_changed.iter().any(|hidden| error.path.0.starts_with(&hidden.0)) =>
+            {
                 true
             }
-            _ => self.has_same(&fault.place),
+            _ => self.has_same(&error.path),
         }
     }
 
-    fn what_to_leave_out(&self, fault: &Problem) -> Option<Place> {
-        let place = match fault.kind {
-            FieldErrorKind::Forbidden => return Some(fault.place.clone()),
-            FieldErrorKind::Required => fault.place.parent(),
-            _ => fault.place.clone(),
+    fn path_to_omit(&self, error: &Problem) -> Option<FieldPath> {
+        let path = match error.kind {
+            FieldErrorKind::Forbidden => return Some(error.path.clone()),
+            FieldErrorKind::Required => error.path.parent(),
+            _ => error.path.clone(),
         };
-        // A list with an item missing would be another list.
-        let outside_lists = Place(place.0.into_iter().take_while(|step| matches!(step, Step::Key(_))).collect());
+        // Omitting a list item would change the list, so the whole list is omitted or nothing is.
+        let outside_lists = FieldPath(path.0.into_iter().take_while(|step| matches!(step, Step::Key(_))).collect());
         self.has_same(&outside_lists).then_some(outside_lists)
     }
 }

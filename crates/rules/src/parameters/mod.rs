@@ -13,25 +13,25 @@ pub use defaults::{defaults_for, overlaid, provision_defaults};
 use serde_json::Value;
 pub use sources::{ParametersError, Source, SourceKind};
 
-use crate::schema::{Place, Unseen};
+use crate::schema::{FieldPath, UnreadSources};
 
 /// Status holds two more copies, and an object may take 1.5 MiB in all.
-pub const LARGEST_INLINE: usize = 256 << 10;
+pub const MAX_INLINE_BYTES: usize = 256 << 10;
 /// A JSON reader gives up at 128 levels, of which the object around the parameters takes some.
-pub const DEEPEST_NESTING: usize = 64;
+pub const MAX_PARAMETER_DEPTH: usize = 64;
 
 /// Defaults, inline parameters and sources, merged. It holds secrets, and so has no `Debug`.
 #[derive(Clone, Default)]
 pub struct Parameters {
-    /// What the broker is to have.
+    /// The values that are sent to the broker.
     pub values: JsonObject,
     /// The copy for status, with [`REDACTED`] for each value that came from a Secret.
     pub redacted: JsonObject,
-    /// The values that came from Secrets, to take out of whatever the broker says.
+    /// The values that came from Secrets, to redact from the broker's messages.
     pub secrets: Vec<Value>,
     /// The key of the checksums in the status of the object that the parameters belong to.
     pub checksum_key: SigningKey,
-    unseen: Unseen,
+    unread: UnreadSources,
 }
 
 impl Parameters {
@@ -45,7 +45,7 @@ impl Parameters {
         let inline = inline.cloned().unwrap_or_default();
         let mut own = Self { values: inline.clone(), redacted: inline, ..Self::default() };
         let mut sources = from.iter().map(Source::of).collect::<Option<Vec<_>>>().ok_or(ParametersError::NoSource)?;
-        // Whole objects first, so that a single value can go inside one.
+        // Whole objects are merged first, so that a single value can be inserted into one.
         sources.sort_by_key(|source| !source.path.is_empty());
         for source in sources {
             let content = read(source).ok_or_else(|| ParametersError::Missing(source.to_string()))?;
@@ -56,21 +56,22 @@ impl Parameters {
         Ok(Self { values: overlaid(defaults, own.values), redacted: overlaid(defaults, own.redacted), ..own })
     }
 
-    /// What is known without reading a source. A check of it finds only the faults that no source can mend.
+    /// The parameters that are known without reading a source. Validating them finds only errors that no source could
+    /// fix.
     pub fn without_sources(defaults: &JsonObject, inline: Option<&JsonObject>, from: &[ParametersFrom]) -> Self {
         let inline = inline.cloned().unwrap_or_default();
         let paths = || from.iter().map(|source| source.path.as_str()).filter(|path| !path.is_empty());
-        let unseen = Unseen {
+        let unread = UnreadSources {
             any_top_level_key: from.iter().any(|source| source.path.is_empty()),
-            places: paths().map(|path| Place::of_keys(path.split('.'))).collect(),
+            paths: paths().map(|path| FieldPath::of_keys(path.split('.'))).collect(),
         };
         // A source may override a default.
         let mut defaults = defaults.clone();
-        defaults.retain(|key, _| inline.contains_key(key) || !unseen.any_top_level_key);
+        defaults.retain(|key, _| inline.contains_key(key) || !unread.any_top_level_key);
         let mut values = Value::Object(overlaid(&defaults, inline));
-        unseen.places.iter().for_each(|place| place.remove_from(&mut values));
+        unread.paths.iter().for_each(|path| path.remove_from(&mut values));
         let values = into_object(values);
-        Self { redacted: values.clone(), values, unseen, ..Self::default() }
+        Self { redacted: values.clone(), values, unread, ..Self::default() }
     }
 
     /// `None` if there are no parameters.
@@ -87,14 +88,14 @@ impl Parameters {
             SourceKind::ConfigMap => value.clone(),
         };
         // This fails inside an object that is redacted whole, where there is nothing to add.
-        place(&mut self.redacted, path, shown);
-        place(&mut self.values, path, value)
+        insert_at(&mut self.redacted, path, shown);
+        insert_at(&mut self.values, path, value)
             .ok_or_else(|| ParametersError::GivenTwice { key: path.join("."), origin: source.to_string() })
     }
 }
 
 /// Puts `value` at `path`. `None` if something is there already, or in the way.
-pub(crate) fn place(root: &mut JsonObject, path: &[String], value: Value) -> Option<()> {
+pub(crate) fn insert_at(root: &mut JsonObject, path: &[String], value: Value) -> Option<()> {
     let (leaf, parents) = path.split_last()?;
     let parent = parents
         .iter()

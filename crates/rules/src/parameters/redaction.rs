@@ -4,7 +4,7 @@ use catalog_api::{JsonObject, Properties, SigningKey, checksum, redacted_paths};
 use serde_json::Value;
 
 use super::{Parameters, into_object};
-use crate::schema::Place;
+use crate::schema::FieldPath;
 
 impl Parameters {
     /// The parameters of an earlier request. `None` unless `current` still has the same secret values.
@@ -12,22 +12,25 @@ impl Parameters {
         let redacted = sent.parameters.clone().unwrap_or_default();
         let Parameters { values, secrets, .. } = current.cloned().unwrap_or_default();
         let current_values = Value::from(values);
-        let (values, _) = unredact(&redacted, |place| place.within(&current_values).cloned());
+        let (values, _) = unredact(&redacted, |path| path.within(&current_values).cloned());
         let rebuilt = Self { values, redacted, secrets, checksum_key: key.clone(), ..Self::default() };
         checksum::matches(&sent.parameter_checksum, &rebuilt.values, key).then_some(rebuilt)
     }
 }
 
 /// Replaces each redacted value for which `lookup` has one. Also returns the paths of all redacted values.
-pub(super) fn unredact(shown: &JsonObject, lookup: impl Fn(&Place) -> Option<Value>) -> (JsonObject, Vec<Place>) {
-    let places: Vec<Place> = redacted_paths(shown).into_iter().map(Place::of_keys).collect();
+pub(super) fn unredact(
+    shown: &JsonObject,
+    lookup: impl Fn(&FieldPath) -> Option<Value>,
+) -> (JsonObject, Vec<FieldPath>) {
+    let paths: Vec<FieldPath> = redacted_paths(shown).into_iter().map(FieldPath::of_keys).collect();
     let mut values = Value::from(shown.clone());
-    for place in &places {
-        if let Some((slot, value)) = place.within_mut(&mut values).zip(lookup(place)) {
+    for path in &paths {
+        if let Some((slot, value)) = path.within_mut(&mut values).zip(lookup(path)) {
             *slot = value;
         }
     }
-    (into_object(values), places)
+    (into_object(values), paths)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::fmt;
 use catalog_api::ParametersFrom;
 use serde_json::Value;
 
-use super::{DEEPEST_NESTING, nesting};
+use super::{MAX_PARAMETER_DEPTH, nesting};
 use crate::wording::quoted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -24,7 +24,7 @@ pub struct Source<'a> {
     pub path: &'a str,
 }
 
-/// None of these repeats a value.
+/// No message quotes a value, because it may be a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ParametersError {
     #[error("an entry of parametersFrom has neither secretKeyRef nor configMapKeyRef")]
@@ -35,7 +35,7 @@ pub enum ParametersError {
     NotText(String),
     #[error("{origin} must hold a JSON object, but {why}; to use it as one plain value, set path")]
     NotAnObject { origin: String, why: String },
-    #[error("{0} is nested more than {DEEPEST_NESTING} levels deep")]
+    #[error("{0} is nested more than {MAX_PARAMETER_DEPTH} levels deep")]
     TooDeep(String),
     #[error("parameter {} from {origin} is already given inline or by another source; give it once", quoted(.key))]
     GivenTwice { key: String, origin: String },
@@ -53,7 +53,7 @@ impl<'a> Source<'a> {
         let text = str::from_utf8(content).map_err(|_| ParametersError::NotText(self.to_string()))?;
         if !self.path.is_empty() {
             let path: Vec<String> = self.path.split('.').map(Into::into).collect();
-            let too_deep = path.len() > DEEPEST_NESTING;
+            let too_deep = path.len() > MAX_PARAMETER_DEPTH;
             return if too_deep {
                 Err(ParametersError::TooDeep(self.to_string()))
             } else {
@@ -62,7 +62,7 @@ impl<'a> Source<'a> {
         }
         let not_an_object = |why| Err(ParametersError::NotAnObject { origin: self.to_string(), why });
         match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
-            Ok(value) if nesting(&value) > DEEPEST_NESTING => Err(ParametersError::TooDeep(self.to_string())),
+            Ok(value) if nesting(&value) > MAX_PARAMETER_DEPTH => Err(ParametersError::TooDeep(self.to_string())),
             Ok(Value::Object(object)) => Ok(object.into_iter().map(|(key, value)| (vec![key], value)).collect()),
             Ok(_) => not_an_object("holds another kind of value".into()),
             // A syntax error gives a position, and no content.

@@ -77,7 +77,7 @@ fn update(schema: Value, before: &Parameters, now: &Parameters) -> Value {
     match now.check_update(&Schemas::default(), &plan, &previous, Quote::Nothing) {
         Update { findings, send } if findings.errors.is_empty() => send.into(),
         Update { findings, .. } => {
-            findings.errors.iter().map(|fault| fault.field.replace("spec.parameters.", "")).collect()
+            findings.errors.iter().map(|error| error.field.replace("spec.parameters.", "")).collect()
         }
     }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use catalog_api::ParameterSchema;
 use parking_lot::Mutex;
 
-use super::{BrokenSchema, LARGEST_SCHEMA, Schema};
+use super::{BrokenSchema, MAX_SCHEMA_BYTES, Schema};
 
-const MOST_SCHEMAS: usize = 128;
-/// Of JSON text. A compiled schema takes some tens of times as much.
-const MOST_BYTES: usize = 512 << 10;
+const MAX_SCHEMAS: usize = 128;
+/// The limit counts JSON text. A compiled schema takes some tens of times as much memory.
+const MAX_BYTES: usize = 512 << 10;
 
 type Compiled = Result<Arc<Schema>, BrokenSchema>;
 
@@ -20,13 +20,13 @@ pub struct Schemas(Mutex<VecDeque<(ParameterSchema, Compiled)>>);
 
 impl Schemas {
     pub(crate) fn compiled(&self, source: &ParameterSchema) -> Compiled {
-        if source.text().len() > LARGEST_SCHEMA {
-            return Err(BrokenSchema(format!("is larger than {} KiB", LARGEST_SCHEMA >> 10)));
+        if source.text().len() > MAX_SCHEMA_BYTES {
+            return Err(BrokenSchema(format!("is larger than {} KiB", MAX_SCHEMA_BYTES >> 10)));
         }
         if let Some(compiled) = self.find(source) {
             return compiled;
         }
-        // Not under the lock: one slow schema must not hold up the others.
+        // The lock is not held here, so that one slow compilation does not block other reviews.
         let compiled = Schema::compile(source.parse().into()).map(Arc::new);
         self.insert(source, compiled.clone());
         compiled
@@ -48,8 +48,8 @@ impl Schemas {
         let mut entries = self.0.lock();
         entries.retain(|(cached, _)| cached != source);
         entries.push_back((source.clone(), compiled));
-        while entries.len() > MOST_SCHEMAS
-            || entries.iter().map(|(cached, _)| cached.text().len()).sum::<usize>() > MOST_BYTES
+        while entries.len() > MAX_SCHEMAS
+            || entries.iter().map(|(cached, _)| cached.text().len()).sum::<usize>() > MAX_BYTES
         {
             entries.pop_front();
         }
@@ -69,11 +69,11 @@ mod tests {
             schemas.compiled(&serde_json::from_value(json!({ "maxProperties": limit })).unwrap()).unwrap()
         };
         let (busy, idle) = (get(0), get(1));
-        for limit in 2..2 * MOST_SCHEMAS {
+        for limit in 2..2 * MAX_SCHEMAS {
             get(limit);
             assert!(Arc::ptr_eq(&busy, &get(0)));
         }
         assert!(!Arc::ptr_eq(&idle, &get(1)));
-        assert_eq!(schemas.0.lock().len(), MOST_SCHEMAS);
+        assert_eq!(schemas.0.lock().len(), MAX_SCHEMAS);
     }
 }

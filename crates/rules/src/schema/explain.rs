@@ -6,25 +6,25 @@ use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use serde_json::Value;
 
-use super::certainty::Certainty;
-use super::hints::Hints;
-use super::outline::Outline;
-use super::place::Place;
-use super::{MOST_PROBLEMS, Problem, Quote};
+use super::error_filter::ErrorFilter;
+use super::field_path::FieldPath;
+use super::subschemas::Subschemas;
+use super::suggestions::Suggestions;
+use super::{MAX_PROBLEMS, Problem, Quote};
 use crate::FieldErrorKind::{Forbidden, Invalid, Required};
 use crate::wording::{did_you_mean, list, printable, quoted, quoted_list, type_of};
 
 pub(super) struct Explainer<'a> {
     pub schema: &'a Value,
-    pub certainty: Certainty<'a>,
+    pub error_filter: ErrorFilter<'a>,
     pub quote: Quote,
-    pub hints: Hints,
+    pub suggestions: Suggestions,
 }
 
 impl Explainer<'_> {
     pub fn explain<'e>(&self, errors: impl IntoIterator<Item = &'e ValidationError<'e>>) -> Vec<Problem> {
         let certain: Vec<_> =
-            errors.into_iter().filter(|error| self.certainty.holds(error)).take(MOST_PROBLEMS).collect();
+            errors.into_iter().filter(|error| self.error_filter.is_definite(error)).take(MAX_PROBLEMS).collect();
         // A list of the allowed values says all that their type would.
         let listed: HashSet<_> = certain
             .iter()
@@ -38,96 +38,106 @@ impl Explainer<'_> {
     }
 
     fn problems(&self, error: &ValidationError) -> Vec<Problem> {
-        let place = Place::of_pointer(error.instance_path().as_str(), self.certainty.parameters);
+        let path = FieldPath::of_pointer(error.instance_path().as_str(), self.error_filter.parameters);
         match error.kind() {
-            Kind::Required { property } => vec![self.missing(place.key(property.as_str().unwrap_or_default()))],
+            Kind::Required { property } => vec![self.missing(path.key(property.as_str().unwrap_or_default()))],
             Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
-                self.unexpected(&place, unexpected, error)
+                self.unexpected(&path, unexpected, error)
             }
             // The validator reports a closed object that names no property as a whole.
             Kind::FalseSchema if error.schema_path().as_str().ends_with("/additionalProperties") => {
-                let object = place.within(self.certainty.parameters).and_then(Value::as_object);
+                let object = path.within(self.error_filter.parameters).and_then(Value::as_object);
                 let keys: Vec<String> = object.into_iter().flat_map(|object| object.keys().cloned()).collect();
-                self.unexpected(&place, &keys, error)
+                self.unexpected(&path, &keys, error)
             }
-            Kind::FalseSchema => vec![Problem::new(Forbidden, place, "is not allowed here")],
+            Kind::FalseSchema => vec![Problem::new(Forbidden, path, "is not allowed here")],
             Kind::PropertyNames { error } => {
-                let message = format!("the key {}", self.demand(error));
-                vec![Problem::new(Forbidden, place.key(error.instance().as_str().unwrap_or_default()), message)]
+                let message = format!("the key {}", self.constraint(error));
+                vec![Problem::new(Forbidden, path.key(error.instance().as_str().unwrap_or_default()), message)]
             }
-            Kind::AnyOf { context } | Kind::OneOfNotValid { context } => self.no_form_fits(place, error, context),
+            Kind::AnyOf { context } | Kind::OneOfNotValid { context } => self.no_branch_matches(path, error, context),
             _ => {
-                let message = format!("{}{}", self.demand(error), self.given(&place, error));
-                vec![Problem::new(Invalid, place, message)]
+                let message = format!("{}{}", self.constraint(error), self.given(&path, error));
+                vec![Problem::new(Invalid, path, message)]
             }
         }
     }
 
-    fn missing(&self, place: Place) -> Problem {
-        let outline = Outline::at(self.schema, &place);
-        let wanted = match (outline.values("enum").find_map(Value::as_array), outline.values("type").next()) {
+    fn missing(&self, path: FieldPath) -> Problem {
+        let subschemas = Subschemas::at(self.schema, &path);
+        let wanted = match (subschemas.values("enum").find_map(Value::as_array), subschemas.values("type").next()) {
             (Some(options), _) => format!(": one of {}", list(options.iter().map(literal))),
             (None, Some(Value::String(name))) => format!(": {}", with_article(name)),
             _ => String::new(),
         };
-        let about = outline.values("description").find_map(Value::as_str).filter(|text| !text.is_empty());
+        let about = subschemas.values("description").find_map(Value::as_str).filter(|text| !text.is_empty());
         let about = about.map(|text| format!(" ({})", printable(text.trim_end_matches('.'), 100))).unwrap_or_default();
-        Problem::new(Required, place, format!("is required{wanted}{about}"))
+        Problem::new(Required, path, format!("is required{wanted}{about}"))
     }
 
-    fn unexpected(&self, object: &Place, keys: &[String], error: &ValidationError) -> Vec<Problem> {
-        let holder = self.holder(error);
+    fn unexpected(&self, object: &FieldPath, keys: &[String], error: &ValidationError) -> Vec<Problem> {
+        let parent_schema = self.parent_schema(error);
         let known = match error.kind() {
-            Kind::UnevaluatedProperties { .. } => Outline::at(self.schema, object).keys().into_iter().collect(),
-            _ => holder["properties"].as_object().into_iter().flatten().map(|(key, _)| &**key).collect::<Vec<_>>(),
+            Kind::UnevaluatedProperties { .. } => Subschemas::at(self.schema, object).keys().into_iter().collect(),
+            _ => {
+                parent_schema["properties"].as_object().into_iter().flatten().map(|(key, _)| &**key).collect::<Vec<_>>()
+            }
         };
-        let patterns = holder["patternProperties"].as_object().into_iter().flatten();
+        let patterns = parent_schema["patternProperties"].as_object().into_iter().flatten();
         let patterns = patterns.map(|(pattern, _)| format!("keys that match {}", printable(pattern, 300)));
         let allowed = match list(known.iter().map(|key| quoted(key)).chain(patterns)) {
             none if none.is_empty() => "none is allowed here".to_owned(),
             some => format!("allowed: {some}"),
         };
         let problem = |key: &String| {
-            let hint = did_you_mean(self.hints.nearest(key, known.iter().copied()));
+            let hint = did_you_mean(self.suggestions.nearest(key, known.iter().copied()));
             Problem::new(Forbidden, object.key(key), format!("is not a known parameter{hint}; {allowed}"))
         };
-        keys.iter().take(MOST_PROBLEMS).map(problem).collect()
+        keys.iter().take(MAX_PROBLEMS).map(problem).collect()
     }
 
-    fn no_form_fits(&self, place: Place, error: &ValidationError, forms: &[Vec<ValidationError>]) -> Vec<Problem> {
+    fn no_branch_matches(
+        &self,
+        path: FieldPath,
+        error: &ValidationError,
+        branches: &[Vec<ValidationError>],
+    ) -> Vec<Problem> {
         let here = |inner: &ValidationError| inner.instance_path() == error.instance_path();
-        let choices = forms.iter().map(|form| form.iter().filter(|inner| here(inner)).find_map(options));
+        let choices = branches.iter().map(|branch| branch.iter().filter(|inner| here(inner)).find_map(options));
         if let Some(choices) = choices.collect::<Option<Vec<_>>>() {
             let choices = choices.concat();
-            let message = format!("{}{}", one_of(&choices), self.given_choice(&place, error.instance(), &choices));
-            return vec![Problem::new(Invalid, place, message)];
+            let message = format!("{}{}", one_of(&choices), self.given_choice(&path, error.instance(), &choices));
+            return vec![Problem::new(Invalid, path, message)];
         }
 
-        // A form of another type, or one whose discriminating constant differs, is not the one that was meant.
-        let distance = |form: &[ValidationError]| {
-            let other_type = form.iter().any(|inner| here(inner) && matches!(inner.kind(), Kind::Type { .. }));
-            (other_type, form.iter().filter_map(options).any(|options| options.len() == 1), form.len())
+        // A branch of another type, or one whose discriminating constant differs, is not the branch that the user
+        // meant.
+        let distance = |branch: &[ValidationError]| {
+            let other_type = branch.iter().any(|inner| here(inner) && matches!(inner.kind(), Kind::Type { .. }));
+            (other_type, branch.iter().filter_map(options).any(|options| options.len() == 1), branch.len())
         };
-        let least = forms.iter().map(|form| distance(form)).min();
-        let closest: Vec<_> = forms.iter().filter(|form| Some(distance(form)) == least).collect();
+        let least = branches.iter().map(|branch| distance(branch)).min();
+        let closest: Vec<_> = branches.iter().filter(|branch| Some(distance(branch)) == least).collect();
         if let [only] = closest[..] {
             return self.explain(only);
         }
-        let describe = |(index, form): (usize, &&Vec<ValidationError>)| {
-            let needs = self.explain(*form).into_iter().take(3).map(|problem| {
-                let below = problem.place.to_string().split_off(place.to_string().len());
+        let describe = |(index, branch): (usize, &&Vec<ValidationError>)| {
+            let needs = self.explain(*branch).into_iter().take(3).map(|problem| {
+                let below = problem.path.to_string().split_off(path.to_string().len());
                 format!("{} {}", below.trim_start_matches('.'), printable(&problem.message, 200)).trim().to_owned()
             });
             format!("({}) {}", index + 1, needs.collect::<Vec<_>>().join(", and "))
         };
-        let forms: Vec<String> = closest.iter().enumerate().take(5).map(describe).collect();
-        vec![Problem::new(Invalid, place, format!("fits none of the allowed forms: {}", forms.join("; or ")))]
+        let branches: Vec<String> = closest.iter().enumerate().take(5).map(describe).collect();
+        vec![Problem::new(Invalid, path, format!("fits none of the allowed forms: {}", branches.join("; or ")))]
     }
 
     /// What the schema asks for, with nothing of the value in it.
-    fn demand(&self, error: &ValidationError) -> String {
-        let holder = self.holder(error);
-        let closed = |keyword: &str, exclusive: &str| holder.get(keyword).filter(|_| holder.get(exclusive).is_none());
+    fn constraint(&self, error: &ValidationError) -> String {
+        let parent_schema = self.parent_schema(error);
+        let closed = |keyword: &str, exclusive: &str| {
+            parent_schema.get(keyword).filter(|_| parent_schema.get(exclusive).is_none())
+        };
         let range = closed("minimum", "exclusiveMinimum").zip(closed("maximum", "exclusiveMaximum"));
         match (error.kind(), range) {
             (Kind::Minimum { .. } | Kind::Maximum { .. }, Some((low, high))) => format!("must be from {low} to {high}"),
@@ -145,12 +155,12 @@ impl Explainer<'_> {
             (Kind::MinProperties { limit }, _) => format!("must have at least {}", count(*limit, "key")),
             (Kind::MaxProperties { limit }, _) => format!("must have at most {}", count(*limit, "key")),
             (Kind::UniqueItems, _) => "must not hold the same item twice".to_owned(),
-            (Kind::Contains, _) => format!("must hold an item that fits {}", literal(&holder["contains"])),
+            (Kind::Contains, _) => format!("must hold an item that fits {}", literal(&parent_schema["contains"])),
             (Kind::MinContains { limit }, _) => {
-                format!("must hold at least {} fitting {}", count(*limit, "item"), literal(&holder["contains"]))
+                format!("must hold at least {} fitting {}", count(*limit, "item"), literal(&parent_schema["contains"]))
             }
             (Kind::MaxContains { limit }, _) => {
-                format!("must hold at most {} fitting {}", count(*limit, "item"), literal(&holder["contains"]))
+                format!("must hold at most {} fitting {}", count(*limit, "item"), literal(&parent_schema["contains"]))
             }
             (Kind::Enum { .. } | Kind::Constant { .. }, _) => one_of(&options(error).unwrap_or_default()),
             (Kind::Type { kind }, _) => {
@@ -166,70 +176,73 @@ impl Explainer<'_> {
                 None => format!("must not fit {}", literal(schema)),
             },
             (Kind::OneOfMultipleValid { .. }, _) => {
-                let forms = holder["oneOf"].as_array().into_iter().flatten().map(|form| self.sketch(form));
-                format!("must fit exactly one of these forms, but fits several: {}", list(forms))
+                let branches =
+                    parent_schema["oneOf"].as_array().into_iter().flatten().map(|branch| self.describe_branch(branch));
+                format!("must fit exactly one of these forms, but fits several: {}", list(branches))
             }
             _ => printable(&error.masked().to_string(), 300),
         }
     }
 
-    /// One of several forms, by the keys that tell it from the others.
-    fn sketch(&self, form: &Value) -> String {
-        let outline = Outline::expanding(self.schema, vec![form]);
-        let required = outline.values("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str);
-        match required.chain(outline.keys()).collect::<BTreeSet<_>>() {
-            keys if keys.is_empty() => literal(form),
+    /// Describes a `oneOf` branch by the keys that distinguish it from the others.
+    fn describe_branch(&self, branch: &Value) -> String {
+        let subschemas = Subschemas::expanding(self.schema, vec![branch]);
+        let required = subschemas.values("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+        match required.chain(subschemas.keys()).collect::<BTreeSet<_>>() {
+            keys if keys.is_empty() => literal(branch),
             keys => format!("{{{}}}", quoted_list(keys)),
         }
     }
 
-    /// What was given instead, with a hint where the slip is a common one.
-    fn given(&self, place: &Place, error: &ValidationError) -> String {
+    /// Describes the value that was given, with a hint if the mistake is a common one.
+    fn given(&self, path: &FieldPath, error: &ValidationError) -> String {
         let value: &Value = error.instance();
         match error.kind() {
             Kind::Enum { .. } | Kind::Constant { .. } => {
-                self.given_choice(place, value, &options(error).unwrap_or_default())
+                self.given_choice(path, value, &options(error).unwrap_or_default())
             }
             Kind::Type { kind } => {
                 let wanted = types(kind);
                 let fits = |other: &Value| {
                     wanted.iter().any(|name| name == type_of(other) || (name == "integer" && other.is_i64()))
                 };
-                let shown = if self.may_quote(place, value) { literal(value) } else { with_article(type_of(value)) };
+                let shown = if self.may_quote(path, value) { literal(value) } else { with_article(type_of(value)) };
                 format!(", not {shown}{}", quoting_hint(value, fits).unwrap_or_default())
             }
-            _ if self.may_quote(place, value) => format!(", not {}", literal(value)),
+            _ if self.may_quote(path, value) => format!(", not {}", literal(value)),
             _ => String::new(),
         }
     }
 
-    fn given_choice(&self, place: &Place, value: &Value, choices: &[Value]) -> String {
-        if !self.may_quote(place, value) {
+    fn given_choice(&self, path: &FieldPath, value: &Value, choices: &[Value]) -> String {
+        if !self.may_quote(path, value) {
             return String::new();
         }
         let spelling = || {
             did_you_mean(
-                value.as_str().and_then(|text| self.hints.nearest(text, choices.iter().filter_map(Value::as_str))),
+                value
+                    .as_str()
+                    .and_then(|text| self.suggestions.nearest(text, choices.iter().filter_map(Value::as_str))),
             )
         };
         let hint = quoting_hint(value, |other| choices.contains(other)).map_or_else(spelling, str::to_owned);
         format!(", not {}{hint}", literal(value))
     }
 
-    fn may_quote(&self, place: &Place, value: &Value) -> bool {
+    fn may_quote(&self, path: &FieldPath, value: &Value) -> bool {
         let is_marked_secret = || {
-            let outline = Outline::at(self.schema, place);
-            outline.values("writeOnly").any(|flag| flag == true)
-                || outline.values("format").any(|name| name == "password")
+            let subschemas = Subschemas::at(self.schema, path);
+            subschemas.values("writeOnly").any(|flag| flag == true)
+                || subschemas.values("format").any(|name| name == "password")
         };
         let has_login =
             value.as_str().and_then(|text| text.split_once("://")).is_some_and(|(_, rest)| rest.contains('@'));
         let is_scalar = !value.is_object() && !value.is_array();
-        self.quote == Quote::Values && is_scalar && !place.looks_secret() && !has_login && !is_marked_secret()
+        self.quote == Quote::Values && is_scalar && !path.looks_secret() && !has_login && !is_marked_secret()
     }
 
     /// The part of the schema that holds the failed keyword.
-    fn holder(&self, error: &ValidationError) -> &Value {
+    fn parent_schema(&self, error: &ValidationError) -> &Value {
         let parent = error.schema_path().as_str().rsplit_once('/').map(|(parent, _)| parent);
         parent.and_then(|pointer| self.schema.pointer(pointer)).unwrap_or(&Value::Null)
     }

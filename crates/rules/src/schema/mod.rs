@@ -1,44 +1,44 @@
 //! Checks parameters against the JSON Schema of a plan. [`crate::parameters`] decides what is checked against which.
 
-mod advice;
 mod cache;
-mod certainty;
-mod effort;
+mod cost;
+mod error_filter;
 mod explain;
-mod hints;
-mod outline;
+mod field_path;
+mod lint;
 mod pattern;
-mod place;
+mod subschemas;
+mod suggestions;
 #[cfg(test)]
 mod tests;
 
 pub use cache::Schemas;
 use catalog_api::{JsonObject, ParameterSchema};
-use certainty::Certainty;
-pub(crate) use certainty::Unseen;
-use effort::Effort;
+use cost::CostLimit;
+use error_filter::ErrorFilter;
+pub(crate) use error_filter::UnreadSources;
 use explain::Explainer;
+pub(crate) use field_path::{FieldPath, Step};
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
-pub(crate) use outline::has_property;
-pub(crate) use place::{Place, Step};
 use serde_json::Value;
+pub(crate) use subschemas::has_property;
 
 use crate::wording::{printable, quoted};
 use crate::{FieldError, FieldErrorKind, Findings};
 
 /// Four times what the broker specification allows.
-const LARGEST_SCHEMA: usize = 256 << 10;
-/// How many faults, and how many warnings, one check reports.
-const MOST_FINDINGS: usize = 50;
-/// How many problems are worded at all. An update excuses some before they are reported.
-const MOST_PROBLEMS: usize = 500;
+const MAX_SCHEMA_BYTES: usize = 256 << 10;
+/// How many errors, and how many warnings, one validation reports.
+const MAX_FINDINGS: usize = 50;
+/// How many problems are collected. An update exempts some of them before they are reported.
+const MAX_PROBLEMS: usize = 500;
 
 /// The one member of a [`placeholder`].
 const UNREADABLE: &str = "x-servicecatalog-unreadable";
 
-/// Stands in a plan for a schema that is no object, which the CRD cannot hold. It allows any parameters, and counts as
-/// broken, so that the plan's status and admission say why nothing is checked.
+/// Replaces a schema that is not an object, which the CRD cannot hold. It allows any parameters and counts as broken,
+/// so that the plan's status and admission say why nothing is checked.
 pub(crate) fn placeholder(why: String) -> ParameterSchema {
     JsonObject::from_iter([(UNREADABLE.to_owned(), Value::from(why))]).into()
 }
@@ -52,7 +52,7 @@ pub enum Quote {
     Nothing,
 }
 
-/// Why a schema cannot be used. Reads on from "the schema ...".
+/// Why a schema cannot be used. It completes a sentence that starts with "the schema".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct BrokenSchema(String);
@@ -60,16 +60,16 @@ pub struct BrokenSchema(String);
 pub(crate) struct Schema {
     source: Value,
     validator: Validator,
-    effort: Effort,
+    cost_limit: CostLimit,
     /// `patternProperties` needs the backtracking engine, which the budget of [`pattern`] does not reach.
     backtracks_on_keys: bool,
 }
 
-/// A fault or warning whose place can still be followed.
+/// An error or warning whose path is still structured, unlike that of a [`FieldError`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Problem {
     pub kind: FieldErrorKind,
-    pub place: Place,
+    pub path: FieldPath,
     pub message: String,
 }
 
@@ -84,7 +84,7 @@ impl Schema {
         if let Some(why) = source[UNREADABLE].as_str() {
             return Err(BrokenSchema(format!("cannot be read: in the broker's catalog, {}", printable(why, 160))));
         }
-        pattern::respell_all(&mut source);
+        pattern::normalize_patterns(&mut source);
         let draft = Draft::Draft4.detect(&source);
         if draft == Draft::Unknown {
             let declared = quoted(source["$schema"].as_str().unwrap_or_default());
@@ -98,32 +98,32 @@ impl Schema {
         let backtracks_on_keys = linear.is_err();
         let backtracking = PatternOptions::fancy_regex().backtrack_limit(pattern::BACKTRACK_LIMIT);
         let validator = linear.or_else(|_| options().with_pattern_options(backtracking).build(&source))?;
-        let effort = Effort::new(&source, draft).map_err(ValidationError::from)?;
-        Ok(Self { source, validator, effort, backtracks_on_keys })
+        let cost_limit = CostLimit::new(&source, draft).map_err(ValidationError::from)?;
+        Ok(Self { source, validator, cost_limit, backtracks_on_keys })
     }
 
-    pub(crate) fn check(&self, parameters: &Value, unseen: &Unseen, quote: Quote) -> Report {
-        let unchecked = |place, why| Problem::new(FieldErrorKind::Invalid, place, format!("{why}; the broker decides"));
-        let long_keys = self.backtracks_on_keys && key_bytes(parameters) > pattern::LONGEST_BACKTRACKED_TEXT;
-        if long_keys || !self.effort.is_bounded_for(parameters) {
-            let warning = unchecked(Place::default(), "could not be checked against the schema in reasonable time");
+    pub(crate) fn check(&self, parameters: &Value, unread: &UnreadSources, quote: Quote) -> Report {
+        let unchecked = |path, why| Problem::new(FieldErrorKind::Invalid, path, format!("{why}; the broker decides"));
+        let long_keys = self.backtracks_on_keys && key_bytes(parameters) > pattern::MAX_BACKTRACKED_BYTES;
+        if long_keys || !self.cost_limit.is_bounded_for(parameters) {
+            let warning = unchecked(FieldPath::default(), "could not be checked against the schema in reasonable time");
             return Report { errors: Vec::new(), warnings: vec![warning] };
         }
         let (errors, gave_up) = pattern::with_budget(|| self.validator.iter_errors(parameters).collect::<Vec<_>>());
-        let undecided = errors.iter().find(|error| certainty::is_undecided(error));
+        let undecided = errors.iter().find(|error| error_filter::is_undecided(error));
         let match_undecided = gave_up || undecided.is_some();
 
-        let certainty = Certainty { schema: &self.source, parameters, unseen, match_undecided };
+        let error_filter = ErrorFilter { schema: &self.source, parameters, unread, match_undecided };
         let mut errors =
-            Explainer { schema: &self.source, certainty, quote, hints: Default::default() }.explain(&errors);
-        errors.sort_by(|a, b| a.place.cmp(&b.place));
+            Explainer { schema: &self.source, error_filter, quote, suggestions: Default::default() }.explain(&errors);
+        errors.sort_by(|a, b| a.path.cmp(&b.path));
         errors.dedup();
 
-        let mut warnings = advice::advise(&self.source, parameters);
-        warnings.retain(|warning| errors.iter().all(|fault| fault.place != warning.place));
+        let mut warnings = lint::lint(&self.source, parameters);
+        warnings.retain(|warning| errors.iter().all(|error| error.path != warning.path));
         if match_undecided {
             let pointer = undecided.map_or("", |error| error.instance_path().as_str());
-            warnings.push(unchecked(Place::of_pointer(pointer, parameters), pattern::UNDECIDED));
+            warnings.push(unchecked(FieldPath::of_pointer(pointer, parameters), pattern::UNDECIDED));
         }
         Report { errors, warnings }
     }
@@ -151,25 +151,26 @@ impl From<ValidationError<'_>> for BrokenSchema {
 }
 
 impl Problem {
-    pub fn new(kind: FieldErrorKind, place: Place, message: impl Into<String>) -> Self {
-        Self { kind, place, message: message.into() }
+    pub fn new(kind: FieldErrorKind, path: FieldPath, message: impl Into<String>) -> Self {
+        Self { kind, path, message: message.into() }
     }
 }
 
 impl From<Report> for Findings {
-    /// One fault a field, as Kubernetes reports them. The report's faults are in the order of their places.
+    /// Merges the errors of each field into one, as Kubernetes does. The report's errors must be sorted by path.
     fn from(report: Report) -> Self {
         let mut findings = Findings::default();
-        let mut fields = report.errors.chunk_by(|a, b| a.place == b.place);
-        for problems in fields.by_ref().take(MOST_FINDINGS) {
+        let mut fields = report.errors.chunk_by(|a, b| a.path == b.path);
+        for problems in fields.by_ref().take(MAX_FINDINGS) {
             let messages: Vec<&str> = problems.iter().take(5).map(|problem| problem.message.as_str()).collect();
-            findings.errors.push(FieldError::new(problems[0].kind, problems[0].place.to_string(), messages.join("; ")));
+            findings.errors.push(FieldError::new(problems[0].kind, problems[0].path.to_string(), messages.join("; ")));
         }
         if fields.next().is_some() {
-            findings.invalid(Place::default().to_string(), format!("has more faults than the {MOST_FINDINGS} shown"));
+            findings
+                .invalid(FieldPath::default().to_string(), format!("has more errors than the {MAX_FINDINGS} shown"));
         }
-        for warning in report.warnings.into_iter().take(MOST_FINDINGS) {
-            findings.warn(warning.place, warning.message);
+        for warning in report.warnings.into_iter().take(MAX_FINDINGS) {
+            findings.warn(warning.path, warning.message);
         }
         findings
     }

@@ -13,8 +13,8 @@ use serde_json::{Map, Value, json};
 use crate::wording::printable;
 
 pub(super) const BACKTRACK_LIMIT: usize = 20_000;
-pub(super) const LONGEST_BACKTRACKED_TEXT: usize = 4 << 10;
-const LONGEST_TEXT: usize = 128 << 10;
+pub(super) const MAX_BACKTRACKED_BYTES: usize = 4 << 10;
+const MAX_TEXT_BYTES: usize = 128 << 10;
 const TIME_FOR_ALL_MATCHES: Duration = Duration::from_millis(500);
 
 /// The message of the error that stands for an undecided match.
@@ -36,7 +36,7 @@ pub(super) fn with_budget<T>(validate: impl FnOnce() -> T) -> (T, bool) {
 struct Pattern {
     source: String,
     matcher: Validator,
-    longest_text: usize,
+    max_text_bytes: usize,
 }
 
 pub(super) fn compile<'a>(
@@ -47,21 +47,21 @@ pub(super) fn compile<'a>(
     let schema = json!({ "pattern": source });
     let options = || jsonschema::options().with_draft(Draft::Draft4);
     let backtracking = PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT);
-    let (matcher, longest_text) = match options().with_pattern_options(PatternOptions::regex()).build(&schema) {
-        Ok(linear) => (linear, LONGEST_TEXT),
-        Err(_) => (options().with_pattern_options(backtracking).build(&schema)?, LONGEST_BACKTRACKED_TEXT),
+    let (matcher, max_text_bytes) = match options().with_pattern_options(PatternOptions::regex()).build(&schema) {
+        Ok(linear) => (linear, MAX_TEXT_BYTES),
+        Err(_) => (options().with_pattern_options(backtracking).build(&schema)?, MAX_BACKTRACKED_BYTES),
     };
-    Ok(Box::new(Pattern { source: printable(source.as_str().unwrap_or_default(), 300), matcher, longest_text }))
+    Ok(Box::new(Pattern { source: printable(source.as_str().unwrap_or_default(), 300), matcher, max_text_bytes }))
 }
 
-/// Respells what Go and JavaScript read leniently, and the validator would refuse or read as something else.
-pub(super) fn respell_all(schema: &mut Value) {
+/// Rewrites pattern syntax that Go and JavaScript accept, but that the validator would reject or misread.
+pub(super) fn normalize_patterns(schema: &mut Value) {
     match schema {
-        Value::Array(items) => items.iter_mut().for_each(respell_all),
+        Value::Array(items) => items.iter_mut().for_each(normalize_patterns),
         Value::Object(members) => members.iter_mut().for_each(|(key, value)| match (key.as_str(), value) {
             ("pattern", Value::String(pattern)) => *pattern = strict_form(pattern),
             ("enum" | "const", _) => {}
-            (_, value) => respell_all(value),
+            (_, value) => normalize_patterns(value),
         }),
         _ => {}
     }
@@ -94,7 +94,7 @@ fn strict_form(pattern: &str) -> String {
 impl Pattern {
     fn matches(&self, value: &Value) -> Option<bool> {
         let Some(text) = value.as_str() else { return Some(true) };
-        if text.len() > self.longest_text || SPENT.get() > TIME_FOR_ALL_MATCHES {
+        if text.len() > self.max_text_bytes || SPENT.get() > TIME_FOR_ALL_MATCHES {
             return None;
         }
         let started = Instant::now();

@@ -6,22 +6,22 @@ fn stored(schema: &Value) -> catalog_api::ParameterSchema {
     schema.as_object().unwrap().clone().into()
 }
 
-fn check_as(schema: &Value, parameters: &Value, unseen: &Unseen, quote: Quote) -> Findings {
-    Schemas::default().compiled(&stored(schema)).unwrap().check(parameters, unseen, quote).into()
+fn check_as(schema: &Value, parameters: &Value, unread: &UnreadSources, quote: Quote) -> Findings {
+    Schemas::default().compiled(&stored(schema)).unwrap().check(parameters, unread, quote).into()
 }
 
 fn check(schema: &Value, parameters: &Value) -> Findings {
-    check_as(schema, parameters, &Unseen::default(), Quote::Values)
+    check_as(schema, parameters, &UnreadSources::default(), Quote::Values)
 }
 
 fn fields(findings: &Findings) -> Vec<&str> {
-    findings.errors.iter().map(|fault| fault.field.as_str()).collect()
+    findings.errors.iter().map(|error| error.field.as_str()).collect()
 }
 
 #[test]
 fn each_keyword_says_what_is_allowed() {
     let closed = json!({"properties": {"hour": {}, "keep": {}}, "additionalProperties": false});
-    let forms = json!({"oneOf": [
+    let branches = json!({"oneOf": [
         {"properties": {"kind": {"enum": ["disk"]}, "gb": {"type": "integer"}}, "required": ["gb"]},
         {"properties": {"kind": {"enum": ["bucket"]}}, "required": ["name"]},
     ]});
@@ -69,7 +69,7 @@ fn each_keyword_says_what_is_allowed() {
             "x.a: is not a known parameter; none is allowed here",
         ),
         (json!({"required": ["a"], "properties": {"a": {"enum": [1, 2]}}}), json!({}), "x.a: is required: one of 1, 2"),
-        (forms, json!({"kind": "disk", "gb": true}), "x.gb: must be an integer, not true"),
+        (branches, json!({"kind": "disk", "gb": true}), "x.gb: must be an integer, not true"),
         (
             json!({"anyOf": [{"required": ["a"]}, {"required": ["b"]}]}),
             json!({}),
@@ -118,7 +118,7 @@ fn a_broken_schema_says_why_and_nothing_is_fetched() {
         (json!({"$ref": "https://schemas.invalid/a.json"}), "has a $ref"),
         (json!({"$ref": file}), "has a $ref"),
         (json!({"$schema": "http://json-schema.org/draft-03/schema#"}), "declares"),
-        (json!({"description": "x".repeat(LARGEST_SCHEMA)}), "is larger than 256 KiB"),
+        (json!({"description": "x".repeat(MAX_SCHEMA_BYTES)}), "is larger than 256 KiB"),
     ] {
         let why = Schemas::default().why_broken(&stored(&schema)).unwrap().to_string();
         assert!(why.starts_with(expected), "{why}");
@@ -195,8 +195,9 @@ fn quoting_nothing_repeats_no_value() {
     schemas.extend([json!({"anyOf": rules}), json!({"not": {}}), json!({"oneOf": [{}, {}]})]);
     for schema in schemas {
         let schema = json!({"properties": {"x": schema}});
-        let refusal =
-            check_as(&schema, &json!({"x": "s3cret-b"}), &Unseen::default(), Quote::Nothing).error_summary().unwrap();
+        let refusal = check_as(&schema, &json!({"x": "s3cret-b"}), &UnreadSources::default(), Quote::Nothing)
+            .error_summary()
+            .unwrap();
         assert!(!refusal.contains("s3cret-b") && !refusal.contains("did you mean"), "{refusal}");
     }
 }
@@ -270,14 +271,14 @@ fn a_part_is_refused_only_for_what_no_source_can_mend() {
     });
     let part = json!({"size": 10, "db": {}, "extra": 1});
     let faults =
-        |unseen| fields(&check_as(&schema, &part, &unseen, Quote::Values)).join(" ").replace("spec.parameters.", "");
-    assert_eq!(faults(Unseen { any_top_level_key: true, places: vec![] }), "db.host db.user extra size");
-    let places = vec![Place::of_keys(["db", "user"])];
-    assert_eq!(faults(Unseen { any_top_level_key: false, places }), "db.host extra size tier");
+        |unread| fields(&check_as(&schema, &part, &unread, Quote::Values)).join(" ").replace("spec.parameters.", "");
+    assert_eq!(faults(UnreadSources { any_top_level_key: true, paths: vec![] }), "db.host db.user extra size");
+    let paths = vec![FieldPath::of_keys(["db", "user"])];
+    assert_eq!(faults(UnreadSources { any_top_level_key: false, paths }), "db.host extra size tier");
 }
 
 #[test]
 fn a_flood_of_faults_is_cut_short() {
     let findings = check(&json!({"properties": {"x": {"items": {"type": "null"}}}}), &json!({"x": vec![1; 5000]}));
-    assert_eq!(findings.errors.len(), MOST_FINDINGS + 1);
+    assert_eq!(findings.errors.len(), MAX_FINDINGS + 1);
 }

@@ -19,7 +19,7 @@ static BYTES: LazyLock<Vec<Value>> = LazyLock::new(|| (0..=u8::MAX).map(Value::f
 static NO_VALUE: LazyLock<Value> = LazyLock::new(|| "<no value>".into());
 
 enum Failure<'a> {
-    /// Worded only when it is reported, because a filter may meet it for every item.
+    /// The message is built only when it is reported, because a filter may hit this for every item.
     MissingKey(&'a str, &'a Value),
     Other(String),
 }

@@ -1,4 +1,4 @@
-//! Reads an expression whose paths have the syntax of a template's. It also words every syntax error.
+//! Parses an expression whose paths have the syntax of a template's. All syntax error messages come from this parser.
 
 use serde_json::Value;
 

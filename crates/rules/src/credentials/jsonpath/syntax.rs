@@ -1,4 +1,4 @@
-//! Reads an expression as kubectl does. `None` stands for any syntax error, which the lenient reader then words.
+//! Parses an expression as kubectl does. `None` stands for any syntax error, which the lenient parser then describes.
 
 use std::cmp::Ordering;
 

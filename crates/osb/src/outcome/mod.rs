@@ -1,4 +1,4 @@
-//! The one table from what happened on the wire to what it means for the resource.
+//! Classifies an HTTP response, or the lack of one, as the outcome of an OSB operation.
 
 use std::time::{Duration, SystemTime};
 
@@ -43,26 +43,27 @@ impl Operation {
     }
 }
 
-/// What a provision, update, deprovision, bind or unbind came to.
+/// The outcome of a provision, update, deprovision, bind or unbind.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome<T> {
     /// `created` is true for 201. A create that gets 200 found the same resource already there.
     Done { created: bool, details: T },
-    /// Under way: poll, with `operation` if there is one.
+    /// The operation is asynchronous. Poll it, with `operation` if there is one.
     Accepted { operation: Option<String>, dashboard_url: Option<String>, retry_after: Option<Duration> },
     /// What was to be deleted does not exist.
     Gone,
     /// What was to be created exists, with other attributes.
     Conflict(BrokerError),
-    /// Nothing was done, and the same request would fare no better.
+    /// The broker did nothing, and would reject the same request again.
     Refused(BrokerError),
-    /// Nothing was done, for a reason that may pass.
+    /// The broker did nothing, and the error is transient.
     TryLater(BrokerError),
-    /// The broker may have acted. `mitigate` says that the specification wants the orphan deleted; only creates do.
+    /// The broker may have acted. `mitigate` is set if the specification requires orphan mitigation, which it does only
+    /// for a provision or bind.
     Unclear { problem: BrokerError, mitigate: bool },
 }
 
-/// What a poll of the last operation came to.
+/// The outcome of a poll of `last_operation`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Poll {
     InProgress {
@@ -81,7 +82,7 @@ pub enum Poll {
     Error(BrokerError),
 }
 
-/// What a fetch of an instance or binding came to.
+/// The outcome of a fetch of an instance or binding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fetched<T> {
     Found(T),
@@ -90,30 +91,30 @@ pub enum Fetched<T> {
     Error(BrokerError),
 }
 
-/// What happened on the wire.
+/// The result of an HTTP request, before it is interpreted.
 pub enum Exchange {
-    /// The request cannot be written, now or later.
-    Impossible(String),
-    /// The request did not leave: DNS, TCP or TLS failed.
+    /// The request cannot be built, so a retry would not help.
+    InvalidRequest(String),
+    /// The request was not sent, because DNS, TCP or TLS failed.
     NotSent(String),
     /// The request may have arrived, but no answer did.
-    Lost(String),
+    NoResponse(String),
     Answered(Answer),
 }
 
 pub struct Answer {
     pub status: u16,
     pub retry_after: Option<Duration>,
-    /// Or why it could not be read whole.
+    /// The body, or the reason why it could not be read completely.
     pub body: Result<String, String>,
     pub redirect: Option<Redirect>,
 }
 
 /// A redirect that was not followed.
 pub struct Redirect {
-    /// Reads on from "because".
+    /// Completes a sentence that ends in "because".
     pub why: &'static str,
-    /// Without its login and query.
+    /// The `Location` header without its userinfo and query.
     pub location: Option<String>,
 }
 
@@ -125,25 +126,30 @@ impl Exchange {
         }
     }
 
-    /// The meaning for a call that changes something. `may_defer` says whether it allowed a 202.
-    pub fn outcome<T: Details>(&self, operation: Operation, may_defer: bool, redactor: &Redactor) -> Outcome<T> {
+    /// The outcome of a call that changes a resource. A 202 is valid only if the request had `accepts_incomplete`.
+    pub fn outcome<T: Details>(
+        &self,
+        operation: Operation,
+        accepts_incomplete: bool,
+        redactor: &Redactor,
+    ) -> Outcome<T> {
         let problem = || self.problem(redactor);
         let creates = operation.creates();
         let answer = match self {
-            Self::Impossible(_) => return Outcome::Refused(problem()),
+            Self::InvalidRequest(_) => return Outcome::Refused(problem()),
             Self::NotSent(_) => return Outcome::TryLater(problem()),
-            Self::Lost(_) => return Outcome::Unclear { problem: problem(), mitigate: creates },
+            Self::NoResponse(_) => return Outcome::Unclear { problem: problem(), mitigate: creates },
             Self::Answered(answer) => answer,
         };
-        // Brokers in the field leave out the `{}` of an update or a deletion, and nothing in it is needed.
+        // Some brokers omit the `{}` body of an update or a deletion, and no field of it is needed.
         let body = answer.text().map(|text| if !creates && text.trim().is_empty() { "{}" } else { text });
         let done = |created| Ok(Outcome::Done { created, details: T::parse(body.clone()?)? });
         let unclear = |why, mitigate| Outcome::Unclear { problem: answer.malformed(why), mitigate };
         match answer.status {
-            // A 200 says that it was there before, so it is no orphan of this call.
+            // A 200 means that the resource already existed, so this call cannot have orphaned it.
             200 => done(false).unwrap_or_else(|why| unclear(why, false)),
             201 if creates => done(true).unwrap_or_else(|why| unclear(why, true)),
-            202 if may_defer => {
+            202 if accepts_incomplete => {
                 body.and_then(|body| accepted(body, answer.retry_after)).unwrap_or_else(|why| unclear(why, creates))
             }
             // Each of these asks for the request to be sent elsewhere, so it was not carried out.
@@ -200,13 +206,13 @@ impl Exchange {
 
     fn problem(&self, redactor: &Redactor) -> BrokerError {
         let answer = match self {
-            Self::Impossible(why) | Self::NotSent(why) | Self::Lost(why) => return BrokerError::new(why),
+            Self::InvalidRequest(why) | Self::NotSent(why) | Self::NoResponse(why) => return BrokerError::new(why),
             Self::Answered(answer) => answer,
         };
         if let Some(Redirect { why, location }) = &answer.redirect {
             let location =
                 location.as_ref().map(|url| format!(": Location {}", redactor.quote(url))).unwrap_or_default();
-            return answer.stamp(BrokerError::new(format!(
+            return answer.with_response_details(BrokerError::new(format!(
                 "the broker answered {}, a redirect that is not followed because {why} (set the broker's spec.url to \
                  its final address){location}",
                 answer.status
@@ -215,12 +221,16 @@ impl Exchange {
         let hint = match answer.status {
             ..=399 => ", which the protocol does not allow here",
             401 => " (check the credentials in its auth Secret)",
-            _ if answer.body.is_err() => " with a body that broke off or is too large",
+            _ if answer.body.is_err() => " with a body that is incomplete or too large",
             _ => "",
         };
-        // The body of a misplaced success may hold credentials.
+        // The body of an unexpected 2xx or 3xx response may hold credentials, so it is not quoted.
         let body = answer.text().ok().filter(|_| answer.status >= 400).unwrap_or_default();
-        answer.stamp(BrokerError::from_body(&format!("the broker answered {}{hint}", answer.status), body, redactor))
+        answer.with_response_details(BrokerError::from_body(
+            &format!("the broker answered {}{hint}", answer.status),
+            body,
+            redactor,
+        ))
     }
 }
 
@@ -230,10 +240,13 @@ impl Answer {
     }
 
     fn malformed(&self, why: Malformed) -> BrokerError {
-        self.stamp(BrokerError::new(format!("the broker answered {} with a malformed body: {why}", self.status)))
+        self.with_response_details(BrokerError::new(format!(
+            "the broker answered {} with a malformed body: {why}",
+            self.status
+        )))
     }
 
-    fn stamp(&self, problem: BrokerError) -> BrokerError {
+    fn with_response_details(&self, problem: BrokerError) -> BrokerError {
         BrokerError { status: Some(self.status), retry_after: self.retry_after, ..problem }
     }
 }
@@ -249,13 +262,15 @@ fn accepted<T>(body: &str, retry_after: Option<Duration>) -> Result<Outcome<T>, 
 
 fn progress(answer: &Answer, body: &str, redactor: &Redactor) -> Result<Poll, Malformed> {
     let fields = Fields::parse(body)?;
-    let description = fields.text("description").map(|words| redactor.quote(&words));
+    let description = fields.text("description").map(|text| redactor.quote(&text));
     match fields.required::<String>("state", "a string")?.as_str() {
         "in progress" => Ok(Poll::InProgress { description, retry_after: answer.retry_after }),
         "succeeded" => Ok(Poll::Succeeded { description }),
-        "failed" => {
-            Ok(Poll::Failed(answer.stamp(BrokerError::from_body("the broker reports that it failed", body, redactor))))
-        }
+        "failed" => Ok(Poll::Failed(answer.with_response_details(BrokerError::from_body(
+            "the broker reports that it failed",
+            body,
+            redactor,
+        )))),
         _ => Err(Malformed("`state` is not `in progress`, `succeeded` or `failed`".into())),
     }
 }

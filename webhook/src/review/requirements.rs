@@ -1,4 +1,4 @@
-//! Asks the API server what the rules could not know: what the user may do, and who else holds an id or a Secret.
+//! Checks a verdict's requirements against the API server: the user's permissions, and the uniqueness of claims.
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -19,17 +19,17 @@ use crate::cache::{ClaimStore, Holder};
 
 /// An admitted object that is not stored after this long was refused by something else, such as a quota.
 const TIME_TO_STORE: Duration = Duration::from_secs(1);
-const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Reviewer {
-    /// Adds a fault for each need that does not hold.
-    pub(super) async fn settle(
+    /// Adds an error to the verdict for each requirement that is not met.
+    pub(super) async fn check_requirements(
         &self,
         request: &Request,
         claimant: &ObjectKey,
         verdict: &mut Verdict,
     ) -> anyhow::Result<()> {
-        let reviews = verdict.requirements.iter().map(async |need| match need {
+        let reviews = verdict.requirements.iter().map(async |requirement| match requirement {
             Requirement::Access { access, otherwise } if !self.is_allowed(request, access).await? => {
                 Ok(Some(otherwise.clone()))
             }
@@ -88,7 +88,7 @@ impl Reviewer {
                     if holds || admitted.is_none_or(|at| at.elapsed() > TIME_TO_STORE) {
                         break holds;
                     }
-                    tokio::time::sleep(LOOK_AGAIN_AFTER).await;
+                    tokio::time::sleep(POLL_INTERVAL).await;
                 };
                 if holds {
                     if reserve {

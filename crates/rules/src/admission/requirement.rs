@@ -1,4 +1,4 @@
-//! Conditions of a verdict that only the cluster can confirm.
+//! The checks that need the API server: a user's permissions, and the uniqueness of ids and Secret names.
 
 use catalog_api::{Binding, Instance, UserInfo, keys};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
@@ -10,9 +10,9 @@ use crate::{FieldError, FieldErrorKind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Requirement {
-    /// The user must be allowed this; `otherwise` is the fault.
+    /// The user must have this access; `otherwise` is the error if not.
     Access { access: Access, otherwise: FieldError },
-    /// No other object may hold this; [`Claim::fault`] words the fault.
+    /// No other object may hold this claim; [`Claim::fault`] gives the error if one does.
     Unique(Claim),
 }
 
@@ -35,7 +35,6 @@ impl Access {
         Self { verb: "get", group: "", resource, namespace: namespace.into(), name: name.into() }
     }
 
-    /// The question to the API server whether `user` has this access.
     pub fn review(&self, user: &UserInfo) -> SubjectAccessReview {
         let UserInfo { username, uid, groups, extra } = user.clone();
         let spec = SubjectAccessReviewSpec {
@@ -81,13 +80,14 @@ impl Claims for Binding {
         let ids = rotated.chain([self.spec.external_id.as_str()]).map(str::trim).filter(|id| !id.is_empty());
         let secret =
             Claim::Secret { namespace: self.namespace().unwrap_or_default().into(), name: self.secret_name().into() };
-        // The successor of a binding that is on its way out simply waits for the Secret.
+        // A binding that is being deleted does not claim its Secret. Its replacement is admitted and waits for the
+        // Secret.
         ids.map(|id| Claim::BindingId(id.to_lowercase())).chain((!self.is_deleting()).then_some(secret)).collect()
     }
 }
 
 impl Claim {
-    /// `holder` is the other object's name if it is in the same namespace. Of one elsewhere, nothing is told.
+    /// `holder` is the other object's name if it is in the same namespace. A name in another namespace is not revealed.
     pub fn fault(&self, holder: Option<&str>) -> FieldError {
         let other = |kind: &str| {
             holder.map_or(format!("a {kind} in another namespace"), |name| format!("{kind} {}", quoted(name)))
@@ -107,11 +107,11 @@ impl Claim {
 }
 
 impl Verdict {
-    pub(super) fn need_access(&mut self, access: Access, field: impl Into<String>, message: String) {
+    pub(super) fn require_access(&mut self, access: Access, field: impl Into<String>, message: String) {
         if !self
             .requirements
             .iter()
-            .any(|need| matches!(need, Requirement::Access { access: asked, .. } if *asked == access))
+            .any(|requirement| matches!(requirement, Requirement::Access { access: asked, .. } if *asked == access))
         {
             self.requirements.push(Requirement::Access {
                 access,
@@ -121,18 +121,18 @@ impl Verdict {
     }
 
     /// The controller reads on the user's behalf, and must not read more than the user could.
-    pub(super) fn need_to_read(&mut self, kind: SourceKind, namespace: &str, name: &str, field: impl Into<String>) {
+    pub(super) fn require_read(&mut self, kind: SourceKind, namespace: &str, name: &str, field: impl Into<String>) {
         let message = format!(
             "you may not read {kind:?} {} in namespace {}, so the catalog will not read it for you; ask for the verb \"get\" on it",
             quoted(name),
             quoted(namespace)
         );
         if !name.is_empty() {
-            self.need_access(Access::to_read(kind, namespace, name), field, message);
+            self.require_access(Access::to_read(kind, namespace, name), field, message);
         }
     }
 
-    pub(super) fn need_sole<T: Claims>(&mut self, new: &T, old: Option<&T>) {
+    pub(super) fn require_unique<T: Claims>(&mut self, new: &T, old: Option<&T>) {
         let held = old.map(T::claims).unwrap_or_default();
         self.requirements
             .extend(new.claims().into_iter().filter(|claim| !held.contains(claim)).map(Requirement::Unique));

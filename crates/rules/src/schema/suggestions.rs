@@ -4,29 +4,33 @@ use std::cell::Cell;
 
 use crate::wording::{misspelling_of, nearest};
 
-/// Pairs of letters in one check. A slip among fifty ordinary keys takes ten thousand.
-const MOST_COMPARISONS: usize = 2_000_000;
+/// The limit counts character comparisons in one validation. One typo among fifty typical keys takes ten thousand.
+const MAX_COMPARISONS: usize = 2_000_000;
 
 #[derive(Default)]
-pub(super) struct Hints {
+pub(super) struct Suggestions {
     spent: Cell<usize>,
 }
 
-impl Hints {
+impl Suggestions {
     pub fn nearest<'a>(&self, given: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-        nearest(given, self.affordable(given, candidates))
+        nearest(given, self.within_budget(given, candidates))
     }
 
     pub fn misspelling_of<'a>(&self, given: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-        misspelling_of(given, self.affordable(given, candidates))
+        misspelling_of(given, self.within_budget(given, candidates))
     }
 
-    fn affordable<'a>(&self, given: &str, candidates: impl Iterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
+    fn within_budget<'a>(
+        &self,
+        given: &str,
+        candidates: impl Iterator<Item = &'a str>,
+    ) -> impl Iterator<Item = &'a str> {
         // Even the shortest words cost something to set up.
         let cost = |word: &str| word.len() + 8;
         candidates.take_while(move |candidate| {
             self.spent.set(self.spent.get().saturating_add(cost(given) * cost(candidate)));
-            self.spent.get() <= MOST_COMPARISONS
+            self.spent.get() <= MAX_COMPARISONS
         })
     }
 }

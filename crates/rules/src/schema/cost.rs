@@ -8,15 +8,15 @@ use referencing::{Registry, Resolver};
 use serde_json::Value;
 
 const BASE: &str = "json-schema:///";
-const DEEPEST: usize = 200;
-const MOST_STEPS: usize = 500_000;
+const MAX_DEPTH: usize = 200;
+const MAX_STEPS: usize = 500_000;
 
-pub(super) struct Effort {
+pub(super) struct CostLimit {
     registry: Registry<'static>,
     draft: Draft,
 }
 
-impl Effort {
+impl CostLimit {
     pub fn new(schema: &Value, draft: Draft) -> Result<Self, referencing::Error> {
         let registry = Registry::new().draft(draft).add(BASE, draft.create_resource(schema.clone()))?.prepare()?;
         Ok(Self { registry, draft })
@@ -25,7 +25,7 @@ impl Effort {
     pub fn is_bounded_for(&self, parameters: &Value) -> bool {
         let walk = || {
             let root = self.registry.resolver(referencing::uri::from_str(BASE).ok()?).lookup("#").ok()?;
-            DryRun { draft: self.draft, steps_left: MOST_STEPS }.apply(root.contents(), root.resolver(), parameters, 0)
+            DryRun { draft: self.draft, steps_left: MAX_STEPS }.apply(root.contents(), root.resolver(), parameters, 0)
         };
         walk().is_some()
     }
@@ -48,7 +48,7 @@ impl DryRun {
     }
 
     fn apply(&mut self, schema: &Value, resolver: &Resolver, value: &Value, depth: usize) -> Option<()> {
-        self.spend(if depth > DEEPEST { usize::MAX } else { 1 })?;
+        self.spend(if depth > MAX_DEPTH { usize::MAX } else { 1 })?;
         for (keyword, argument) in schema.as_object().into_iter().flatten() {
             let target = match (keyword.as_str(), argument.as_str()) {
                 ("$ref", Some(reference)) => resolver.lookup(reference),

@@ -1,4 +1,4 @@
-//! A place within the parameters.
+//! The path of a value within the parameters.
 
 use std::fmt;
 
@@ -14,28 +14,28 @@ pub(crate) enum Step {
 
 /// Prints as the field that a user wrote: `spec.parameters.pools[0].labels[example.com/tier]`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Place(pub Vec<Step>);
+pub(crate) struct FieldPath(pub Vec<Step>);
 
-impl Place {
+impl FieldPath {
     /// Follows a JSON pointer through `root`, which alone tells an index from a key made of digits.
     pub fn of_pointer(pointer: &str, root: &Value) -> Self {
-        let mut place = Place::default();
+        let mut path = FieldPath::default();
         for segment in pointer.split('/').skip(1) {
-            let step = match (place.within(root), segment.parse()) {
+            let step = match (path.within(root), segment.parse()) {
                 (Some(Value::Array(_)), Ok(index)) => Step::Index(index),
                 _ => Step::Key(segment.replace("~1", "/").replace("~0", "~")),
             };
-            place.0.push(step);
+            path.0.push(step);
         }
-        place
+        path
     }
 
     pub fn of_keys<'a>(keys: impl IntoIterator<Item = &'a str>) -> Self {
-        Place(keys.into_iter().map(|key| Step::Key(key.to_owned())).collect())
+        FieldPath(keys.into_iter().map(|key| Step::Key(key.to_owned())).collect())
     }
 
     pub fn join(&self, step: Step) -> Self {
-        Place(self.0.iter().cloned().chain([step]).collect())
+        FieldPath(self.0.iter().cloned().chain([step]).collect())
     }
 
     pub fn key(&self, key: &str) -> Self {
@@ -57,7 +57,7 @@ impl Place {
     }
 
     pub fn parent(&self) -> Self {
-        Place(self.0[..self.0.len().saturating_sub(1)].to_vec())
+        FieldPath(self.0[..self.0.len().saturating_sub(1)].to_vec())
     }
 
     /// Takes a key out of its object. An item of a list stays.
@@ -78,7 +78,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plain = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "-_$".contains(c));
         f.write_str("spec.parameters")?;

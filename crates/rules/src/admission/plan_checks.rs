@@ -1,4 +1,4 @@
-//! Holds an instance against the catalog: its class, plan, version and parameters.
+//! Checks an instance against the catalog: its class, plan, maintenance version and parameters.
 
 use catalog_api::{Instance, InstanceSpec, Origin, Properties, Scope, keys};
 use serde_json::Value;
@@ -11,19 +11,19 @@ use crate::schema::Quote;
 use crate::wording::quoted;
 
 pub(super) fn on_create(instance: &mut Instance, context: &Context, verdict: &mut Verdict) {
-    let arrived = instance.spec.clone();
+    let submitted = instance.spec.clone();
     let restored = instance.origin() == Some(Origin::Restored);
     copy_refs(&mut instance.spec, &InstanceSpec::default());
     let mut resolved = context.offerings.resolve(instance, context.namespace_labels);
     if restored && resolved.is_err() {
         // The catalog may have renamed the plan since the backup, or may not be back yet.
-        copy_refs(&mut instance.spec, &arrived);
+        copy_refs(&mut instance.spec, &submitted);
         resolved = context.offerings.resolve(instance, context.namespace_labels);
     }
     match resolved {
         Ok(offer) => {
             offer.write_into(instance);
-            check_first_order(instance, &offer, context, verdict);
+            check_provision(instance, &offer, context, verdict);
             if !exists_already(instance) {
                 check_dropped_nulls(instance, &offer, context, &mut verdict.findings);
             }
@@ -35,18 +35,18 @@ pub(super) fn on_create(instance: &mut Instance, context: &Context, verdict: &mu
 
 pub(super) fn on_update(instance: &mut Instance, old: &Instance, context: &Context, verdict: &mut Verdict) {
     let (spec, was) = (&mut instance.spec, &old.spec);
-    let other_broker = spec.broker_name != was.broker_name && !old.is_provisioned();
-    let other_plan = spec.plan_choice() != was.plan_choice();
-    let other_parameters = (&spec.parameters, &spec.parameters_from) != (&was.parameters, &was.parameters_from);
-    let other_version = spec.maintenance_info != was.maintenance_info;
-    if !(other_broker || other_plan || other_parameters || other_version) {
+    let broker_changed = spec.broker_name != was.broker_name && !old.is_provisioned();
+    let plan_changed = spec.plan_choice() != was.plan_choice();
+    let parameters_changed = (&spec.parameters, &spec.parameters_from) != (&was.parameters, &was.parameters_from);
+    let version_changed = spec.maintenance_info != was.maintenance_info;
+    if !(broker_changed || plan_changed || parameters_changed || version_changed) {
         return;
     }
     for scope in Scope::BOTH {
-        if other_broker {
+        if broker_changed {
             spec.set_class_ref(scope, None);
         }
-        if other_broker || other_plan {
+        if broker_changed || plan_changed {
             spec.set_plan_ref(scope, None);
         }
     }
@@ -58,27 +58,28 @@ pub(super) fn on_update(instance: &mut Instance, old: &Instance, context: &Conte
 
     let scope = offer.class.scope();
     let moved = old.spec.plan_ref(scope) != Some(offer.plan.name());
-    if !(moved || other_parameters || other_version) {
+    if !(moved || parameters_changed || version_changed) {
         return;
     }
-    if moved && !other_version && old.spec.plan_ref(scope).is_some() {
-        // The version was that of the plan which it leaves.
+    if moved && !version_changed && old.spec.plan_ref(scope).is_some() {
+        // The maintenance version belonged to the previous plan.
         instance.spec.maintenance_info = None;
     }
-    let Some(at_broker) = at_broker(old, context) else {
-        return check_first_order(instance, &offer, context, verdict);
+    let Some(broker_properties) = broker_properties(old, context) else {
+        return check_provision(instance, &offer, context, verdict);
     };
     if moved
         && let Err(why) =
-            context.offerings.check_plan_change(instance, at_broker.plan_id(), &offer, context.namespace_labels)
+            context.offerings.check_plan_change(instance, broker_properties.plan_id(), &offer, context.namespace_labels)
     {
         refuse(instance, &why, &mut verdict.findings);
     }
-    if other_version {
-        check_version(instance, &offer, &at_broker.maintenance_version, &mut verdict.findings);
+    if version_changed {
+        check_version(instance, &offer, &broker_properties.maintenance_version, &mut verdict.findings);
     }
-    if moved || other_parameters {
-        let update = parameters(instance, &offer).check_update(context.schemas, &offer.plan, &at_broker, Quote::Values);
+    if moved || parameters_changed {
+        let update =
+            parameters(instance, &offer).check_update(context.schemas, &offer.plan, &broker_properties, Quote::Values);
         verdict.findings.extend(update.findings);
     }
 }
@@ -90,16 +91,16 @@ pub(super) fn copy_refs(to: &mut InstanceSpec, from: &InstanceSpec) {
     to.service_plan_ref.clone_from(&from.service_plan_ref);
 }
 
-/// What the broker has, or is making. `None` if the next call will be a provision.
-fn at_broker(instance: &Instance, context: &Context) -> Option<Properties> {
+/// The properties that the broker has accepted or is provisioning. `None` if the next call will be a provision.
+fn broker_properties(instance: &Instance, context: &Context) -> Option<Properties> {
     let progress = &instance.status.progress;
-    let going_well = progress.retry.is_none() && !progress.orphan_mitigation_in_progress;
+    let is_progressing = progress.retry.is_none() && !progress.orphan_mitigation_in_progress;
     let recorded =
-        progress.external_properties.as_ref().or(progress.in_progress_properties.as_ref().filter(|_| going_well));
+        progress.external_properties.as_ref().or(progress.in_progress_properties.as_ref().filter(|_| is_progressing));
     if recorded.is_none() && !instance.is_provisioned() {
         return None;
     }
-    // The oldest stored forms record less.
+    // Early Go releases did not record the parameters or the plan in status.
     let unrecorded = || Properties { parameters: instance.spec.parameters.clone(), ..Properties::default() };
     let mut properties = recorded.map_or_else(unrecorded, |recorded| Properties::clone(recorded));
     if properties.plan_id().is_empty()
@@ -110,12 +111,12 @@ fn at_broker(instance: &Instance, context: &Context) -> Option<Properties> {
     Some(properties)
 }
 
-/// Such a service may be on a retired plan, and have parameters that only an update could set.
+/// An adopted or restored service may be on a removed plan, and have parameters that only an update could set.
 fn exists_already(instance: &Instance) -> bool {
     instance.origin() == Some(Origin::Restored) || instance.is_annotated(keys::ADOPT)
 }
 
-fn check_first_order(instance: &Instance, offer: &Offer, context: &Context, verdict: &mut Verdict) {
+fn check_provision(instance: &Instance, offer: &Offer, context: &Context, verdict: &mut Verdict) {
     let Context { offerings, namespace_labels, .. } = *context;
     let exists = exists_already(instance);
     let allowed = match exists {
@@ -127,7 +128,7 @@ fn check_first_order(instance: &Instance, offer: &Offer, context: &Context, verd
     }
     let mut found = parameters(instance, offer).check(context.schemas, &offer.plan, Purpose::Create, Quote::Values);
     check_version(instance, offer, "", &mut found);
-    if exists { verdict.tolerate(found) } else { verdict.findings.extend(found) }
+    if exists { verdict.add_as_warnings(found) } else { verdict.findings.extend(found) }
 }
 
 /// When it creates an object, `kubectl apply` drops each key whose value is null, such as a `size:` left blank. Its
@@ -141,10 +142,10 @@ fn check_dropped_nulls(instance: &Instance, offer: &Offer, context: &Context, fo
     if written != sent && without_nulls(&written.clone().into()) == without_nulls(&sent.into()) {
         let mut as_written = instance.clone();
         as_written.spec.parameters = Some(written);
-        let mut faults =
+        let mut errors =
             parameters(&as_written, offer).check(context.schemas, &offer.plan, Purpose::Create, Quote::Values).errors;
-        faults.retain(|fault| found.errors.iter().all(|known| known.field != fault.field));
-        found.errors.extend(faults);
+        errors.retain(|error| found.errors.iter().all(|known| known.field != error.field));
+        found.errors.extend(errors);
     }
 }
 

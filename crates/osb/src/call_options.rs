@@ -1,4 +1,4 @@
-//! Who makes a call: the platform's credentials and the user it acts for.
+//! The credentials, originating identity and request id of a call.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,6 @@ use serde::Serialize;
 
 use crate::{Redactor, request::PLATFORM};
 
-/// What goes with one call.
 #[derive(Clone, Debug, Default)]
 pub struct CallOptions {
     pub auth: Option<Auth>,
@@ -16,7 +15,7 @@ pub struct CallOptions {
     pub identity: Option<Identity>,
     /// A fresh GUID, to find the call in both sides' logs.
     pub request_id: String,
-    /// Values to scrub from the broker's words. Those of `auth` always are.
+    /// Values to redact from the broker's error messages. The credentials in `auth` are always redacted.
     pub redactor: Redactor,
 }
 

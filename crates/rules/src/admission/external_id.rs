@@ -1,4 +1,4 @@
-//! The `externalID` of an instance or binding, and the mark that says where it came from.
+//! The `externalID` of an instance or binding, and the annotation that records its origin.
 
 use catalog_api::{GROUP, Kind, Object, Origin, Scope, keys};
 use serde_json::{Value, json};
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Access, Context, Verdict, add_finalizer, is_from_manifest};
 use crate::wording::quoted;
 
-const LONGEST_ID: usize = 255;
+const MAX_ID_BYTES: usize = 255;
 const FIELD: &str = "spec.externalID";
 
 /// The spec of an instance or binding.
@@ -22,7 +22,7 @@ pub(super) fn on_create<Spec: HasId, Status>(
 ) where
     Object<Spec, Status>: Kind,
 {
-    name_now(object, context);
+    generate_name(object, context);
     let origin = match (object.spec.id(), object.origin()) {
         ("", _) => Origin::Generated,
         (_, None) => Origin::Supplied,
@@ -38,13 +38,13 @@ pub(super) fn on_create<Spec: HasId, Status>(
         }
         Origin::Restored => {
             let why = format!("the annotation {} makes this a restore of an existing service", keys::ORIGIN);
-            need_adopt(object, &why, "for a new service, remove it and externalID", verdict);
+            require_adopt(object, &why, "for a new service, remove it and externalID", verdict);
         }
-        Origin::Supplied if object.is_annotated(keys::ADOPT) => need_adopt_for_annotation(object, verdict),
+        Origin::Supplied if object.is_annotated(keys::ADOPT) => require_adopt_for_annotation(object, verdict),
         Origin::Supplied if context.policy.require_adopt_for_supplied_ids => {
-            need_adopt(
+            require_adopt(
                 object,
-                "an id of your own may name an existing service",
+                "an id that you supply may name an existing service",
                 "leave it out to get a new one",
                 verdict,
             );
@@ -57,8 +57,8 @@ pub(super) fn on_create<Spec: HasId, Status>(
     let id = object.spec.id();
     if let Err(unusable) = catalog_osb::check_id(id) {
         verdict.findings.invalid(FIELD, unusable.to_string());
-    } else if id.len() > LONGEST_ID || id.contains(char::is_control) {
-        verdict.findings.invalid(FIELD, format!("must be at most {LONGEST_ID} bytes, with no control character"));
+    } else if id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
+        verdict.findings.invalid(FIELD, format!("must be at most {MAX_ID_BYTES} bytes, with no control character"));
     }
 }
 
@@ -86,11 +86,11 @@ pub(super) fn on_update<Spec: HasId, Status>(
         verdict.findings.forbidden(FIELD, message);
     }
     if object.is_annotated(keys::ADOPT) && !old.is_annotated(keys::ADOPT) {
-        need_adopt_for_annotation(object, verdict);
+        require_adopt_for_annotation(object, verdict);
     }
 }
 
-/// What decides whose the id is.
+/// The fields that decide whether the object may use, and delete, the id at the broker.
 pub(super) fn signed_fields<Spec: HasId, Status>(object: &Object<Spec, Status>) -> Value {
     json!([object.spec.id(), object.origin().map(Origin::as_str), object.is_annotated(keys::ADOPT)])
 }
@@ -102,34 +102,34 @@ where
 {
     set_annotation(object, keys::ORIGIN, Some(Origin::Supplied.as_str()));
     if object.is_annotated(keys::ADOPT) {
-        need_adopt_for_annotation(object, verdict);
+        require_adopt_for_annotation(object, verdict);
     }
 }
 
 /// The API server would generate the name only after this hook, which needs it for `secretName` and for claims.
-fn name_now<Spec, Status>(object: &mut Object<Spec, Status>, context: &Context) {
+fn generate_name<Spec, Status>(object: &mut Object<Spec, Status>, context: &Context) {
     if let Some(prefix) = object.metadata.generate_name.as_ref().filter(|_| object.name().is_empty()) {
         let suffix = context.fresh_id.chars().filter(char::is_ascii_alphanumeric).take(8);
         object.metadata.name = Some(prefix.chars().take(55).chain(suffix).collect());
     }
 }
 
-fn need_adopt_for_annotation<Spec, Status>(object: &Object<Spec, Status>, verdict: &mut Verdict)
+fn require_adopt_for_annotation<Spec, Status>(object: &Object<Spec, Status>, verdict: &mut Verdict)
 where
     Object<Spec, Status>: Kind,
 {
     let why = format!("the annotation {} takes over an existing service", keys::ADOPT);
-    need_adopt(object, &why, "ask an admin of the namespace", verdict);
+    require_adopt(object, &why, "ask an admin of the namespace", verdict);
 }
 
-fn need_adopt<Spec, Status>(object: &Object<Spec, Status>, why: &str, way_out: &str, verdict: &mut Verdict)
+fn require_adopt<Spec, Status>(object: &Object<Spec, Status>, why: &str, remedy: &str, verdict: &mut Verdict)
 where
     Object<Spec, Status>: Kind,
 {
     let (verb, resource) = (keys::ADOPT_VERB, Object::<Spec, Status>::plural_in(Scope::Namespaced));
     let namespace = object.namespace().unwrap_or_default().into();
     let access = Access { verb, group: GROUP, resource, namespace, name: object.name().into() };
-    verdict.need_access(access, FIELD, format!("{why}, and you lack the verb \"{verb}\" on {resource}; {way_out}"));
+    verdict.require_access(access, FIELD, format!("{why}, and you lack the verb \"{verb}\" on {resource}; {remedy}"));
 }
 
 pub(super) fn set_annotation<Spec, Status>(object: &mut Object<Spec, Status>, key: &str, value: Option<&str>) {

@@ -68,9 +68,9 @@ fn each_answer_to_a_change_has_the_meaning_that_the_specification_gives_it() {
         (answered(429, ""), ["later", "later", "later"]),
         (answered(500, "{}"), ["mitigate", "unclear", "unclear"]),
         (answered(503, ""), ["mitigate", "unclear", "unclear"]),
-        (Exchange::Lost("timed out".into()), ["mitigate", "unclear", "unclear"]),
+        (Exchange::NoResponse("timed out".into()), ["mitigate", "unclear", "unclear"]),
         (Exchange::NotSent("no route".into()), ["later", "later", "later"]),
-        (Exchange::Impossible("bad id".into()), ["refused", "refused", "refused"]),
+        (Exchange::InvalidRequest("bad id".into()), ["refused", "refused", "refused"]),
     ];
     let redactor = Redactor::default();
     for (row, (exchange, [create, update, delete])) in table.into_iter().enumerate() {

@@ -1,4 +1,4 @@
-//! What went wrong with a call, in words that are safe to show.
+//! The error of a broker call, with secrets redacted.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ pub struct BrokerError {
     /// The HTTP status, if the broker answered.
     pub status: Option<u16>,
     pub code: Option<ErrorCode>,
-    /// One line with the status and the broker's own words, scrubbed of secrets and cut.
+    /// One line with the status and the broker's message, redacted and truncated.
     pub message: String,
     /// False only if the broker said so of a failed update or deprovision.
     pub instance_usable: bool,
@@ -32,7 +32,7 @@ pub enum ErrorCode {
 }
 
 impl BrokerError {
-    /// A problem that the broker had no say in.
+    /// An error that did not come from the broker.
     pub fn new(message: impl Into<String>) -> Self {
         Self {
             status: None,
@@ -49,15 +49,15 @@ impl BrokerError {
         self.status.is_none() && self.message.starts_with(TLS_FAILURE)
     }
 
-    /// Reads an error body, which may be empty or no JSON at all, and puts its words after `lead`.
-    pub(crate) fn from_body(lead: &str, body: &str, redactor: &Redactor) -> Self {
+    /// Reads an error body, which may be empty or not JSON, and appends its message to `prefix`.
+    pub(crate) fn from_body(prefix: &str, body: &str, redactor: &Redactor) -> Self {
         let fields = Fields::parse(body).unwrap_or_default();
-        let words = error_text::extract(body, redactor);
+        let text = error_text::extract(body, redactor);
         Self {
             code: fields.text("error").and_then(|code| code.parse().ok()),
             instance_usable: fields.lenient("instance_usable").unwrap_or(true),
             update_repeatable: fields.lenient("update_repeatable").unwrap_or(true),
-            ..Self::new(if words.is_empty() { lead.to_owned() } else { format!("{lead}: {words}") })
+            ..Self::new(if text.is_empty() { prefix.to_owned() } else { format!("{prefix}: {text}") })
         }
     }
 }

@@ -21,11 +21,11 @@ pub type SecretData = BTreeMap<String, ByteString>;
 /// Certificates in DER.
 pub type Authorities = BTreeSet<Vec<u8>>;
 
-/// The API server's clock may be behind ours.
+/// The API server's clock may be behind the webhook's.
 const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
-pub struct Material {
+pub struct ServingCert {
     pub chain: Vec<CertificateDer<'static>>,
     pub authorities: Authorities,
     pub config: Arc<ServerConfig>,
@@ -58,7 +58,7 @@ pub fn issue(host: &str, validity: Duration) -> anyhow::Result<SecretData> {
     Ok(entries.into_iter().map(|(name, pem)| (name.into(), ByteString(pem.into()))).collect())
 }
 
-impl Material {
+impl ServingCert {
     /// With no `ca.crt`, the last certificate of the chain is the authority.
     pub fn read(data: &SecretData) -> anyhow::Result<Self> {
         let entry = |name: &str| data.get(name).map_or(&[][..], |bytes| &bytes.0);
@@ -83,17 +83,18 @@ impl Material {
         Ok(Self { chain, authorities, config, expires, lifetime: expires.duration_since(starts).unwrap_or_default() })
     }
 
-    /// With a third of its life left.
+    /// A certificate is renewed when a third of its lifetime remains.
     pub fn renewal_time(&self) -> SystemTime {
         self.expires - self.lifetime / 3
     }
 
     /// Fails if a client that trusts its authority would refuse it as `host`, or if it is time to renew it.
-    pub fn ensure_fit_for(&self, host: &str) -> anyhow::Result<()> {
+    pub fn ensure_valid_for(&self, host: &str) -> anyhow::Result<()> {
         ensure!(SystemTime::now() < self.renewal_time(), "two thirds of its life have passed");
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(self.authorities.iter().map(|der| CertificateDer::from(&der[..])));
-        // Judged in mid-life, so that replicas whose clocks differ do not replace each other's.
+        // The certificate is verified at the middle of its lifetime, so that replicas with skewed clocks do not replace
+        // each other's.
         let midlife = (self.expires - self.lifetime / 2).duration_since(SystemTime::UNIX_EPOCH)?;
         let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()?).build()?;
         verifier.verify_server_cert(
@@ -115,7 +116,7 @@ pub fn authorities_in(pem: &[u8]) -> Authorities {
     CertificateDer::pem_slice_iter(pem).flatten().map(|der| der.to_vec()).collect()
 }
 
-/// From when, and until when.
+/// The certificate's `notBefore` and `notAfter`.
 pub fn validity(der: &[u8]) -> Option<(SystemTime, SystemTime)> {
     let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
     let validity = certificate.validity();
@@ -130,8 +131,7 @@ mod tests {
     fn only_a_whole_fresh_certificate_for_the_service_is_kept() {
         catalog_runtime::install_tls_provider();
         let day = Duration::from_secs(86_400);
-        let fit =
-            |data: &SecretData| Material::read(data).and_then(|material| material.ensure_fit_for("a.b.svc")).is_ok();
+        let fit = |data: &SecretData| ServingCert::read(data).and_then(|cert| cert.ensure_valid_for("a.b.svc")).is_ok();
         let (good, other) = (issue("a.b.svc", day).unwrap(), issue("a.b.svc", day).unwrap());
         assert!(fit(&good));
         assert!(!fit(&issue("other.b.svc", day).unwrap()));

@@ -1,23 +1,23 @@
-//! What a schema says about one place, gathered from all its branches. It words hints and never decides a verdict.
+//! The subschemas that apply at one path, from all branches. They are used for messages and never decide a verdict.
 
 use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::place::{Place, Step};
+use super::field_path::{FieldPath, Step};
 
-pub(super) struct Outline<'a> {
+pub(super) struct Subschemas<'a> {
     root: &'a Value,
     nodes: Vec<&'a Value>,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> Subschemas<'a> {
     pub fn of(root: &'a Value) -> Self {
         Self::expanding(root, vec![root])
     }
 
-    pub fn at(root: &'a Value, place: &Place) -> Self {
-        place.0.iter().fold(Self::of(root), |outline, step| outline.child(step))
+    pub fn at(root: &'a Value, path: &FieldPath) -> Self {
+        path.0.iter().fold(Self::of(root), |subschemas, step| subschemas.child(step))
     }
 
     pub fn child(&self, step: &Step) -> Self {
@@ -61,6 +61,6 @@ impl<'a> Outline<'a> {
     }
 }
 
-pub(crate) fn has_property(schema: &Value, place: &Place) -> bool {
-    matches!(place.0.last(), Some(Step::Key(key)) if Outline::at(schema, &place.parent()).keys().contains(key.as_str()))
+pub(crate) fn has_property(schema: &Value, path: &FieldPath) -> bool {
+    matches!(path.0.last(), Some(Step::Key(key)) if Subschemas::at(schema, &path.parent()).keys().contains(key.as_str()))
 }
