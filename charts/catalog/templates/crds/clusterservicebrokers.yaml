@@ -39,12 +39,12 @@ spec:
         description: An Open Service Broker whose services every namespace can order.
         properties:
           spec:
-            description: Where the broker is, and how to talk to it.
+            description: The broker's address and connection settings.
             properties:
               apiVersion:
                 description: >-
-                  The Open Service Broker API version to speak, such as "2.14". Nothing newer is
-                  sent.
+                  The Open Service Broker API version to use, such as "2.14". Fields of newer
+                  versions are not sent.
                 type: string
               authInfo:
                 description: How to authenticate to the broker.
@@ -196,7 +196,7 @@ spec:
                 nullable: true
                 type: string
               relistRequests:
-                description: Raise it to have the catalog fetched now.
+                description: Increment it to fetch the catalog now.
                 format: int64
                 type: integer
               requestTimeout:
@@ -215,21 +215,21 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: How the last fetch of the catalog went.
+            description: The result of the last fetch of the catalog.
             properties:
               admission:
-                description: What the controller knows to have passed the admission webhook.
+                description: The admission checks that the controller has verified for this object.
                 nullable: true
                 properties:
                   digest:
                     description: >-
-                      A digest of the fields that need permissions, as the webhook last checked them.
-                      Empty if it never has.
+                      A digest of the fields that need permissions, as last checked by the webhook.
+                      Empty if they were never checked.
                     type: string
                   externalID:
                     description: >-
-                      The value of spec.externalID that the broker was sent. It is put back if the
-                      spec loses it.
+                      The value of spec.externalID that was sent to the broker. It is restored if it
+                      is removed from the spec.
                     type: string
                   sources:
                     additionalProperties:
@@ -240,13 +240,13 @@ spec:
                     type: object
                 type: object
               apiVersion:
-                description: The Open Service Broker API version that is spoken to the broker.
+                description: The Open Service Broker API version in use with the broker.
                 type: string
               authSecretVersion:
-                description: The resourceVersion of the auth Secret at the last good fetch.
+                description: The resourceVersion of the auth Secret at the last successful fetch.
                 type: string
               conditions:
-                description: Ready is true while the last fetch of the catalog worked.
+                description: Ready is true if the last fetch of the catalog succeeded.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -256,15 +256,15 @@ spec:
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: A human-readable description of the cause.
                       type: string
                     observedGeneration:
-                      description: The generation that this condition speaks of.
+                      description: The generation that this condition describes.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: The cause, as a CamelCase identifier.
                       type: string
                     status:
                       description: True, False or Unknown.
@@ -291,28 +291,28 @@ spec:
                 type: string
               observedGeneration:
                 description: >-
-                  The generation that the conditions speak of; -1 until the controller has seen
+                  The generation that the conditions describe; -1 until the controller has seen
                   the object.
                 format: int64
                 nullable: true
                 type: integer
               operationStartTime:
-                description: When the current run of failed fetches began.
+                description: When the first of the current consecutive failed fetches happened.
                 format: date-time
                 nullable: true
                 type: string
               reconciledGeneration:
-                description: The generation at the last good fetch.
+                description: The generation at the last successful fetch.
                 format: int64
                 type: integer
               savedSettings:
                 description: >-
-                  What admins have set on the broker's classes and plans. One that is deleted and
-                  listed again gets it back.
+                  What admins have set on the broker's classes and plans. It is restored if a
+                  class or plan is deleted and listed again.
                 items:
                   description: >-
-                    What an admin has set on one class or plan, and how to recognise it under a new
-                    id. The list holds up to 256 KiB.
+                    The admin settings of one class or plan, and the fields that identify it if its
+                    id changes. The list holds up to 256 KiB.
                   properties:
                     classExternalName:
                       description: "Of a plan: the name by which people order its class."
@@ -338,7 +338,7 @@ spec:
                         type: string
                       type: array
                     settings:
-                      description: What was set.
+                      description: The admin settings.
                       properties:
                         annotations:
                           additionalProperties:
@@ -407,8 +407,8 @@ spec:
                 type: array
               skippedEntries:
                 description: >-
-                  Entries of the catalog that could not be listed, and fields that are ignored,
-                  each with why. At most 50 are named.
+                  Catalog entries that could not be listed and fields that are ignored, each with
+                  the reason. At most 50 are named.
                 items:
                   type: string
                 type: array

@@ -66,13 +66,13 @@ spec:
                 type: object
               defaultProvisionParameters:
                 description: >-
-                  Parameters for new instances, over the class's and under the instance's own.
-                  Set by an admin; a relist keeps it.
+                  Default parameters for new instances. They override the class's, and the
+                  instance's override them. Set by an admin; a relist keeps it.
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               description:
-                description: What it is.
+                description: The broker's description.
                 type: string
               externalID:
                 description: The broker's permanent id for it.
@@ -177,8 +177,8 @@ spec:
             properties:
               removedFromBrokerCatalog:
                 description: >-
-                  The broker no longer offers it. It takes no new instances, and is deleted with
-                  its last one unless an admin has set something on it.
+                  The broker no longer offers it. It accepts no new instances, and is deleted
+                  with its last instance unless it has admin settings.
                 type: boolean
               schemaErrors:
                 description: "On a plan: which of its parameter schemas are broken, and so are not enforced."

@@ -122,21 +122,23 @@ spec:
                   "provider".
                 type: string
               rotateRequests:
-                description: Raise it to get new credentials now, or to retry after a refusal.
+                description: >-
+                  Increment it to rotate the credentials now, or to retry after the broker
+                  rejected the request.
                 format: int64
                 type: integer
               rotation:
-                description: When to replace the credentials, and how long the old ones go on working.
+                description: When to rotate the credentials, and how long the old ones stay valid.
                 nullable: true
                 properties:
                   every:
-                    description: Get new credentials this often, such as 720h. At least 1s.
+                    description: The interval between rotations, such as 720h. At least 1s.
                     nullable: true
                     type: string
                   keepOld:
                     description: >-
-                      How long the old credentials go on working after the Secret has the new ones.
-                      At least 1s; 1h by default.
+                      How long the old credentials stay valid after the Secret has the new ones. At
+                      least 1s; 1h by default.
                     nullable: true
                     type: string
                 type: object
@@ -175,8 +177,8 @@ spec:
                 description: Changes to the credentials before they are stored, in order.
                 items:
                   description: >-
-                    One change. If several members are set, the first of addKey, renameKey,
-                    addKeysFrom and removeKey counts.
+                    One change. If several fields are set, the first of addKey, renameKey,
+                    addKeysFrom and removeKey is used.
                   properties:
                     addKey:
                       description: Sets a key.
@@ -184,15 +186,15 @@ spec:
                       properties:
                         jsonPathExpression:
                           description: >-
-                            A kubectl-style template over the credentials, such as db://{.host}:{.port}.
-                            Wins over the other two.
+                            A JSONPath template over the credentials, such as db://{.host}:{.port}. Takes
+                            precedence over stringValue and value.
                           nullable: true
                           type: string
                         key:
                           description: The key to set.
                           type: string
                         stringValue:
-                          description: The value as text. Wins over value.
+                          description: The value as text. Takes precedence over value.
                           nullable: true
                           type: string
                         value:
@@ -264,7 +266,7 @@ spec:
                   Secret's key "type", and makes its type servicebinding.io/TYPE.
                 type: string
               userInfo:
-                description: Who made the binding, or last authorized it. Filled in for you.
+                description: The user who created the binding, or last authorized it. Set by the webhook.
                 nullable: true
                 properties:
                   extra:
@@ -296,21 +298,21 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the broker has, and what is under way.
+            description: The observed state at the broker, and the operation in progress.
             properties:
               admission:
-                description: What the controller knows to have passed the admission webhook.
+                description: The admission checks that the controller has verified for this object.
                 nullable: true
                 properties:
                   digest:
                     description: >-
-                      A digest of the fields that need permissions, as the webhook last checked them.
-                      Empty if it never has.
+                      A digest of the fields that need permissions, as last checked by the webhook.
+                      Empty if they were never checked.
                     type: string
                   externalID:
                     description: >-
-                      The value of spec.externalID that the broker was sent. It is put back if the
-                      spec loses it.
+                      The value of spec.externalID that was sent to the broker. It is restored if it
+                      is removed from the spec.
                     type: string
                   sources:
                     additionalProperties:
@@ -335,8 +337,8 @@ spec:
                 type: object
               conditions:
                 description: >-
-                  Ready says whether the broker has what the spec asks for. Stalled says that a
-                  person has to act.
+                  Ready means that the broker has applied the spec. Stalled means that a user has
+                  to act.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -346,15 +348,15 @@ spec:
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: A human-readable description of the cause.
                       type: string
                     observedGeneration:
-                      description: The generation that this condition speaks of.
+                      description: The generation that this condition describes.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: The cause, as a CamelCase identifier.
                       type: string
                     status:
                       description: True, False or Unknown.
@@ -380,7 +382,7 @@ spec:
                       either.
                     type: boolean
                   expiresAt:
-                    description: When they stop working.
+                    description: When the credentials expire.
                     format: date-time
                     nullable: true
                     type: string
@@ -389,7 +391,7 @@ spec:
                     nullable: true
                     type: string
                   issuedAt:
-                    description: When they were issued.
+                    description: When the credentials were issued.
                     format: date-time
                     nullable: true
                     type: string
@@ -398,7 +400,7 @@ spec:
                     nullable: true
                     type: string
                   renewBefore:
-                    description: When the broker wants them replaced by.
+                    description: The time before which the broker asks for the credentials to be rotated.
                     format: date-time
                     nullable: true
                     type: string
@@ -414,13 +416,13 @@ spec:
                           description: The bind of this id failed, so the broker may never have had it.
                           type: boolean
                         externalID:
-                          description: Their id at the broker.
+                          description: The binding id of these credentials at the broker.
                           type: string
                         lastError:
-                          description: Why the last one failed.
+                          description: The error of the last failed attempt.
                           type: string
                         lastOperation:
-                          description: The broker's token for that unbind.
+                          description: The operation token that the broker returned for that unbind.
                           nullable: true
                           type: string
                         operationStartTime:
@@ -436,15 +438,15 @@ spec:
                       type: object
                     type: array
                   rotateRequests:
-                    description: The value of spec.rotateRequests that they serve.
+                    description: The value of spec.rotateRequests for which the credentials were issued.
                     format: int64
                     type: integer
                   secretVersion:
-                    description: The resourceVersion at which the Secret was last seen to be right.
+                    description: The resourceVersion at which the Secret's content was last verified.
                     type: string
                 type: object
               currentOperation:
-                description: The operation under way. It is recorded before the broker is called.
+                description: The operation in progress. It is recorded before the broker is called.
                 enum:
                 - Provision
                 - Update
@@ -453,7 +455,7 @@ spec:
                 - Unbind
                 type: string
               externalProperties:
-                description: What the broker last accepted.
+                description: The properties of the last request that the broker accepted.
                 nullable: true
                 properties:
                   clusterServicePlanExternalID:
@@ -477,8 +479,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
                     description: >-
-                      The value of spec.updateRequests (on a binding, spec.rotateRequests) that it
-                      serves.
+                      The value of spec.updateRequests (on a binding, spec.rotateRequests) when the
+                      request was made.
                     format: int64
                     type: integer
                   servicePlanExternalID:
@@ -488,7 +490,7 @@ spec:
                     description: Name of the ServicePlan in the broker's catalog.
                     type: string
                   userInfo:
-                    description: Who asked for it.
+                    description: The user who caused the request.
                     nullable: true
                     properties:
                       extra:
@@ -512,7 +514,7 @@ spec:
                     type: object
                 type: object
               inProgressProperties:
-                description: What is being sent.
+                description: The properties of the request in progress.
                 nullable: true
                 properties:
                   clusterServicePlanExternalID:
@@ -536,8 +538,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
                     description: >-
-                      The value of spec.updateRequests (on a binding, spec.rotateRequests) that it
-                      serves.
+                      The value of spec.updateRequests (on a binding, spec.rotateRequests) when the
+                      request was made.
                     format: int64
                     type: integer
                   servicePlanExternalID:
@@ -547,7 +549,7 @@ spec:
                     description: Name of the ServicePlan in the broker's catalog.
                     type: string
                   userInfo:
-                    description: Who asked for it.
+                    description: The user who caused the request.
                     nullable: true
                     properties:
                       extra:
@@ -574,13 +576,13 @@ spec:
                 description: The state in one word.
                 type: string
               lastOperation:
-                description: The broker's token for that operation.
+                description: The operation token that the broker returned with its 202 response.
                 nullable: true
                 type: string
               observedGeneration:
                 description: >-
-                  The generation being or last worked on; -1 until the controller has seen the
-                  object.
+                  The generation that is being, or was last, reconciled; -1 until the controller
+                  has seen the object.
                 format: int64
                 nullable: true
                 type: integer
@@ -590,10 +592,12 @@ spec:
                 nullable: true
                 type: string
               orphanMitigationInProgress:
-                description: A creation with an unclear result is being undone.
+                description: >-
+                  Orphan mitigation is deleting what a provision or bind with an unknown outcome
+                  may have created.
                 type: boolean
               reconciledGeneration:
-                description: The generation of the last success.
+                description: The generation of the last successful operation.
                 format: int64
                 type: integer
               refusal:
@@ -602,14 +606,12 @@ spec:
                 properties:
                   brokerRevision:
                     description: >-
-                      Identifies the broker's spec, credentials and API version at the time. A change
-                      of them brings a new attempt.
+                      Identifies the broker's spec, credentials and API version at the time. If they
+                      change, the request is retried.
                     nullable: true
                     type: string
                   cause:
-                    description: >-
-                      Refused by the broker, in Conflict with what it has, NotRepeatable by its word,
-                      or retried until TimedOut.
+                    description: "Refused (the broker rejected the request), Conflict (it answered 409), NotRepeatable (it reported update_repeatable: false) or TimedOut (the retry duration has passed)."
                     enum:
                     - Refused
                     - Conflict
@@ -617,10 +619,10 @@ spec:
                     - TimedOut
                     type: string
                   message:
-                    description: What went wrong, in the broker's words.
+                    description: The error, including the broker's message.
                     type: string
                   properties:
-                    description: What was sent.
+                    description: The properties of the rejected request.
                     nullable: true
                     properties:
                       clusterServicePlanExternalID:
@@ -644,8 +646,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       requests:
                         description: >-
-                          The value of spec.updateRequests (on a binding, spec.rotateRequests) that it
-                          serves.
+                          The value of spec.updateRequests (on a binding, spec.rotateRequests) when the
+                          request was made.
                         format: int64
                         type: integer
                       servicePlanExternalID:
@@ -655,7 +657,7 @@ spec:
                         description: Name of the ServicePlan in the broker's catalog.
                         type: string
                       userInfo:
-                        description: Who asked for it.
+                        description: The user who caused the request.
                         nullable: true
                         properties:
                           extra:
@@ -680,7 +682,7 @@ spec:
                     type: object
                 type: object
               retry:
-                description: The current run of failed attempts.
+                description: The consecutive failed attempts of the current operation.
                 nullable: true
                 properties:
                   attempts:
@@ -696,14 +698,14 @@ spec:
                     - Spec
                     type: string
                   lastError:
-                    description: What went wrong last, in the broker's words.
+                    description: The error of the last attempt, including the broker's message.
                     type: string
                   mitigationError:
-                    description: Why orphan mitigation has not worked yet.
+                    description: The error of the last attempt at orphan mitigation.
                     nullable: true
                     type: string
                   nextAttemptTime:
-                    description: When the next is due; absent while one is under way.
+                    description: When the next attempt is due; absent while one is in progress.
                     format: date-time
                     nullable: true
                     type: string
@@ -715,8 +717,8 @@ spec:
                 type: object
               target:
                 description: >-
-                  Where calls go. It is recorded before the first one, and outlives the class and
-                  plan.
+                  The broker, service and plan that calls are sent to. It is recorded before the
+                  first call, and outlives the class and plan.
                 nullable: true
                 properties:
                   brokerName:

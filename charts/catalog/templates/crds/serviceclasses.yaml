@@ -44,23 +44,23 @@ spec:
               defaultProvisionParameters and namespaceSelector.
             properties:
               allowContextUpdates:
-                description: Whether the broker takes an update that changes only the context.
+                description: Whether the broker accepts an update that changes only the context.
                 type: boolean
               bindable:
                 description: Whether instances can be bound to. A plan may override it.
                 type: boolean
               bindingRetrievable:
-                description: Whether the broker hands out a binding's credentials again.
+                description: Whether a binding's credentials can be fetched from the broker.
                 type: boolean
               defaultProvisionParameters:
                 description: >-
-                  Parameters for new instances, under the plan's and the instance's own. Set by
-                  an admin; a relist keeps it.
+                  Default parameters for new instances. The plan's and the instance's override
+                  them. Set by an admin; a relist keeps it.
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               description:
-                description: What it is.
+                description: The broker's description.
                 type: string
               externalID:
                 description: The broker's permanent id for it.
@@ -74,12 +74,12 @@ spec:
                 description: The name by which people order it. The broker may change it.
                 type: string
               instanceRetrievable:
-                description: Whether the broker can be asked about an instance.
+                description: Whether an instance can be fetched from the broker.
                 type: boolean
               planCount:
                 description: >-
-                  How many plans it has in the catalog, by which a reader knows that all have
-                  arrived.
+                  How many plans the catalog lists for it, so that a client can tell when all of
+                  them have been created.
                 format: int64
                 nullable: true
                 type: integer
@@ -95,7 +95,7 @@ spec:
                 description: The ServiceBroker that offers it.
                 type: string
               tags:
-                description: The broker's search words for it.
+                description: The broker's tags for the service.
                 items:
                   type: string
                 type: array
@@ -105,8 +105,8 @@ spec:
             properties:
               removedFromBrokerCatalog:
                 description: >-
-                  The broker no longer offers it. It takes no new instances, and is deleted with
-                  its last one unless an admin has set something on it.
+                  The broker no longer offers it. It accepts no new instances, and is deleted
+                  with its last instance unless it has admin settings.
                 type: boolean
             type: object
         type: object

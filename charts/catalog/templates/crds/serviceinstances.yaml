@@ -51,8 +51,8 @@ spec:
             properties:
               brokerName:
                 description: >-
-                  Which broker, where several offer the class. Filled in for you otherwise, and
-                  fixed from the first call on.
+                  The broker to use if several offer the class. Set by the webhook otherwise.
+                  Immutable after the first broker call.
                 type: string
               clusterServiceClassExternalID:
                 description: A ClusterServiceClass, by its id in the broker's catalog. Immutable.
@@ -64,7 +64,7 @@ spec:
                 description: A ClusterServiceClass, by its object name. Immutable.
                 type: string
               clusterServiceClassRef:
-                description: The ClusterServiceClass that was found. Filled in for you.
+                description: The resolved ClusterServiceClass. Set automatically.
                 nullable: true
                 properties:
                   name:
@@ -84,7 +84,7 @@ spec:
                 description: A ClusterServicePlan, by its object name.
                 type: string
               clusterServicePlanRef:
-                description: The ClusterServicePlan that was found. Filled in for you.
+                description: The resolved ClusterServicePlan. Set automatically.
                 nullable: true
                 properties:
                   name:
@@ -183,7 +183,7 @@ spec:
                 description: A ServiceClass in this namespace, by its object name. Immutable.
                 type: string
               serviceClassRef:
-                description: The ServiceClass that was found. Filled in for you.
+                description: The resolved ServiceClass. Set automatically.
                 nullable: true
                 properties:
                   name:
@@ -203,7 +203,7 @@ spec:
                 description: A ServicePlan in this namespace, by its object name.
                 type: string
               servicePlanRef:
-                description: The ServicePlan that was found. Filled in for you.
+                description: The resolved ServicePlan. Set automatically.
                 nullable: true
                 properties:
                   name:
@@ -264,19 +264,21 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
                 {{- end }}
               updateRequests:
-                description: Raise it to send the parameters again, or to retry after a refusal.
+                description: >-
+                  Increment it to send the parameters again, or to retry after the broker
+                  rejected the request.
                 format: int64
                 type: integer
               upgradePolicy:
                 description: >-
-                  Automatic takes each new maintenance version of the plan; Manual (the default)
-                  waits for maintenanceInfo.
+                  Automatic upgrades to each new maintenance version of the plan; Manual (the
+                  default) waits for maintenanceInfo.
                 enum:
                 - Manual
                 - Automatic
                 type: string
               userInfo:
-                description: Who last changed the spec. Filled in for you.
+                description: The user who last changed the spec. Set by the webhook.
                 nullable: true
                 properties:
                   extra:
@@ -311,21 +313,21 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the broker has, and what is under way.
+            description: The observed state at the broker, and the operation in progress.
             properties:
               admission:
-                description: What the controller knows to have passed the admission webhook.
+                description: The admission checks that the controller has verified for this object.
                 nullable: true
                 properties:
                   digest:
                     description: >-
-                      A digest of the fields that need permissions, as the webhook last checked them.
-                      Empty if it never has.
+                      A digest of the fields that need permissions, as last checked by the webhook.
+                      Empty if they were never checked.
                     type: string
                   externalID:
                     description: >-
-                      The value of spec.externalID that the broker was sent. It is put back if the
-                      spec loses it.
+                      The value of spec.externalID that was sent to the broker. It is restored if it
+                      is removed from the spec.
                     type: string
                   sources:
                     additionalProperties:
@@ -340,8 +342,8 @@ spec:
                 type: boolean
               conditions:
                 description: >-
-                  Ready says whether the broker has what the spec asks for. Stalled says that a
-                  person has to act.
+                  Ready means that the broker has applied the spec. Stalled means that a user has
+                  to act.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -351,15 +353,15 @@ spec:
                       nullable: true
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: A human-readable description of the cause.
                       type: string
                     observedGeneration:
-                      description: The generation that this condition speaks of.
+                      description: The generation that this condition describes.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: The cause, as a CamelCase identifier.
                       type: string
                     status:
                       description: True, False or Unknown.
@@ -377,7 +379,7 @@ spec:
                   type: object
                 type: array
               currentOperation:
-                description: The operation under way. It is recorded before the broker is called.
+                description: The operation in progress. It is recorded before the broker is called.
                 enum:
                 - Provision
                 - Update
@@ -404,7 +406,7 @@ spec:
                 - Failed
                 type: string
               externalProperties:
-                description: What the broker last accepted.
+                description: The properties of the last request that the broker accepted.
                 nullable: true
                 properties:
                   clusterServicePlanExternalID:
@@ -428,8 +430,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
                     description: >-
-                      The value of spec.updateRequests (on a binding, spec.rotateRequests) that it
-                      serves.
+                      The value of spec.updateRequests (on a binding, spec.rotateRequests) when the
+                      request was made.
                     format: int64
                     type: integer
                   servicePlanExternalID:
@@ -439,7 +441,7 @@ spec:
                     description: Name of the ServicePlan in the broker's catalog.
                     type: string
                   userInfo:
-                    description: Who asked for it.
+                    description: The user who caused the request.
                     nullable: true
                     properties:
                       extra:
@@ -463,7 +465,7 @@ spec:
                     type: object
                 type: object
               inProgressProperties:
-                description: What is being sent.
+                description: The properties of the request in progress.
                 nullable: true
                 properties:
                   clusterServicePlanExternalID:
@@ -487,8 +489,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
                     description: >-
-                      The value of spec.updateRequests (on a binding, spec.rotateRequests) that it
-                      serves.
+                      The value of spec.updateRequests (on a binding, spec.rotateRequests) when the
+                      request was made.
                     format: int64
                     type: integer
                   servicePlanExternalID:
@@ -498,7 +500,7 @@ spec:
                     description: Name of the ServicePlan in the broker's catalog.
                     type: string
                   userInfo:
-                    description: Who asked for it.
+                    description: The user who caused the request.
                     nullable: true
                     properties:
                       extra:
@@ -525,13 +527,13 @@ spec:
                 description: The state in one word.
                 type: string
               lastOperation:
-                description: The broker's token for that operation.
+                description: The operation token that the broker returned with its 202 response.
                 nullable: true
                 type: string
               observedGeneration:
                 description: >-
-                  The generation being or last worked on; -1 until the controller has seen the
-                  object.
+                  The generation that is being, or was last, reconciled; -1 until the controller
+                  has seen the object.
                 format: int64
                 nullable: true
                 type: integer
@@ -541,17 +543,19 @@ spec:
                 nullable: true
                 type: string
               orphanMitigationInProgress:
-                description: A creation with an unclear result is being undone.
+                description: >-
+                  Orphan mitigation is deleting what a provision or bind with an unknown outcome
+                  may have created.
                 type: boolean
               provisionStatus:
-                description: Provisioned once the broker has made the service.
+                description: Provisioned once the broker has created the service.
                 enum:
                 - ""
                 - Provisioned
                 - NotProvisioned
                 type: string
               reconciledGeneration:
-                description: The generation of the last success.
+                description: The generation of the last successful operation.
                 format: int64
                 type: integer
               refusal:
@@ -560,14 +564,12 @@ spec:
                 properties:
                   brokerRevision:
                     description: >-
-                      Identifies the broker's spec, credentials and API version at the time. A change
-                      of them brings a new attempt.
+                      Identifies the broker's spec, credentials and API version at the time. If they
+                      change, the request is retried.
                     nullable: true
                     type: string
                   cause:
-                    description: >-
-                      Refused by the broker, in Conflict with what it has, NotRepeatable by its word,
-                      or retried until TimedOut.
+                    description: "Refused (the broker rejected the request), Conflict (it answered 409), NotRepeatable (it reported update_repeatable: false) or TimedOut (the retry duration has passed)."
                     enum:
                     - Refused
                     - Conflict
@@ -575,10 +577,10 @@ spec:
                     - TimedOut
                     type: string
                   message:
-                    description: What went wrong, in the broker's words.
+                    description: The error, including the broker's message.
                     type: string
                   properties:
-                    description: What was sent.
+                    description: The properties of the rejected request.
                     nullable: true
                     properties:
                       clusterServicePlanExternalID:
@@ -602,8 +604,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       requests:
                         description: >-
-                          The value of spec.updateRequests (on a binding, spec.rotateRequests) that it
-                          serves.
+                          The value of spec.updateRequests (on a binding, spec.rotateRequests) when the
+                          request was made.
                         format: int64
                         type: integer
                       servicePlanExternalID:
@@ -613,7 +615,7 @@ spec:
                         description: Name of the ServicePlan in the broker's catalog.
                         type: string
                       userInfo:
-                        description: Who asked for it.
+                        description: The user who caused the request.
                         nullable: true
                         properties:
                           extra:
@@ -638,7 +640,7 @@ spec:
                     type: object
                 type: object
               retry:
-                description: The current run of failed attempts.
+                description: The consecutive failed attempts of the current operation.
                 nullable: true
                 properties:
                   attempts:
@@ -654,14 +656,14 @@ spec:
                     - Spec
                     type: string
                   lastError:
-                    description: What went wrong last, in the broker's words.
+                    description: The error of the last attempt, including the broker's message.
                     type: string
                   mitigationError:
-                    description: Why orphan mitigation has not worked yet.
+                    description: The error of the last attempt at orphan mitigation.
                     nullable: true
                     type: string
                   nextAttemptTime:
-                    description: When the next is due; absent while one is under way.
+                    description: When the next attempt is due; absent while one is in progress.
                     format: date-time
                     nullable: true
                     type: string
@@ -688,8 +690,8 @@ spec:
                 type: array
               target:
                 description: >-
-                  Where calls go. It is recorded before the first one, and outlives the class and
-                  plan.
+                  The broker, service and plan that calls are sent to. It is recorded before the
+                  first call, and outlives the class and plan.
                 nullable: true
                 properties:
                   brokerName:
@@ -708,8 +710,8 @@ spec:
                 type: object
               unconfirmed:
                 description: >-
-                  What an update with an unclear result may have changed. The next update sends
-                  it in any case.
+                  What an update with an unknown outcome may have changed. The next update always
+                  sends it.
                 items:
                   enum:
                   - Plan
@@ -718,12 +720,10 @@ spec:
                   type: string
                 type: array
               unusable:
-                description: >-
-                  The broker has said that the instance cannot be used. It takes no new bindings
-                  until an update succeeds.
+                description: "The broker reported instance_usable: false. New bindings wait until an update succeeds."
                 type: boolean
               upgradeAvailable:
-                description: The plan's maintenance version, while the instance has another.
+                description: The plan's maintenance version, if it differs from the instance's.
                 nullable: true
                 properties:
                   description:
