@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::values::{FreeForm, is_default, null_as_default};
+use crate::values::{is_default, null_as_default};
 use crate::{
     ByteString, DeletionStatus, GoDuration, JsonObject, NameRef, Object, ObjectRef, ParametersFrom, Progress, UserInfo,
 };
@@ -25,7 +25,6 @@ pub struct BindingSpec {
     pub instance_ref: ObjectRef,
     /// Parameters for the broker. Put secret ones in parametersFrom.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub parameters: Option<JsonObject>,
     /// More parameters, from Secrets and ConfigMaps. A key may be given only once.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]

@@ -133,7 +133,6 @@ pub enum AuthScheme {
     Bearer,
 }
 
-/// The Secret that a broker's credentials are read from.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct AuthSecret<'a> {
     pub scheme: AuthScheme,

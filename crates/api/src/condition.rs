@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use crate::values::null_as_default;
 use crate::{Reason, Time};
 
-/// Longer condition messages are truncated.
 pub const MAX_MESSAGE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, strum::IntoStaticStr)]

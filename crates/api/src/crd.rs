@@ -209,6 +209,11 @@ fn adapt_to_crd(schema: &mut Schema) {
     // A default here would be written into every stored object.
     schema.remove("default");
     schema.remove("title");
+    // The API server would prune the content of a free-form object without this marker.
+    if schema.get("additionalProperties") == Some(&Value::Bool(true)) {
+        schema.remove("additionalProperties");
+        schema.insert(PRESERVE_UNKNOWN_FIELDS.into(), true.into());
+    }
     if let Some(Value::String(description)) = schema.get_mut("description") {
         *description = description.replace('\n', " ");
     }

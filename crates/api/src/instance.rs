@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::values::{FreeForm, is_default, null_as_default};
+use crate::values::{is_default, null_as_default};
 use crate::{
     DeletionStatus, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParametersFrom, Progress, Scope,
     UserInfo,
@@ -69,7 +69,6 @@ pub struct InstanceSpec {
     pub service_plan_ref: Option<NameRef>,
     /// Parameters for the broker; "kubectl catalog explain CLASS PLAN" lists them. Put secret ones in parametersFrom.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub parameters: Option<JsonObject>,
     /// More parameters, from Secrets and ConfigMaps. A key may be given only once.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
@@ -219,7 +218,6 @@ pub struct InstanceStatus {
     pub dashboard_url: Option<String>,
     /// The defaults of class and plan, as they were at the time of provisioning.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub default_provision_parameters: Option<JsonObject>,
     /// The class's kind, and the class as the spec names it.
     pub user_specified_class_name: String,

@@ -105,7 +105,6 @@ where
         Self::kind_in(self.scope())
     }
 
-    /// The API that holds this object.
     pub fn own_api(&self, client: &Client) -> Api<Self> {
         Self::api(client, self.scope(), self.namespace())
     }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use settings::*;
 
-use crate::values::{FreeForm, is_default, null_as_default};
+use crate::values::{is_default, null_as_default};
 use crate::{GROUP, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParameterSchema};
 
 pub type Class = Object<ClassSpec, OfferingStatus>;
@@ -34,7 +34,6 @@ pub struct ClassSpec {
     pub description: String,
     /// The broker's free-form metadata, such as displayName and documentationUrl.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub external_metadata: Option<JsonObject>,
     /// Whether instances can be bound to. A plan may override it.
     pub bindable: bool,
@@ -60,7 +59,6 @@ pub struct ClassSpec {
     /// Default parameters for new instances. The plan's and the instance's override them. Set by an admin; a relist
     /// keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub default_provision_parameters: Option<JsonObject>,
     /// Only namespaces with these labels may order it. Set by an admin; a relist keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,7 +91,6 @@ pub struct PlanSpec {
     pub description: String,
     /// The broker's free-form metadata, such as bullets and costs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub external_metadata: Option<JsonObject>,
     /// False if it costs money.
     pub free: bool,
@@ -114,20 +111,16 @@ pub struct PlanSpec {
     pub maintenance_info: Option<MaintenanceInfo>,
     /// JSON Schema of the parameters of a new instance.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub instance_create_parameter_schema: Option<ParameterSchema>,
     /// JSON Schema of the parameters of an update.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub instance_update_parameter_schema: Option<ParameterSchema>,
     /// JSON Schema of the parameters of a binding.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub service_binding_create_parameter_schema: Option<ParameterSchema>,
     /// Default parameters for new instances. They override the class's, and the instance's override them. Set by an
     /// admin; a relist keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub default_provision_parameters: Option<JsonObject>,
     /// Only namespaces with these labels may order it. Set by an admin; a relist keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::values::{FreeForm, is_default};
+use crate::values::is_default;
 use crate::{AdmissionStatus, Conditions, JsonObject, Object, Scope, Time, UserInfo, keys};
 
 /// Replaces, in status, each parameter value that came from a Secret.
@@ -159,7 +159,6 @@ pub struct Properties {
     pub service_plan_external_id: String,
     /// The parameters, with those from Secrets redacted.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub parameters: Option<JsonObject>,
     /// SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that it cannot be used to guess them.
     #[serde(skip_serializing_if = "String::is_empty")]

@@ -1,11 +1,10 @@
 //! Small values that several kinds use.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use k8s_openapi::ByteString;
@@ -13,21 +12,8 @@ pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
 
-/// The schema of a [`JsonObject`]. Without the marker the API server would prune everything in it.
-pub(crate) struct FreeForm;
-
-impl JsonSchema for FreeForm {
-    fn schema_name() -> Cow<'static, str> {
-        "FreeForm".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
-    }
-}
-
 /// A plan's JSON Schema, held as text. Parsed, it takes ten times the memory, and every cache holds every plan.
-#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
 #[serde(from = "JsonObject", into = "JsonObject")]
 pub struct ParameterSchema(Arc<str>);
 

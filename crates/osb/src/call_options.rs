@@ -35,7 +35,6 @@ impl Auth {
         Self::Bearer { token: token.trim().into() }
     }
 
-    /// The value of the `Authorization` header.
     pub fn header(&self) -> SecretString {
         match self {
             Self::Basic { username, password } => {

@@ -8,7 +8,6 @@ use serde_json::value::RawValue;
 
 use crate::limits;
 
-/// A free-form JSON object.
 pub type Object = serde_json::Map<String, serde_json::Value>;
 
 /// Why a body, or a part of one, is not what the protocol asks for.

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-/// The largest catalog.
 pub const CATALOG_BYTES: usize = 32 << 20;
 /// The largest answer to any other call. A Secret holds 1 MiB.
 pub const ANSWER_BYTES: usize = 2 << 20;
@@ -16,7 +15,6 @@ pub const DASHBOARD_URL_BYTES: usize = 8192;
 pub const MESSAGE_BYTES: usize = 700;
 /// A longer `Retry-After` counts as this.
 pub const RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
-/// How many redirects one call follows.
 pub const REDIRECTS: usize = 5;
 /// How long DNS, TCP and TLS may take together.
 pub const CONNECT: Duration = Duration::from_secs(10);

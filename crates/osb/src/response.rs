@@ -33,7 +33,6 @@ impl fmt::Debug for BindingDetails {
     }
 }
 
-/// The body of a successful answer.
 pub trait Details: Sized {
     fn parse(text: &str) -> Result<Self, Malformed>;
 }
@@ -63,7 +62,6 @@ impl Details for BindingDetails {
     }
 }
 
-/// A deletion has no details.
 impl Details for () {
     fn parse(text: &str) -> Result<Self, Malformed> {
         Fields::parse(text).map(drop)

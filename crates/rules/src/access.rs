@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use catalog_api::{Instance, LabelSelector};
 use kube::core::{Selector, SelectorExt};
 
-/// The labels of a namespace.
 pub type Labels = BTreeMap<String, String>;
 
 /// Whether a `namespaceSelector` lets the namespace order. With no selector, every namespace may.

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-/// One thing wrong with one field.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FieldError {
     /// As in `spec.parameters.pools[0].name`.
@@ -12,8 +11,9 @@ pub struct FieldError {
     pub message: String,
 }
 
-/// The kinds of cause that Kubernetes tells apart in an `Invalid` status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// As a string, it is the `reason` of a cause in a Kubernetes `Status`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(prefix = "FieldValue")]
 pub enum FieldErrorKind {
     Invalid,
     Required,

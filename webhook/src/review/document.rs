@@ -51,8 +51,9 @@ where
         let old_raw_spec = old_raw.as_ref().map_or(Value::Null, |old| old["spec"].clone());
 
         let schema = Schema::of_spec(&request.kind.kind);
-        let mut object = without_nulls(&raw, schema);
+        let mut object = raw.clone();
         if let Some(schema) = schema {
+            object.get_mut("spec").into_iter().for_each(|spec| schema.drop_nulls(spec));
             unknown_fields::prune(
                 &mut object,
                 old_raw.as_ref(),
@@ -116,14 +117,6 @@ where
     Object<Spec, Status>: DeserializeOwned,
 {
     typed(json!({"metadata": json_of(text)?.0["metadata"]}), |_| false)
-}
-
-fn without_nulls(object: &Value, schema: Option<&Schema>) -> Value {
-    let mut object = object.clone();
-    if let Some((schema, spec)) = schema.zip(object.get_mut("spec")) {
-        schema.drop_nulls(spec);
-    }
-    object
 }
 
 /// The object, and apart from it its `managedFields`.

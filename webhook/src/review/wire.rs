@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use catalog_api::{GROUP, UserInfo};
 use catalog_rules::wording::quoted;
-use catalog_rules::{FieldError, FieldErrorKind, Findings};
+use catalog_rules::{FieldError, Findings};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -109,12 +109,7 @@ impl Request {
             fields.entry(&error.field).or_default().push(error);
         }
         let cause = |(field, errors): (&str, Vec<&FieldError>)| {
-            let reason = match errors[0].kind {
-                FieldErrorKind::Invalid => "FieldValueInvalid",
-                FieldErrorKind::Required => "FieldValueRequired",
-                FieldErrorKind::Forbidden => "FieldValueForbidden",
-                FieldErrorKind::Duplicate => "FieldValueDuplicate",
-            };
+            let reason: &str = errors[0].kind.into();
             let messages: Vec<&str> = errors.iter().map(|error| error.message.as_str()).collect();
             json!({"reason": reason, "field": field, "message": messages.join("; ")})
         };

@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ClassSpec, OfferingStatus, PlanSpec};
-use crate::values::FreeForm;
 use crate::{JsonObject, LabelSelector, Object, keys};
 
 /// The labels that repeat fields of the spec are written by the controller.
@@ -17,7 +16,6 @@ const DERIVED_LABEL_PREFIX: &str = "servicecatalog.k8s.io/spec.";
 pub struct AdminSettings {
     /// Its spec.defaultProvisionParameters.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub default_provision_parameters: Option<JsonObject>,
     /// Its spec.namespaceSelector.
     #[serde(skip_serializing_if = "Option::is_none")]

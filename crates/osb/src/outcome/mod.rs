@@ -12,7 +12,6 @@ use crate::{
 #[cfg(test)]
 mod tests;
 
-/// The ten calls of the protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Operation {

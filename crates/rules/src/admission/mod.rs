@@ -31,7 +31,6 @@ pub struct Context<'a> {
     pub policy: &'a Policy,
     pub offerings: &'a Offerings,
     pub schemas: &'a Schemas,
-    /// The user who made the request.
     pub user: &'a UserInfo,
     /// The labels of the object's namespace. With `None`, no selector is applied.
     pub namespace_labels: Option<&'a Labels>,
@@ -48,7 +47,6 @@ pub struct Verdict {
     pub requirements: Vec<Requirement>,
 }
 
-/// A kind that admission has rules for.
 pub trait Admit: Sized {
     /// Defaults and validates the object. `old` is the stored object, on an update.
     fn admit(&mut self, old: Option<&Self>, context: &Context) -> Verdict;

@@ -67,7 +67,6 @@ impl Admit for Plan {
     }
 }
 
-/// What a class and a plan have in common.
 struct Entry<'a> {
     /// The fields that identify it, with their values.
     fixed: Vec<(&'static str, &'a str)>,

@@ -7,7 +7,6 @@ use url::Url;
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
-    /// The user name of the controller's ServiceAccount.
     pub controller_user: String,
     /// Any `externalID` that a user supplies requires the RBAC verb `adopt`.
     pub require_adopt_for_supplied_ids: bool,

@@ -16,7 +16,6 @@ pub enum Requirement {
     Unique(Claim),
 }
 
-/// What a SubjectAccessReview asks about.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Access {
     pub verb: &'static str,

@@ -19,11 +19,7 @@ impl Budget {
         self.exhausted
     }
 
-    /// Charges the budget for visiting one value.
-    pub fn step(&mut self) -> Result<(), String> {
-        self.steps(1)
-    }
-
+    /// Charges the budget for visiting `count` values.
     pub fn steps(&mut self, count: usize) -> Result<(), String> {
         self.exhausted |= count > self.steps;
         let exhausted = || format!("the expressions take more than {STEPS} steps; use fewer ranges and wildcards");
@@ -39,7 +35,7 @@ impl Budget {
     }
 
     pub fn append(&mut self, output: &mut String, text: &str) -> Result<(), String> {
-        self.step()?;
+        self.steps(1)?;
         self.write(text.len())?;
         output.push_str(text);
         Ok(())

@@ -7,7 +7,6 @@ use crate::findings::Findings;
 use crate::syntax::{DATA_KEY, LABEL_VALUE, QUALIFIED_NAME, is_data_key, is_label_value, is_qualified_name};
 use crate::wording::quoted;
 
-/// The longest template or JSONPath expression.
 const MAX_EXPRESSION_BYTES: usize = 64 << 10;
 
 /// Checks `secretTransforms`, `secretTemplate`, `type` and `provider`. Who may read what is for the caller to check.

@@ -28,10 +28,11 @@ enum Selector {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Checks {
+pub enum Checks {
     /// Within a filter, where a missing key only fails the condition.
     Nothing,
     Keys,
+    /// A step that fits the type of none of its inputs is an error too.
     KeysAndTypes,
 }
 
@@ -70,19 +71,10 @@ impl Path {
     }
 
     /// A key or index that nothing has is an error. A wildcard, slice or filter may match nothing.
-    pub fn find<'a>(&self, start: &'a Value, budget: &mut Budget) -> Result<Vec<&'a Value>, String> {
-        self.walk(start, budget, Checks::Keys)
-    }
-
-    /// As [`Self::find`], but a step that fits the type of none of its inputs is an error too.
-    pub fn find_checking_types<'a>(&self, start: &'a Value, budget: &mut Budget) -> Result<Vec<&'a Value>, String> {
-        self.walk(start, budget, Checks::KeysAndTypes)
-    }
-
-    fn walk<'a>(&self, start: &'a Value, budget: &mut Budget, checks: Checks) -> Result<Vec<&'a Value>, String> {
+    pub fn find<'a>(&self, start: &'a Value, budget: &mut Budget, checks: Checks) -> Result<Vec<&'a Value>, String> {
         let mut current = vec![start];
         for step in &self.0 {
-            budget.step()?;
+            budget.steps(1)?;
             let next = step.apply(&current, budget)?;
             if let ([], [first, ..], Step::Select(selectors)) = (&next[..], &current[..], step)
                 && checks != Checks::Nothing
@@ -122,10 +114,10 @@ impl Step {
             }
             Self::Filter { path, comparison } => {
                 for child in inputs.iter().flat_map(|value| children(value)) {
-                    budget.step()?;
+                    budget.steps(1)?;
                     let passes =
                         |left: &&Value| comparison.as_ref().is_none_or(|(wanted, right)| holds(left, wanted, right));
-                    found.extend(path.walk(child, budget, Checks::Nothing)?.iter().any(passes).then_some(child));
+                    found.extend(path.find(child, budget, Checks::Nothing)?.iter().any(passes).then_some(child));
                 }
             }
         }
@@ -146,7 +138,7 @@ impl Step {
         let Self::Filter { path, comparison: Some((_, right)) } = self else { return Ok(()) };
         let mut mismatched = false;
         for child in inputs.iter().flat_map(|value| children(value)) {
-            for left in path.walk(child, budget, Checks::Nothing)? {
+            for left in path.find(child, budget, Checks::Nothing)? {
                 if right.is_null() || compare(left, right).is_some() {
                     return Ok(());
                 }

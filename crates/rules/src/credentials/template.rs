@@ -3,7 +3,8 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use super::{budget::Budget, cursor::Cursor, path::Path, stored_form};
+use super::path::{Checks, Path};
+use super::{budget::Budget, cursor::Cursor, stored_form};
 use crate::wording::quoted;
 
 pub struct Template(Vec<(Input, Vec<Filter>)>);
@@ -13,7 +14,8 @@ enum Input {
     Values(Path),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 enum Filter {
     Urlencode,
     Base64,
@@ -34,7 +36,9 @@ impl Template {
             };
             let mut filters = Vec::new();
             while cursor.skip_space().eat("|") {
-                filters.push(Filter::named(cursor.skip_space().take_while(char::is_alphanumeric))?);
+                let name = cursor.skip_space().take_while(char::is_alphanumeric);
+                let unknown = |_| format!("there is no filter {}: use urlencode, base64 or json", quoted(name));
+                filters.push(name.parse().map_err(unknown)?);
             }
             cursor.expect("}}")?;
             parts.push((input, filters));
@@ -65,7 +69,7 @@ impl Template {
 /// What `path` matches, with spaces between.
 fn joined(path: &Path, start: &Value, print: fn(&Value) -> String, budget: &mut Budget) -> Result<String, String> {
     let mut text = String::new();
-    for (index, value) in path.find(start, budget)?.into_iter().enumerate() {
+    for (index, value) in path.find(start, budget, Checks::Keys)?.into_iter().enumerate() {
         text += if index == 0 { "" } else { " " };
         budget.append(&mut text, &print(value))?;
     }
@@ -73,15 +77,6 @@ fn joined(path: &Path, start: &Value, print: fn(&Value) -> String, budget: &mut 
 }
 
 impl Filter {
-    fn named(name: &str) -> Result<Self, String> {
-        match name {
-            "urlencode" => Ok(Self::Urlencode),
-            "base64" => Ok(Self::Base64),
-            "json" => Ok(Self::Json),
-            _ => Err(format!("there is no filter {}: use urlencode, base64 or json", quoted(name))),
-        }
-    }
-
     fn apply(self, text: &str) -> String {
         match self {
             Self::Urlencode => catalog_osb::percent_encode(text).to_string(),

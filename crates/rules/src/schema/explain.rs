@@ -15,8 +15,7 @@ use crate::FieldErrorKind::{Forbidden, Invalid, Required};
 use crate::wording::{did_you_mean, list, printable, quoted, quoted_list, type_of};
 
 pub(super) struct Explainer<'a> {
-    pub schema: &'a Value,
-    pub error_filter: ErrorFilter<'a>,
+    pub filter: ErrorFilter<'a>,
     pub quote: Quote,
     pub suggestions: Suggestions,
 }
@@ -24,7 +23,7 @@ pub(super) struct Explainer<'a> {
 impl Explainer<'_> {
     pub fn explain<'e>(&self, errors: impl IntoIterator<Item = &'e ValidationError<'e>>) -> Vec<Problem> {
         let certain: Vec<_> =
-            errors.into_iter().filter(|error| self.error_filter.is_definite(error)).take(MAX_PROBLEMS).collect();
+            errors.into_iter().filter(|error| self.filter.is_definite(error)).take(MAX_PROBLEMS).collect();
         // A list of the allowed values says all that their type would.
         let listed: HashSet<_> = certain
             .iter()
@@ -38,7 +37,7 @@ impl Explainer<'_> {
     }
 
     fn problems(&self, error: &ValidationError) -> Vec<Problem> {
-        let path = FieldPath::of_pointer(error.instance_path().as_str(), self.error_filter.parameters);
+        let path = FieldPath::of_pointer(error.instance_path().as_str(), self.filter.parameters);
         match error.kind() {
             Kind::Required { property } => vec![self.missing(path.key(property.as_str().unwrap_or_default()))],
             Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
@@ -46,7 +45,7 @@ impl Explainer<'_> {
             }
             // The validator reports a closed object that names no property as a whole.
             Kind::FalseSchema if error.schema_path().as_str().ends_with("/additionalProperties") => {
-                let object = path.within(self.error_filter.parameters).and_then(Value::as_object);
+                let object = path.within(self.filter.parameters).and_then(Value::as_object);
                 let keys: Vec<String> = object.into_iter().flat_map(|object| object.keys().cloned()).collect();
                 self.unexpected(&path, &keys, error)
             }
@@ -64,7 +63,7 @@ impl Explainer<'_> {
     }
 
     fn missing(&self, path: FieldPath) -> Problem {
-        let subschemas = Subschemas::at(self.schema, &path);
+        let subschemas = Subschemas::at(self.filter.schema, &path);
         let wanted = match (subschemas.values("enum").find_map(Value::as_array), subschemas.values("type").next()) {
             (Some(options), _) => format!(": one of {}", list(options.iter().map(literal))),
             (None, Some(Value::String(name))) => format!(": {}", with_article(name)),
@@ -78,7 +77,9 @@ impl Explainer<'_> {
     fn unexpected(&self, object: &FieldPath, keys: &[String], error: &ValidationError) -> Vec<Problem> {
         let parent_schema = self.parent_schema(error);
         let known = match error.kind() {
-            Kind::UnevaluatedProperties { .. } => Subschemas::at(self.schema, object).keys().into_iter().collect(),
+            Kind::UnevaluatedProperties { .. } => {
+                Subschemas::at(self.filter.schema, object).keys().into_iter().collect()
+            }
             _ => {
                 parent_schema["properties"].as_object().into_iter().flatten().map(|(key, _)| &**key).collect::<Vec<_>>()
             }
@@ -186,7 +187,7 @@ impl Explainer<'_> {
 
     /// Describes a `oneOf` branch by the keys that distinguish it from the others.
     fn describe_branch(&self, branch: &Value) -> String {
-        let subschemas = Subschemas::expanding(self.schema, vec![branch]);
+        let subschemas = Subschemas::expanding(self.filter.schema, vec![branch]);
         let required = subschemas.values("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str);
         match required.chain(subschemas.keys()).collect::<BTreeSet<_>>() {
             keys if keys.is_empty() => literal(branch),
@@ -231,7 +232,7 @@ impl Explainer<'_> {
 
     fn may_quote(&self, path: &FieldPath, value: &Value) -> bool {
         let is_marked_secret = || {
-            let subschemas = Subschemas::at(self.schema, path);
+            let subschemas = Subschemas::at(self.filter.schema, path);
             subschemas.values("writeOnly").any(|flag| flag == true)
                 || subschemas.values("format").any(|name| name == "password")
         };
@@ -244,7 +245,7 @@ impl Explainer<'_> {
     /// The part of the schema that holds the failed keyword.
     fn parent_schema(&self, error: &ValidationError) -> &Value {
         let parent = error.schema_path().as_str().rsplit_once('/').map(|(parent, _)| parent);
-        parent.and_then(|pointer| self.schema.pointer(pointer)).unwrap_or(&Value::Null)
+        parent.and_then(|pointer| self.filter.schema.pointer(pointer)).unwrap_or(&Value::Null)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use jsonschema::{Draft, Validator};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::field_path::{FieldPath, Step};
 use super::subschemas::Subschemas;
@@ -22,64 +22,49 @@ static FORMATS: LazyLock<HashMap<String, Validator>> = LazyLock::new(|| {
 });
 
 pub(super) fn lint(schema: &Value, parameters: &Value) -> Vec<Problem> {
-    let mut warnings = Vec::new();
-    walk(&Subschemas::of(schema), parameters, &FieldPath::default(), &Suggestions::default(), &mut warnings);
-    warnings
+    let mut linter = Linter::default();
+    linter.walk(&Subschemas::of(schema), parameters, &FieldPath::default());
+    linter.warnings
 }
 
-fn walk(
-    subschemas: &Subschemas,
-    value: &Value,
-    path: &FieldPath,
-    suggestions: &Suggestions,
-    warnings: &mut Vec<Problem>,
-) {
-    if subschemas.is_empty() || warnings.len() >= MAX_FINDINGS {
-        return;
-    }
-    match value {
-        Value::Object(object) => {
-            warnings.extend(misspelt_keys(subschemas, object, path, suggestions));
-            for (key, value) in object {
-                let step = Step::Key(key.clone());
-                walk(&subschemas.child(&step), value, &path.join(step), suggestions, warnings);
-            }
-        }
-        Value::Array(items) => {
-            for (index, item) in items.iter().enumerate() {
-                walk(
-                    &subschemas.child(&Step::Index(index)),
-                    item,
-                    &path.join(Step::Index(index)),
-                    suggestions,
-                    warnings,
-                );
-            }
-        }
-        Value::String(text) if text.len() <= MAX_FORMATTED_BYTES => {
-            let formats: Vec<&str> = subschemas.values("format").filter_map(Value::as_str).collect();
-            let fits = |name: &&str| FORMATS.get(*name).is_none_or(|format| format.is_valid(value));
-            if let Some(format) = formats.first().filter(|_| !formats.iter().any(fits)) {
-                let message = format!("does not look like the format {} that the plan asks for", quoted(format));
-                warnings.push(Problem::new(FieldErrorKind::Invalid, path.clone(), message));
-            }
-        }
-        _ => {}
-    }
+#[derive(Default)]
+struct Linter {
+    suggestions: Suggestions,
+    warnings: Vec<Problem>,
 }
 
-fn misspelt_keys(
-    subschemas: &Subschemas,
-    object: &Map<String, Value>,
-    path: &FieldPath,
-    suggestions: &Suggestions,
-) -> Vec<Problem> {
-    let known = subschemas.keys();
-    let unknown = object.keys().filter(|key| !known.contains(key.as_str()));
-    let lint = |key: &String| {
-        let meant = suggestions.misspelling_of(key, known.iter().copied())?;
-        let message = format!("is not a parameter that the plan knows{}", did_you_mean(Some(meant)));
-        Some(Problem::new(FieldErrorKind::Invalid, path.key(key), message))
-    };
-    unknown.filter_map(lint).collect()
+impl Linter {
+    fn walk(&mut self, schemas: &Subschemas, value: &Value, path: &FieldPath) {
+        if schemas.is_empty() || self.warnings.len() >= MAX_FINDINGS {
+            return;
+        }
+        match value {
+            Value::Object(object) => {
+                let known = schemas.keys();
+                for key in object.keys().filter(|key| !known.contains(key.as_str())) {
+                    if let Some(meant) = self.suggestions.misspelling_of(key, known.iter().copied()) {
+                        let message = format!("is not a parameter that the plan knows{}", did_you_mean(Some(meant)));
+                        self.warnings.push(Problem::new(FieldErrorKind::Invalid, path.key(key), message));
+                    }
+                }
+                for (key, value) in object {
+                    self.walk(&schemas.child(&Step::Key(key.clone())), value, &path.key(key));
+                }
+            }
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.walk(&schemas.child(&Step::Index(index)), item, &path.join(Step::Index(index)));
+                }
+            }
+            Value::String(text) if text.len() <= MAX_FORMATTED_BYTES => {
+                let formats: Vec<&str> = schemas.values("format").filter_map(Value::as_str).collect();
+                let fits = |name: &&str| FORMATS.get(*name).is_none_or(|format| format.is_valid(value));
+                if let Some(format) = formats.first().filter(|_| !formats.iter().any(fits)) {
+                    let message = format!("does not look like the format {} that the plan asks for", quoted(format));
+                    self.warnings.push(Problem::new(FieldErrorKind::Invalid, path.clone(), message));
+                }
+            }
+            _ => {}
+        }
+    }
 }

@@ -113,9 +113,8 @@ impl Schema {
         let undecided = errors.iter().find(|error| error_filter::is_undecided(error));
         let match_undecided = gave_up || undecided.is_some();
 
-        let error_filter = ErrorFilter { schema: &self.source, parameters, unread, match_undecided };
-        let mut errors =
-            Explainer { schema: &self.source, error_filter, quote, suggestions: Default::default() }.explain(&errors);
+        let filter = ErrorFilter { schema: &self.source, parameters, unread, match_undecided };
+        let mut errors = Explainer { filter, quote, suggestions: Default::default() }.explain(&errors);
         errors.sort_by(|a, b| a.path.cmp(&b.path));
         errors.dedup();
 

@@ -50,7 +50,7 @@ impl<Q: Query> Block<Q> {
 }
 
 fn append(output: &mut Vec<u8>, bytes: &[u8], budget: &mut Budget) -> Result<(), String> {
-    budget.step()?;
+    budget.steps(1)?;
     budget.write(bytes.len())?;
     output.extend_from_slice(bytes);
     Ok(())

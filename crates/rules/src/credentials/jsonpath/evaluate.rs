@@ -124,7 +124,7 @@ fn collect<'a>(
     budget: &mut Budget,
 ) -> Result<(), String> {
     for value in values {
-        budget.step()?;
+        budget.steps(1)?;
         found.push(value);
     }
     Ok(())
@@ -132,7 +132,7 @@ fn collect<'a>(
 
 /// `..` matches every value that has something in it, and a string has its bytes in it.
 fn descend<'a>(value: &'a Value, found: &mut Vec<&'a Value>, budget: &mut Budget) -> Result<(), String> {
-    budget.step()?;
+    budget.steps(1)?;
     if children(value).next().is_some() || value.as_str().is_some_and(|text| !text.is_empty()) {
         found.push(value);
     }
@@ -165,7 +165,7 @@ fn filter<'a>(
     let mut found = Vec::new();
     for value in inputs {
         for item in list(value)? {
-            budget.step()?;
+            budget.steps(1)?;
             found.extend(passes(item, budget)?.then_some(item));
         }
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::block::{Block, MAX_NESTING, Part, Query};
-use crate::credentials::{budget::Budget, cursor::Cursor, path::Path};
+use crate::credentials::{budget::Budget, cursor::Cursor, path::Checks, path::Path};
 
 pub fn parse(text: &str) -> Result<Block<Path>, String> {
     block(&mut Cursor::new(text), 0)
@@ -39,6 +39,6 @@ fn block(cursor: &mut Cursor, nesting: usize) -> Result<Block<Path>, String> {
 
 impl Query for Path {
     fn matches<'a>(&'a self, start: &'a Value, budget: &mut Budget) -> Result<Vec<&'a Value>, String> {
-        self.find_checking_types(start, budget)
+        self.find(start, budget, Checks::KeysAndTypes)
     }
 }
