@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use settings::*;
 
-use crate::values::{FreeForm, is_default, null_as_default};
-use crate::{GROUP, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParameterSchema, names};
+use crate::values::{is_default, null_as_default};
+use crate::{GROUP, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParameterSchema};
 
 pub type Class = Object<ClassSpec, OfferingStatus>;
 pub type Plan = Object<PlanSpec, OfferingStatus>;
@@ -30,36 +30,35 @@ pub struct ClassSpec {
     /// The broker's permanent id for it.
     #[serde(rename = "externalID")]
     pub external_id: String,
-    /// What it is.
+    /// The broker's description.
     pub description: String,
     /// The broker's free-form metadata, such as displayName and documentationUrl.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub external_metadata: Option<JsonObject>,
     /// Whether instances can be bound to. A plan may override it.
     pub bindable: bool,
-    /// Whether the broker hands out a binding's credentials again.
+    /// Whether a binding's credentials can be fetched from the broker.
     pub binding_retrievable: bool,
-    /// Whether the broker can be asked about an instance.
+    /// Whether an instance can be fetched from the broker.
     #[serde(skip_serializing_if = "is_default")]
     pub instance_retrievable: bool,
-    /// Whether the broker takes an update that changes only the context.
+    /// Whether the broker accepts an update that changes only the context.
     #[serde(skip_serializing_if = "is_default")]
     pub allow_context_updates: bool,
     /// Whether an instance can move to another plan. A plan may override it.
     pub plan_updatable: bool,
-    /// The broker's search words for it.
+    /// The broker's tags for the service.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     pub tags: Vec<String>,
     /// Platform permissions that the broker asks for.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     pub requires: Vec<String>,
-    /// How many plans it has in the catalog, by which a reader knows that all have arrived.
+    /// How many plans the catalog lists for it, so that a client can tell when all of them have been created.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan_count: Option<i64>,
-    /// Parameters for new instances, under the plan's and the instance's own. Set by an admin; a relist keeps it.
+    /// Default parameters for new instances. The plan's and the instance's override them. Set by an admin; a relist
+    /// keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub default_provision_parameters: Option<JsonObject>,
     /// Only namespaces with these labels may order it. Set by an admin; a relist keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,11 +87,10 @@ pub struct PlanSpec {
     /// The broker's permanent id for it.
     #[serde(rename = "externalID")]
     pub external_id: String,
-    /// What it is.
+    /// The broker's description.
     pub description: String,
     /// The broker's free-form metadata, such as bullets and costs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub external_metadata: Option<JsonObject>,
     /// False if it costs money.
     pub free: bool,
@@ -113,19 +111,16 @@ pub struct PlanSpec {
     pub maintenance_info: Option<MaintenanceInfo>,
     /// JSON Schema of the parameters of a new instance.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub instance_create_parameter_schema: Option<ParameterSchema>,
     /// JSON Schema of the parameters of an update.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub instance_update_parameter_schema: Option<ParameterSchema>,
     /// JSON Schema of the parameters of a binding.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub service_binding_create_parameter_schema: Option<ParameterSchema>,
-    /// Parameters for new instances, over the class's and under the instance's own. Set by an admin; a relist keeps it.
+    /// Default parameters for new instances. They override the class's, and the instance's override them. Set by an
+    /// admin; a relist keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<FreeForm>")]
     pub default_provision_parameters: Option<JsonObject>,
     /// Only namespaces with these labels may order it. Set by an admin; a relist keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -136,8 +131,8 @@ pub struct PlanSpec {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OfferingStatus {
-    /// The broker no longer offers it. It takes no new instances, and is deleted with its last one unless an
-    /// admin has set something on it.
+    /// The broker no longer offers it. It accepts no new instances, and is deleted with its last instance unless it has
+    /// admin settings.
     pub removed_from_broker_catalog: bool,
     /// On a plan: which of its parameter schemas are broken, and so are not enforced.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -149,17 +144,6 @@ impl<Spec> Object<Spec, OfferingStatus> {
     pub fn is_owned(&self) -> bool {
         let mut owners = self.metadata.owner_references.iter().flatten();
         owners.any(|owner| owner.controller == Some(true) && owner.api_version.starts_with(GROUP))
-    }
-
-    /// Whether it has a name that a relist gives. Old releases did not escape the id.
-    pub fn has_derived_name(&self, id: &str, broker: &str) -> bool {
-        let name = self.name();
-        name == id || name == names::object_name(id) || name == names::broker_qualified(id, broker)
-    }
-
-    /// Whether a relist takes it for the catalog's entry with that id, as opposed to a copy that a person made.
-    pub fn is_from_catalog(&self, id: &str, broker: &str) -> bool {
-        self.is_owned() || self.has_derived_name(id, broker)
     }
 }
 

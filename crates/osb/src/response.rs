@@ -1,4 +1,4 @@
-//! What a broker tells of an instance or a binding.
+//! The response bodies of calls about an instance or a binding.
 
 use std::fmt;
 
@@ -33,7 +33,6 @@ impl fmt::Debug for BindingDetails {
     }
 }
 
-/// The body of a successful answer.
 pub trait Details: Sized {
     fn parse(text: &str) -> Result<Self, Malformed>;
 }
@@ -63,7 +62,6 @@ impl Details for BindingDetails {
     }
 }
 
-/// A deletion has no details.
 impl Details for () {
     fn parse(text: &str) -> Result<Self, Malformed> {
         Fields::parse(text).map(drop)

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use catalog_api::{Instance, LabelSelector};
 use kube::core::{Selector, SelectorExt};
 
-/// The labels of a namespace.
 pub type Labels = BTreeMap<String, String>;
 
 /// Whether a `namespaceSelector` lets the namespace order. With no selector, every namespace may.
@@ -23,7 +22,7 @@ pub fn shares(shared_with: Option<&LabelSelector>, namespace: &Labels) -> bool {
     shared_with.is_some_and(|selector| selects(selector, namespace))
 }
 
-/// A selector that does not parse selects nothing, so that a slip never opens access.
+/// An invalid selector matches nothing, so that a typo never grants access.
 fn selects(selector: &LabelSelector, labels: &Labels) -> bool {
     Selector::try_from(selector.clone()).is_ok_and(|selector| selector.matches(labels))
 }

@@ -1,8 +1,7 @@
-//! What a check found: faults, which refuse an object, and warnings, which do not.
+//! The result of a validation: errors, which deny an object, and warnings, which do not.
 
 use std::fmt;
 
-/// One thing wrong with one field.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FieldError {
     /// As in `spec.parameters.pools[0].name`.
@@ -12,8 +11,9 @@ pub struct FieldError {
     pub message: String,
 }
 
-/// The kinds of cause that Kubernetes tells apart in an `Invalid` status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// As a string, it is the `reason` of a cause in a Kubernetes `Status`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(prefix = "FieldValue")]
 pub enum FieldErrorKind {
     Invalid,
     Required,
@@ -41,7 +41,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// Every fault on one line, for a condition or an error; `None` if there is no fault.
+    /// All errors on one line, for a condition or a message; `None` if there are none.
     pub fn error_summary(&self) -> Option<String> {
         (!self.errors.is_empty()).then(|| self.errors.iter().map(FieldError::to_string).collect::<Vec<_>>().join("; "))
     }

@@ -1,4 +1,4 @@
-//! What verdicts need to know of the cluster, and no more: the webhook's memory grows with this.
+//! The informer caches. They keep only what admission reads, because the webhook's memory grows with them.
 
 mod claims;
 
@@ -10,7 +10,7 @@ use catalog_rules::access::Labels;
 use catalog_rules::admission::{Claims, InstanceSummary};
 use catalog_rules::offerings::Offerings;
 use catalog_runtime::{Change, Informer, ObjectKey, Synced};
-pub use claims::{ClaimIndex, Rival};
+pub use claims::{ClaimStore, Holder};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ObjectMeta, PartialObjectMeta};
 use kube::{Api, Client, Resource};
@@ -23,17 +23,16 @@ const PAGE_SIZE: u32 = 100;
 #[derive(Default)]
 pub struct Cache {
     pub signing_key: catalog_runtime::SharedKey,
-    /// Copied on write while a review holds it, so that a slow check blocks no one.
+    /// It is copied on write while a review holds it, so that a slow review does not block the informers.
     offerings: RwLock<Arc<Offerings>>,
     namespaces: RwLock<HashMap<String, Arc<Labels>>>,
-    instances: RwLock<HashMap<ObjectKey, InstanceSummary>>,
-    pub instance_claims: Mutex<ClaimIndex>,
-    pub binding_claims: Mutex<ClaimIndex>,
+    pub instances: Mutex<ClaimStore<Option<InstanceSummary>>>,
+    pub bindings: Mutex<ClaimStore<()>>,
 }
 
 impl Cache {
-    /// Starts the watches, and ends when everything that exists has been seen.
-    pub async fn follow(client: &Client) -> Arc<Self> {
+    /// Starts the informers, and returns when they have synced.
+    pub async fn start(client: &Client) -> Arc<Self> {
         let cache = Arc::new(Self::default());
         let watches = [
             cache.watch(both_scopes(client), Self::on_broker),
@@ -58,7 +57,7 @@ impl Cache {
     }
 
     pub fn instance(&self, key: &ObjectKey) -> Option<InstanceSummary> {
-        self.instances.read().get(key).cloned()
+        self.instances.lock().summary(key)?.clone()
     }
 
     fn watch<K>(self: &Arc<Self>, apis: impl IntoIterator<Item = Api<K>>, on_change: fn(&Self, Change<K>)) -> Synced
@@ -75,11 +74,7 @@ impl Cache {
 
     fn on_broker(&self, change: Change<Broker>) {
         self.change_offerings(|offerings| match change {
-            Change::Applied(broker) => {
-                let spec =
-                    BrokerSpec { namespace_selector: broker.spec.namespace_selector.clone(), ..Default::default() };
-                offerings.insert_broker(Broker::new(broker.name(), broker.namespace(), spec))
-            }
+            Change::Applied(broker) => offerings.insert_broker(slim_broker(broker)),
             Change::Deleted(key, _) | Change::Unreadable(key) => {
                 offerings.remove_broker(key.namespace.as_deref(), &key.name)
             }
@@ -111,17 +106,23 @@ impl Cache {
     }
 
     fn on_instance(&self, change: Change<Instance>) {
-        match &change {
-            Change::Applied(instance) => {
-                self.instances.write().insert(ObjectKey::of(&instance.metadata), InstanceSummary::of(instance))
+        let mut store = self.instances.lock();
+        match change {
+            Change::Applied(new) => {
+                store.insert(ObjectKey::of(&new.metadata), &new.claims(), Some(InstanceSummary::of(&new)))
             }
-            Change::Deleted(key, _) | Change::Unreadable(key) => self.instances.write().remove(key),
-        };
-        note_claims(&self.instance_claims, change);
+            Change::Deleted(key, _) => store.remove(key),
+            // An unreadable object still exists, so it keeps its claims.
+            Change::Unreadable(key) => store.clear_summary(key),
+        }
     }
 
     fn on_binding(&self, change: Change<Binding>) {
-        note_claims(&self.binding_claims, change);
+        match change {
+            Change::Applied(new) => self.bindings.lock().insert(ObjectKey::of(&new.metadata), &new.claims(), ()),
+            Change::Deleted(key, _) => self.bindings.lock().remove(key),
+            Change::Unreadable(_) => {}
+        }
     }
 
     fn on_namespace(&self, change: Change<PartialObjectMeta<Namespace>>) {
@@ -139,13 +140,23 @@ fn both_scopes<K: Kind>(client: &Client) -> [Api<K>; 2] {
     Scope::BOTH.map(|scope| K::api(client, scope, None))
 }
 
-fn note_claims<K: Resource + Claims>(index: &Mutex<ClaimIndex>, change: Change<K>) {
-    match change {
-        Change::Applied(object) => index.lock().set(ObjectKey::of(object.meta()), &object.claims()),
-        Change::Deleted(key, _) => index.lock().set(key, &[]),
-        // It still has what it had.
-        Change::Unreadable(_) => {}
-    }
+/// Keeps only the fields that the admission of an instance reads from its broker.
+fn slim_broker(broker: Broker) -> Broker {
+    let BrokerSpec {
+        namespace_selector,
+        url: _,
+        insecure_skip_tls_verify: _,
+        ca_bundle: _,
+        auth_info: _,
+        relist_behavior: _,
+        relist_duration: _,
+        relist_requests: _,
+        catalog_restrictions: _,
+        request_timeout: _,
+        api_version: _,
+    } = &broker.spec;
+    let spec = BrokerSpec { namespace_selector: namespace_selector.clone(), ..Default::default() };
+    Broker::new(broker.name(), broker.namespace(), spec)
 }
 
 fn with_slim_metadata<Spec, Status>(mut object: Object<Spec, Status>) -> Object<Spec, Status> {

@@ -1,11 +1,4 @@
-//! From the JSON of a request to typed objects, and from what the rules filled in back to a patch of that JSON.
-//!
-//! The API server validates an object only after this webhook, and answers a fault with 422, on which
-//! `kubectl apply --force` and Flux delete the object. So an update that it would refuse is refused here first.
-
-mod metadata;
-mod schema;
-mod unknown;
+//! Parses the objects of a request, and turns the changes that the rules made into a JSON patch.
 
 use catalog_api::Object;
 use catalog_rules::wording::printable;
@@ -17,10 +10,9 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use serde_path_to_error::Segment;
 
-use self::schema::Schema;
 use super::wire::{Patch, Request};
-
-const MOST_FAULTS: usize = 50;
+use crate::validation::schema::Schema;
+use crate::validation::{MAX_ERRORS, metadata, unknown_fields};
 
 /// The object of a request, and the stored one on an update.
 pub struct Document<Spec, Status> {
@@ -43,9 +35,9 @@ where
         match Self::read(request, &mut found) {
             Ok(document) if found.errors.is_empty() => return Ok(document),
             Ok(_) => {}
-            Err(fault) => found.errors.insert(0, fault),
+            Err(error) => found.errors.insert(0, error),
         }
-        found.errors.truncate(MOST_FAULTS);
+        found.errors.truncate(MAX_ERRORS);
         Err(found)
     }
 
@@ -59,9 +51,17 @@ where
         let old_raw_spec = old_raw.as_ref().map_or(Value::Null, |old| old["spec"].clone());
 
         let schema = Schema::of_spec(&request.kind.kind);
-        let mut object = without_nulls(&raw, schema);
+        let mut object = raw.clone();
         if let Some(schema) = schema {
-            unknown::prune(&mut object, old_raw.as_ref(), schema, request.options.as_ref(), &managed_fields, found);
+            object.get_mut("spec").into_iter().for_each(|spec| schema.drop_nulls(spec));
+            unknown_fields::prune(
+                &mut object,
+                old_raw.as_ref(),
+                schema,
+                request.options.as_ref(),
+                &managed_fields,
+                found,
+            );
         }
         let pruned = object.clone();
         if let Some(old_raw) = &old_raw {
@@ -75,12 +75,12 @@ where
 
         let changed_spec = object.get("spec").filter(|spec| old_raw.is_some() && **spec != old_raw_spec).cloned();
 
-        // What is stored already must not block the update that would mend it, nor a deletion.
+        // An invalid value that is already stored must not block the update that corrects it, nor a deletion.
         let mut new: Object<Spec, Status> =
             typed(object, |field| old_raw_spec.get(field).is_some_and(|stored| *stored == raw["spec"][field]))?;
         if let Some((schema, mut spec)) = schema.zip(changed_spec) {
             // The API server validates the patched spec, where an empty string has become the default that it stands for.
-            carry_over(&mut spec, json!(new.spec), json!(new.spec));
+            apply_diff(&mut spec, json!(new.spec), json!(new.spec));
             schema.check(&spec, Some(&old_raw_spec), "spec", found);
         }
         let mut old = old_raw.map(|old| typed(old, |_| true)).transpose()?;
@@ -93,19 +93,19 @@ where
     /// The patch that gives the request's object what the rules changed in `admitted`, and prunes it.
     pub fn patch(&self, admitted: &Object<Spec, Status>) -> Patch {
         let mut patched = self.pruned.clone();
-        carry_over(&mut patched["metadata"], json!(self.new.metadata), json!(admitted.metadata));
+        apply_diff(&mut patched["metadata"], json!(self.new.metadata), json!(admitted.metadata));
         let spec = json!(admitted.spec);
         if self.old.as_ref().is_some_and(|old| old.spec == admitted.spec) {
             // The Go release stored empty fields too. Dropping one would raise the generation.
             let is_known = |field: &str, value: &Value| spec.get(field).is_some() || is_empty(value);
-            carry_over(&mut patched["spec"], json!(self.new.spec), spec.clone());
+            apply_diff(&mut patched["spec"], json!(self.new.spec), spec.clone());
             for (field, value) in
                 self.old_raw_spec.as_object().into_iter().flatten().filter(|(field, value)| is_known(field, value))
             {
                 patched["spec"][field] = value.clone();
             }
         } else {
-            carry_over(&mut patched["spec"], json!(self.new.spec), spec);
+            apply_diff(&mut patched["spec"], json!(self.new.spec), spec);
         }
         Patch { operations: json_patch::diff(&self.raw, &patched), warnings: self.warnings.clone() }
     }
@@ -117,14 +117,6 @@ where
     Object<Spec, Status>: DeserializeOwned,
 {
     typed(json!({"metadata": json_of(text)?.0["metadata"]}), |_| false)
-}
-
-fn without_nulls(object: &Value, schema: Option<&Schema>) -> Value {
-    let mut object = object.clone();
-    if let Some((schema, spec)) = schema.zip(object.get_mut("spec")) {
-        schema.drop_nulls(spec);
-    }
-    object
 }
 
 /// The object, and apart from it its `managedFields`.
@@ -163,14 +155,14 @@ fn typed<T: DeserializeOwned>(mut raw: Value, tolerated: impl Fn(&str) -> bool) 
             return Err(FieldError::new(
                 FieldErrorKind::Invalid,
                 printable(&error.path().to_string(), 200),
-                plain_words(&error.inner().to_string()),
+                describe_type_error(&error.inner().to_string()),
             ));
         }
     }
 }
 
-/// Serde's message in the words of a manifest, and without the value, which may be a password in the wrong place.
-fn plain_words(message: &str) -> String {
+/// Rewrites serde's message in YAML terms. The value is left out, because it may be a misplaced password.
+fn describe_type_error(message: &str) -> String {
     let Some((found, expected)) = message.rsplit_once(", expected ") else { return printable(message, 200) };
     let expected = match expected {
         "a map" => "an object".into(),
@@ -194,7 +186,7 @@ fn plain_words(message: &str) -> String {
 }
 
 /// Applies to `raw` the difference between two typed views of it, field by field.
-fn carry_over(raw: &mut Value, before: Value, after: Value) {
+fn apply_diff(raw: &mut Value, before: Value, after: Value) {
     let (Value::Object(before), Value::Object(after)) = (before, after) else { return };
     for field in before.keys().filter(|field| !after.contains_key(*field)) {
         raw.as_object_mut().map(|object| object.remove(field));

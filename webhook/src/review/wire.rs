@@ -1,4 +1,5 @@
-//! The AdmissionReview as it travels. Objects stay text here, so that a bad one is a denial and not a failed call.
+//! The AdmissionReview wire format. Objects stay unparsed here, so that a malformed one is denied and does not fail the
+//! call.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +7,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use catalog_api::{GROUP, UserInfo};
 use catalog_rules::wording::quoted;
-use catalog_rules::{FieldError, FieldErrorKind, Findings};
+use catalog_rules::{FieldError, Findings};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+
+use crate::validation::Options;
 
 #[derive(Deserialize)]
 pub struct Review {
@@ -34,19 +37,13 @@ pub struct Request {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Options {
-    pub field_manager: Option<String>,
-    pub field_validation: Option<String>,
-}
-
-#[derive(Deserialize)]
 pub struct KindName {
     pub kind: String,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq, strum::IntoStaticStr)]
 #[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Operation {
     Create,
     Update,
@@ -55,11 +52,7 @@ pub enum Operation {
 
 impl Operation {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Create => "CREATE",
-            Self::Update => "UPDATE",
-            Self::Delete => "DELETE",
-        }
+        self.into()
     }
 }
 
@@ -74,12 +67,6 @@ pub struct Patch {
     pub operations: json_patch::Patch,
     /// These name the unknown fields that the operations prune.
     pub warnings: Vec<String>,
-}
-
-impl From<FieldError> for Outcome {
-    fn from(fault: FieldError) -> Self {
-        Findings { errors: vec![fault], warnings: Vec::new() }.into()
-    }
 }
 
 impl From<Findings> for Outcome {
@@ -105,7 +92,8 @@ impl Request {
                 }
             }
             Err(error) => {
-                let message = escape_immutable(&format!("no verdict was reached, so try again: {error:#}"));
+                let message =
+                    escape_immutable(&format!("the webhook could not review the object; try again: {error:#}"));
                 response["status"] =
                     json!({"status": "Failure", "code": 500, "reason": "InternalError", "message": message});
             }
@@ -117,23 +105,18 @@ impl Request {
     /// the object. kubectl prints the causes of a 422 only, so the message of a 403 lists them too.
     fn denial(&self, findings: &Findings) -> Value {
         let mut fields = BTreeMap::<&str, Vec<&FieldError>>::new();
-        for fault in &findings.errors {
-            fields.entry(&fault.field).or_default().push(fault);
+        for error in &findings.errors {
+            fields.entry(&error.field).or_default().push(error);
         }
-        let cause = |(field, faults): (&str, Vec<&FieldError>)| {
-            let reason = match faults[0].kind {
-                FieldErrorKind::Invalid => "FieldValueInvalid",
-                FieldErrorKind::Required => "FieldValueRequired",
-                FieldErrorKind::Forbidden => "FieldValueForbidden",
-                FieldErrorKind::Duplicate => "FieldValueDuplicate",
-            };
-            let messages: Vec<&str> = faults.iter().map(|fault| fault.message.as_str()).collect();
+        let cause = |(field, errors): (&str, Vec<&FieldError>)| {
+            let reason: &str = errors[0].kind.into();
+            let messages: Vec<&str> = errors.iter().map(|error| error.message.as_str()).collect();
             json!({"reason": reason, "field": field, "message": messages.join("; ")})
         };
         let kind = &self.kind.kind;
         let object = format!("{kind} {}", quoted(&self.name));
         let (code, reason, message) = if self.operation == Operation::Update {
-            let lines: String = fields.values().flatten().map(|fault| format!("\n* {fault}")).collect();
+            let lines: String = fields.values().flatten().map(|error| format!("\n* {error}")).collect();
             (403, "Forbidden", escape_immutable(&format!("{object} was not changed:{lines}")))
         } else {
             (422, "Invalid", format!("{object} is invalid: {}", findings.error_summary().unwrap_or_default()))

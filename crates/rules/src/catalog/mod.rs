@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use catalog_api::{
-    API_VERSION, Broker, Class, ClassSpec, JsonObject, MaintenanceInfo, ParameterSchema, Plan, PlanSpec, names,
-};
+use catalog_api::{Broker, Class, ClassSpec, JsonObject, MaintenanceInfo, ParameterSchema, Plan, PlanSpec, names};
 use catalog_osb::catalog::{self as osb, IgnoredField, RawObject, Unreadable};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::Resource;
 
 use crate::findings::Findings;
 use crate::restrictions::Restrictions;
@@ -63,9 +62,9 @@ impl fmt::Display for Skipped {
     }
 }
 
-/// Fails only if the broker's restrictions do not parse. Of two entries with one id, the first is listed.
+/// Fails only if the broker's restrictions do not parse. If two entries have the same id, the first is listed.
 pub fn convert(catalog: osb::Catalog, broker: &Broker) -> Result<Listing, Findings> {
-    let mut lister = Lister {
+    let mut converter = Converter {
         broker,
         restrictions: Restrictions::parse(&broker.spec)?,
         class_names: HashSet::new(),
@@ -73,19 +72,19 @@ pub fn convert(catalog: osb::Catalog, broker: &Broker) -> Result<Listing, Findin
         listing: Listing::default(),
         ignored_fields: Vec::new(),
     };
-    lister.skip_unreadable(&Entry::Service, catalog.unreadable);
+    converter.skip_unreadable(&Entry::Service, catalog.unreadable);
     for mut service in catalog.services {
-        if lister.restrictions.allows_service(&service)
-            && let Err(why) = lister.list_service(&mut service)
+        if converter.restrictions.allows_service(&service)
+            && let Err(why) = converter.list_service(&mut service)
         {
-            lister.skip(&Entry::Service, service.id, service.name, why);
+            converter.skip(&Entry::Service, service.id, service.name, why);
         }
     }
-    lister.listing.skipped.append(&mut lister.ignored_fields);
-    Ok(lister.listing)
+    converter.listing.skipped.append(&mut converter.ignored_fields);
+    Ok(converter.listing)
 }
 
-struct Lister<'a> {
+struct Converter<'a> {
     broker: &'a Broker,
     restrictions: Restrictions,
     class_names: HashSet<String>,
@@ -94,7 +93,7 @@ struct Lister<'a> {
     ignored_fields: Vec<Skipped>,
 }
 
-impl Lister<'_> {
+impl Converter<'_> {
     fn list_service(&mut self, service: &mut osb::Service) -> Result<(), String> {
         let mut class = class(service, self.broker)?;
         if self.class_names.contains(class.name()) {
@@ -218,7 +217,7 @@ fn plan(offered: &osb::Plan, class_name: &str, broker: &Broker) -> Result<Plan, 
     Ok(plan)
 }
 
-/// Checked on the text, before it becomes a tree ten times its size.
+/// The size is checked on the JSON text, because the parsed form takes ten times the memory.
 fn check_size<'a>(
     texts: impl Iterator<Item = &'a String>,
     objects: impl IntoIterator<Item = &'a Option<RawObject>>,
@@ -263,12 +262,6 @@ fn as_stored(value: &mut serde_json::Value) {
 
 /// A broker that was never stored, as in `kubectl catalog validate`, can own nothing.
 fn owner(broker: &Broker) -> Option<Vec<OwnerReference>> {
-    Some(vec![OwnerReference {
-        api_version: API_VERSION.into(),
-        kind: broker.kind_name().into(),
-        name: broker.name().into(),
-        uid: broker.metadata.uid.clone()?,
-        controller: Some(true),
-        block_owner_deletion: Some(false),
-    }])
+    let reference = broker.controller_owner_ref(&broker.scope())?;
+    Some(vec![OwnerReference { block_owner_deletion: Some(false), ..reference }])
 }

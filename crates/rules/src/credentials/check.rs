@@ -7,7 +7,6 @@ use crate::findings::Findings;
 use crate::syntax::{DATA_KEY, LABEL_VALUE, QUALIFIED_NAME, is_data_key, is_label_value, is_qualified_name};
 use crate::wording::quoted;
 
-/// The longest template or JSONPath expression.
 const MAX_EXPRESSION_BYTES: usize = 64 << 10;
 
 /// Checks `secretTransforms`, `secretTemplate`, `type` and `provider`. Who may read what is for the caller to check.
@@ -69,7 +68,10 @@ fn check_template(template: &SecretTemplate, found: &mut Findings) {
             if !is_qualified_name(key) {
                 found.invalid(field, format!("the key {} must be {QUALIFIED_NAME}", quoted(key)));
             } else if key.split_once('/').is_some_and(|(prefix, _)| prefix == GROUP) {
-                found.forbidden(field, format!("{} is under {GROUP}/, which is the controller's", quoted(key)));
+                found.forbidden(
+                    field,
+                    format!("{} is under {GROUP}/, which is reserved for the controller", quoted(key)),
+                );
             }
         }
     }

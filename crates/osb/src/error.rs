@@ -1,18 +1,19 @@
-//! What went wrong with a call, in words that are safe to show.
+//! The error of a broker call, with secrets redacted.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use crate::{Redactor, error_text, json::Fields};
 
 /// How the message of a failed TLS handshake starts.
 pub(crate) const TLS_FAILURE: &str = "cannot connect to the broker over TLS";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
 pub struct BrokerError {
     /// The HTTP status, if the broker answered.
     pub status: Option<u16>,
     pub code: Option<ErrorCode>,
-    /// One line with the status and the broker's own words, scrubbed of secrets and cut.
+    /// One line with the status and the broker's message, redacted and truncated.
     pub message: String,
     /// False only if the broker said so of a failed update or deprovision.
     pub instance_usable: bool,
@@ -22,7 +23,7 @@ pub struct BrokerError {
 }
 
 /// The error codes that the specification defines. Any other shows only in the message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 pub enum ErrorCode {
     AsyncRequired,
     ConcurrencyError,
@@ -31,7 +32,7 @@ pub enum ErrorCode {
 }
 
 impl BrokerError {
-    /// A problem that the broker had no say in.
+    /// An error that did not come from the broker.
     pub fn new(message: impl Into<String>) -> Self {
         Self {
             status: None,
@@ -48,36 +49,15 @@ impl BrokerError {
         self.status.is_none() && self.message.starts_with(TLS_FAILURE)
     }
 
-    /// Reads an error body, which may be empty or no JSON at all, and puts its words after `lead`.
-    pub(crate) fn from_body(lead: &str, body: &str, redactor: &Redactor) -> Self {
+    /// Reads an error body, which may be empty or not JSON, and appends its message to `prefix`.
+    pub(crate) fn from_body(prefix: &str, body: &str, redactor: &Redactor) -> Self {
         let fields = Fields::parse(body).unwrap_or_default();
-        let error = fields.text("error");
-        let words = error_text::extract(body, redactor);
+        let text = error_text::extract(body, redactor);
         Self {
-            code: error.as_deref().and_then(ErrorCode::parse),
+            code: fields.text("error").and_then(|code| code.parse().ok()),
             instance_usable: fields.lenient("instance_usable").unwrap_or(true),
             update_repeatable: fields.lenient("update_repeatable").unwrap_or(true),
-            ..Self::new(if words.is_empty() { lead.to_owned() } else { format!("{lead}: {words}") })
+            ..Self::new(if text.is_empty() { prefix.to_owned() } else { format!("{prefix}: {text}") })
         }
     }
 }
-
-impl ErrorCode {
-    fn parse(code: &str) -> Option<Self> {
-        match code {
-            "AsyncRequired" => Some(Self::AsyncRequired),
-            "ConcurrencyError" => Some(Self::ConcurrencyError),
-            "RequiresApp" => Some(Self::RequiresApp),
-            "MaintenanceInfoConflict" => Some(Self::MaintenanceInfoConflict),
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Display for BrokerError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for BrokerError {}
