@@ -10,8 +10,7 @@ use catalog_rules::{
 };
 
 use crate::{
-    cluster::{Cluster, Query, unless_forbidden},
-    flags::ScopeFlag,
+    cluster::{Cluster, Detail, Query, unless_forbidden},
     terminal::{self, text::some_of},
 };
 
@@ -34,13 +33,6 @@ pub struct Catalog {
     class_at: HashMap<Key, usize>,
     plan_at: HashMap<Key, usize>,
     plans_by_class: HashMap<Key, Vec<usize>>,
-}
-
-/// Whether plans come with their parameter schemas, which are nearly all of a large catalog.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
-    Brief,
-    Full,
 }
 
 impl Catalog {
@@ -191,30 +183,6 @@ fn referred(instance: &Instance, name_in: fn(&InstanceSpec, Scope) -> Option<&st
 /// Whether it takes new instances.
 pub fn is_live<Spec>(offering: &Object<Spec, OfferingStatus>) -> bool {
     !offering.status.removed_from_broker_catalog && !offering.is_deleting()
-}
-
-/// The flags that say how a class or a plan is named.
-#[derive(clap::Args)]
-pub struct Naming {
-    /// Only this broker's, where several offer the class
-    #[arg(short, long, value_name = "NAME", add = crate::completion::brokers())]
-    pub broker: Option<String>,
-    /// Read class and plan names as object names
-    #[arg(short, long)]
-    pub kube_name: bool,
-    #[command(flatten)]
-    pub scope: ScopeFlag,
-}
-
-impl Naming {
-    pub fn style(&self) -> Style {
-        if self.kube_name { Style::ObjectName } else { Style::ExternalName }
-    }
-
-    /// The classes that `--broker` and `--scope` leave.
-    pub async fn classes(&self, cluster: &Cluster, query: &Query) -> Result<Vec<Class>> {
-        from_broker(cluster.list(&query.clone().in_scope(self.scope.only())).await?, self.broker.as_deref())
-    }
 }
 
 pub fn from_broker(mut classes: Vec<Class>, broker: Option<&str>) -> Result<Vec<Class>> {

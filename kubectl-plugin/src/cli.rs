@@ -89,7 +89,7 @@ impl Cli {
 
             Command::Completion(args) => args.run(),
             Command::Install(args) => args.run(),
-            Command::Manual(args) => args.run(),
+            Command::Manual(args) => args.run(&Self::definition()),
             Command::Provision(args) => args.run(connection).await,
             Command::Version(args) => args.run(connection).await,
 

@@ -1,78 +1,33 @@
-//! Completes commands, flags and the names of what is in the cluster.
+//! Completion candidates for the values of flags and arguments, most of them listed from the cluster.
 
-use std::{collections::BTreeSet, env, ffi::OsString, time::Duration};
+use std::{collections::BTreeSet, sync::OnceLock, time::Duration};
 
 use anyhow::Result;
 use catalog_api::{Binding, Broker, Class, Instance};
 use clap::{ArgMatches, FromArgMatches};
-use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
+use clap_complete::{ArgValueCandidates, CompletionCandidate};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 
 use crate::{
-    catalog::{Catalog, Detail, is_live},
-    cli::Cli,
-    cluster::{Cluster, Connection, Noun},
-    terminal::{self, text::steers_terminal},
+    catalog::{Catalog, is_live},
+    cluster::{Cluster, Connection, Detail, Noun},
+    terminal::text::steers_terminal,
 };
 
 /// A shell that waits longer feels stuck.
 const PATIENCE: Duration = Duration::from_secs(10);
-const KUBECTL_VERB: &str = "__complete";
-/// The last line of an answer to kubectl: whether the shell should offer file names when we offer nothing.
-const NO_FILES: &str = ":4";
 
-/// Whether a shell or kubectl ran us for completions, which it then has.
-pub fn answer_if_asked() -> bool {
-    let Some(words) = words_from_kubectl() else {
-        let for_shell = CompleteEnv::with_factory(Cli::definition);
-        return for_shell.try_complete(env::args_os(), env::current_dir().ok().as_deref()).unwrap_or(true);
-    };
-    let words: Vec<_> = [OsString::new()].into_iter().chain(words).collect();
-    let wants_flag = words.last().is_some_and(|word| word.as_encoded_bytes().starts_with(b"-"));
-    let (at, folder) = (words.len() - 1, env::current_dir().ok());
-    let candidates = clap_complete::engine::complete(&mut Cli::definition(), words, at, folder.as_deref());
-    let mut answer = String::new();
-    let mut is_folder = false;
-    for candidate in candidates.unwrap_or_default() {
-        let value = candidate.get_value().to_string_lossy();
-        if wants_flag || !value.starts_with('-') {
-            let about = candidate.get_help().map(|help| format!("\t{help}")).unwrap_or_default();
-            answer += &format!("{value}{}\n", about.lines().next().unwrap_or_default());
-            is_folder |= value.ends_with('/');
-        }
-    }
-    // With 2 added, the shell puts no space after the word.
-    let _ = terminal::emit(&format!("{answer}{}\n", if is_folder { ":6" } else { NO_FILES }));
-    true
-}
-
-fn words_from_kubectl() -> Option<Vec<OsString>> {
-    let mut words: Vec<_> = env::args_os().skip(1).collect();
-    if words.first().is_some_and(|word| word == KUBECTL_VERB) {
-        words.remove(0);
-    } else if !terminal::runs_as("kubectl_complete-catalog") {
-        return None;
-    }
-    Some(if words.is_empty() { vec![OsString::new()] } else { words })
-}
-
-/// What has been typed so far, as far as it parses.
-fn typed() -> Option<ArgMatches> {
-    // A shell passes `-- PROGRAM WORDS...`.
-    let mut words = words_from_kubectl().unwrap_or_else(|| env::args_os().skip(3).collect());
-    words.pop();
-    Cli::definition().ignore_errors(true).no_binary_name(true).try_get_matches_from(words).ok()
-}
+/// The command line up to the word that is being completed. clap passes no context to the functions in this file.
+pub static COMMAND_LINE: OnceLock<ArgMatches> = OnceLock::new();
 
 fn typed_value(id: &str) -> Option<String> {
-    let root = typed()?;
-    std::iter::successors(Some(&root), |matches| Some(matches.subcommand()?.1))
+    std::iter::successors(COMMAND_LINE.get(), |matches| Some(matches.subcommand()?.1))
         .find_map(|matches| Some(matches.try_get_raw(id).ok()??.next()?.to_string_lossy().into_owned()))
 }
 
 fn connection() -> Connection {
-    typed().and_then(|matches| Connection::from_arg_matches(&matches).ok()).unwrap_or_default()
+    COMMAND_LINE.get().and_then(|matches| Connection::from_arg_matches(matches).ok()).unwrap_or_default()
 }
 
 fn candidates(names: Result<Vec<String>>) -> Vec<CompletionCandidate> {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use catalog_api::JsonObject;
+use catalog_api::{JsonObject, Plan};
 use catalog_rules::wording::printable;
 use serde::Serialize;
 use serde_json::Value;
@@ -115,6 +115,27 @@ impl fmt::Display for Cost {
             (Self::Priced { amount, unit }, None) if unit.is_empty() => write!(f, "{amount}"),
             (Self::Priced { amount, unit }, None) => write!(f, "{amount} ({unit})"),
         }
+    }
+}
+
+pub fn costs(plan: &Plan) -> Vec<Cost> {
+    plan.spec.external_metadata.as_ref().map(Cost::all).unwrap_or_default()
+}
+
+/// `spec.free` is true when a broker does not set it, so a stated cost overrules it.
+pub fn is_free(plan: &Plan) -> bool {
+    plan.spec.free && costs(plan).iter().all(Cost::is_zero)
+}
+
+/// The costs; failing that, `free` or `paid`. A plan that is not free is not shown as costing zero and nothing else.
+pub fn price(plan: &Plan) -> String {
+    let costs = costs(plan);
+    let listed = Vec::from_iter(costs.iter().map(Cost::to_string)).join(" + ");
+    match (&costs[..], plan.spec.free) {
+        ([], true) => "free".into(),
+        ([], false) => "paid".into(),
+        (_, false) if costs.iter().all(Cost::is_zero) => format!("paid (listed as {listed})"),
+        _ => listed,
     }
 }
 

@@ -1,11 +1,14 @@
 //! Flags that several commands share.
 
-use std::time::Duration;
-
-use catalog_api::{GoDuration, Scope};
+use anyhow::Result;
+use catalog_api::{Class, Scope, Style};
 use clap::ValueEnum;
 
-use crate::cluster::{Cluster, Query};
+use crate::{
+    catalog::from_broker,
+    cluster::{Cluster, Query},
+    completion,
+};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum AnyScope {
@@ -88,23 +91,26 @@ pub struct DryRunFlag {
     pub dry_run: DryRun,
 }
 
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    match text.parse::<kube::core::Duration>() {
-        Ok(duration) if !duration.is_negative() => Ok(duration.into()),
-        _ => Err("expected a duration with a unit, such as 90s, 15m or 720h (there is no unit for days)".into()),
-    }
+/// The flags that say how a class or a plan is named.
+#[derive(clap::Args)]
+pub struct Naming {
+    /// Only this broker's, where several offer the class
+    #[arg(short, long, value_name = "NAME", add = completion::brokers())]
+    pub broker: Option<String>,
+    /// Read class and plan names as object names
+    #[arg(short, long)]
+    pub kube_name: bool,
+    #[command(flatten)]
+    pub scope: ScopeFlag,
 }
 
-/// A duration for a spec, kept as it was typed.
-pub fn parse_spec_duration(text: &str) -> Result<GoDuration, String> {
-    match parse_duration(text)?.is_zero() {
-        true => Err("expected more than zero".into()),
-        false => Ok(GoDuration(text.into())),
+impl Naming {
+    pub fn style(&self) -> Style {
+        if self.kube_name { Style::ObjectName } else { Style::ExternalName }
     }
-}
 
-/// `KEY=VALUE`
-pub fn parse_pair(text: &str) -> Result<(String, String), String> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.into(), value.into())).ok_or_else(|| "expected KEY=VALUE".into())
+    /// The classes that `--broker` and `--scope` leave.
+    pub async fn classes(&self, cluster: &Cluster, query: &Query) -> Result<Vec<Class>> {
+        from_broker(cluster.list(&query.clone().in_scope(self.scope.only())).await?, self.broker.as_deref())
+    }
 }

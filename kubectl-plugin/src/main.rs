@@ -8,6 +8,7 @@ mod cluster;
 mod commands;
 mod completion;
 mod cost;
+mod field_schema;
 mod flags;
 mod help;
 mod input;
@@ -16,10 +17,12 @@ mod namespaces;
 mod order;
 mod output;
 mod parameters;
+mod shell;
 mod state;
 mod terminal;
 mod usage;
 mod validation;
+mod value_parsers;
 mod views;
 mod wait;
 
@@ -31,7 +34,7 @@ use cli::Cli;
 fn main() -> ExitCode {
     #[expect(deprecated, reason = "rustls warns that ring has no post-quantum algorithms; it is our only provider")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    if completion::answer_if_asked() {
+    if shell::answer_if_asked() {
         return ExitCode::SUCCESS;
     }
     match Cli::read(env::args_os()) {

@@ -8,14 +8,15 @@ use serde_json::Value;
 
 use crate::{
     access::Access,
-    catalog::{Catalog, Detail, Naming, classes_named, only_class, plan_in},
-    cluster::{Cluster, status_of},
+    catalog::{Catalog, classes_named, only_class, plan_in},
+    cluster::{Cluster, Detail, status_of},
     completion,
-    flags::DryRun,
+    cost::{is_free, price},
+    flags::{DryRun, Naming},
     output::{Output, manifest},
     state::Tracked,
     terminal::{self, Page, prompt},
-    views::{difference, offering::price},
+    views::difference,
 };
 
 #[derive(clap::Args)]
@@ -90,8 +91,7 @@ impl Choice {
             let about = |plan: &Plan| format!("{} ({})", plan.spec.description, price(plan));
             let choices = open.iter().map(|plan| (plan.spec.external_name.clone(), about(plan)));
             // A mere Enter should not cost money where it need not.
-            let offered =
-                default_at.or(open.iter().position(|plan| crate::views::offering::is_free(plan))).unwrap_or(0);
+            let offered = default_at.or(open.iter().position(|plan| is_free(plan))).unwrap_or(0);
             return Ok(open[prompt::choose("Plan", &Vec::from_iter(choices), offered)?]);
         }
         match default {

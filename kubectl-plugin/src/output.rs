@@ -8,8 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    catalog::Detail,
-    cluster::Noun,
+    cluster::{Detail, Noun},
     terminal::{self, Page, text::steers_terminal},
 };
 

@@ -8,8 +8,7 @@ use serde::Serialize;
 use crate::{
     catalog::Catalog,
     cluster::instance_key,
-    cost::{Cost, Money},
-    views::offering::{costs, is_free},
+    cost::{Cost, Money, costs, is_free},
 };
 
 #[derive(Default, Serialize)]

@@ -12,9 +12,9 @@ use kube::{
 
 use crate::{
     cluster::{Cluster, Noun},
-    flags::parse_duration,
     state::Tracked,
     terminal::{self, Tone, progress::Progress},
+    value_parsers::parse_duration,
 };
 
 #[derive(clap::Args, Clone, Copy)]

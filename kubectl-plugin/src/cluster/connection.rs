@@ -15,7 +15,7 @@ use tower::{
     util::{MapErrLayer, MapRequestLayer, MapResponseLayer},
 };
 
-use crate::{completion, flags::parse_duration, terminal};
+use crate::{terminal, value_parsers::parse_duration};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The level from which kubectl, too, shows its requests.
@@ -25,13 +25,13 @@ const VERBOSITY_OF_REQUESTS: u8 = 6;
 #[command(next_help_heading = "Connection options")]
 pub struct Connection {
     /// The namespace to work in [default: the context's]
-    #[arg(short, long, global = true, add = completion::namespaces())]
+    #[arg(short, long, global = true)]
     pub namespace: Option<String>,
     /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig context to use
-    #[arg(long, global = true, value_name = "NAME", add = completion::contexts())]
+    #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
     /// Act as this user
     #[arg(long = "as", global = true, value_name = "USER")]

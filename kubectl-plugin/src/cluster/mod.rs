@@ -19,7 +19,6 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::catalog::Detail;
 use crate::terminal::{
     self,
     text::{plural, shell_word},
@@ -55,6 +54,13 @@ macro_rules! nouns {
     };
 }
 nouns!(Broker: "broker", Class: "class", Plan: "plan", Instance: "instance", Binding: "binding");
+
+/// Whether plans come with their parameter schemas, which are nearly all of a large catalog.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Brief,
+    Full,
+}
 
 /// Which objects to list.
 #[derive(Clone, Default)]

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{
     access::Access,
-    catalog::{Catalog, Detail, classes_named, from_broker, only_class, plan_in},
-    cluster::{Cluster, Query},
+    catalog::{Catalog, classes_named, from_broker, only_class, plan_in},
+    cluster::{Cluster, Detail, Query},
     completion,
     help::examples,
     namespaces,

@@ -7,12 +7,14 @@ use crate::{
     catalog::Catalog,
     cluster::{Cluster, unless_forbidden},
     completion,
-    flags::{DryRun, DryRunFlag, parse_pair, parse_spec_duration},
+    flags::{DryRun, DryRunFlag},
     help::examples,
     order,
     output::Output,
     parameters::{self, ParameterFlags, ask::Form},
-    terminal, views,
+    terminal,
+    value_parsers::{parse_pair, parse_spec_duration},
+    views,
     wait::WaitFlags,
 };
 

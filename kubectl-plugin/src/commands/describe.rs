@@ -4,10 +4,10 @@ use clap::ArgAction;
 use k8s_openapi::api::core::v1::Event;
 
 use crate::{
-    catalog::{Catalog, Detail, Naming, classes_named, only_plan},
-    cluster::{Cluster, Noun, Query, unless_forbidden},
+    catalog::{Catalog, classes_named, only_plan},
+    cluster::{Cluster, Detail, Noun, Query, unless_forbidden},
     completion,
-    flags::ScopeFlag,
+    flags::{Naming, ScopeFlag},
     help::examples,
     terminal::{self, Page},
     views::{self, binding::Credentials},
@@ -128,7 +128,8 @@ async fn plan(cluster: &Cluster, name: &str, naming: &Naming, show_schemas: bool
     };
     let mut instances = cluster.list_visible::<Instance>(&cluster.here()).await?;
     instances.retain(|instance| instance.spec.plan_ref(plan.scope()) == Some(plan.name()));
-    Ok(views::offering::plan_details(&cluster.with_schemas(plan).await?, &catalog, &instances, show_schemas))
+    let instances = views::instance::list(&instances, &catalog, views::Layout::default());
+    Ok(views::offering::plan_details(&cluster.with_schemas(plan).await?, &catalog, instances, show_schemas))
 }
 
 async fn instance(cluster: &Cluster, name: &str) -> Result<Page> {

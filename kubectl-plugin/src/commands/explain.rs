@@ -3,9 +3,10 @@ use catalog_api::Plan;
 
 use crate::{
     access::Access,
-    catalog::{Catalog, Detail, Naming, classes_named, is_live, only_class, plan_in},
-    cluster::Cluster,
+    catalog::{Catalog, classes_named, is_live, only_class, plan_in},
+    cluster::{Cluster, Detail},
     completion,
+    flags::Naming,
     help::examples,
     terminal::{
         self, Page,

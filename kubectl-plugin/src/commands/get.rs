@@ -3,10 +3,10 @@ use catalog_api::{Binding, Broker, Instance};
 use kube::ResourceExt;
 
 use crate::{
-    catalog::{Catalog, Naming, classes_named},
+    catalog::{Catalog, classes_named},
     cluster::{Cluster, Noun, Query},
     completion,
-    flags::{Reach, ScopeFlag},
+    flags::{Naming, Reach, ScopeFlag},
     help::examples,
     output::Output,
     terminal::{self, Page, text::plural},

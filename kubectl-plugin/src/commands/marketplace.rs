@@ -5,13 +5,14 @@ use serde_json::{Value, json};
 
 use crate::{
     access::Access,
-    catalog::{Catalog, Naming, is_live},
+    catalog::{Catalog, is_live},
     cluster::Cluster,
-    flags::Reach,
+    cost::price,
+    flags::{Naming, Reach},
     help::examples,
     output::{Output, manifest, qualified_name},
     terminal::{self, Tone, text::counted},
-    views::{self, Layout, marketplace::Offer, offering::price},
+    views::{self, Layout, marketplace::Offer},
 };
 
 /// List the services that this namespace can order

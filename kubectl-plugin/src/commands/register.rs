@@ -10,11 +10,13 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::Cluster,
-    flags::{DryRun, DryRunFlag, OneScope, parse_spec_duration},
+    flags::{DryRun, DryRunFlag, OneScope},
     help::examples,
     order,
     output::Output,
-    terminal, views,
+    terminal,
+    value_parsers::parse_spec_duration,
+    views,
     wait::WaitFlags,
 };
 

@@ -2,7 +2,8 @@ use anyhow::{Result, ensure};
 use catalog_api::{Binding, GoDuration, Rotation};
 
 use crate::{
-    cluster::Cluster, completion, flags::parse_spec_duration, help::examples, state::Tracked, terminal, wait::WaitFlags,
+    cluster::Cluster, completion, help::examples, state::Tracked, terminal, value_parsers::parse_spec_duration,
+    wait::WaitFlags,
 };
 
 /// Replace a binding's credentials, now or on a schedule

@@ -8,13 +8,14 @@ use crate::{
     catalog::{Catalog, plan_in},
     cluster::Cluster,
     completion,
+    cost::price,
     flags::{DryRun, DryRunFlag},
     help::examples,
     order::spec_fields,
     output::Output,
     parameters::{self, ParameterFlags},
     terminal::{self, prompt::Consent},
-    views::{self, difference, offering::price},
+    views::{self, difference},
     wait::WaitFlags,
 };
 

@@ -9,11 +9,9 @@ use catalog_rules::{
 };
 use serde_json::Value;
 
-use super::{
-    assign::typed,
-    shape::{Shape, as_typed},
-};
+use super::assign::typed;
 use crate::{
+    field_schema::{Shape, as_typed},
     flags::DryRun,
     terminal::{self, Tone, prompt},
     views,

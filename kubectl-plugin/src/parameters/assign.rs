@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use catalog_rules::wording::type_of;
 use serde_json::{Map, Value};
 
-use super::shape::{Shape, as_typed};
+use crate::field_schema::{Shape, as_typed};
 
 const MAX_STEPS: usize = 32;
 

@@ -2,7 +2,6 @@
 
 pub mod ask;
 mod assign;
-pub mod shape;
 
 use std::path::PathBuf;
 
@@ -14,9 +13,8 @@ use catalog_rules::{
     wording::type_of,
 };
 use serde_json::Value;
-use shape::Shape;
 
-use crate::{input::Source, terminal};
+use crate::{field_schema::Shape, input::Source, terminal};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Parameters")]

@@ -23,8 +23,8 @@ use kube::{Api, ResourceExt};
 
 use super::{Key, Objects, key};
 use crate::{
-    catalog::{Catalog, Detail},
-    cluster::{Cluster, Noun, Query, unless_forbidden},
+    catalog::Catalog,
+    cluster::{Cluster, Detail, Noun, Query, unless_forbidden},
     input::Source,
     terminal,
 };

@@ -3,10 +3,13 @@ use console::{measure_text_width, truncate_str};
 
 use super::{
     Layout, namespace_cell,
-    offering::{named, plan_label, price},
+    offering::{named, plan_label},
     table,
 };
-use crate::terminal::{Page, Text, Tone, text::one_line};
+use crate::{
+    cost::price,
+    terminal::{Page, Text, Tone, text::one_line},
+};
 
 /// The room for a class's plans; those that do not fit are counted.
 const PLANS_WIDTH: usize = 48;

@@ -1,13 +1,13 @@
 //! Classes and plans.
 
-use catalog_api::{Class, Instance, JsonObject, Object, OfferingStatus, Plan, keys};
+use catalog_api::{Class, JsonObject, Object, OfferingStatus, Plan, keys};
 use catalog_rules::offerings::{is_bindable, is_updatable};
 use serde_json::Value;
 
-use super::{Layout, instance, namespace_cell, namespaces, schema, table, yaml_page, yes_or_no};
+use super::{Layout, namespace_cell, namespaces, schema, table, yaml_page, yes_or_no};
 use crate::{
     catalog::Catalog,
-    cost::Cost,
+    cost::{Cost, price},
     terminal::{Page, Text, Tone},
 };
 
@@ -33,27 +33,6 @@ fn status<Spec>(offering: &Object<Spec, OfferingStatus>) -> Text {
 
 fn metadata<'a>(metadata: &'a Option<JsonObject>, key: &str) -> &'a Value {
     metadata.as_ref().and_then(|metadata| metadata.get(key)).unwrap_or(&Value::Null)
-}
-
-pub fn costs(plan: &Plan) -> Vec<Cost> {
-    plan.spec.external_metadata.as_ref().map(Cost::all).unwrap_or_default()
-}
-
-/// `spec.free` is true when a broker does not set it, so a stated cost overrules it.
-pub fn is_free(plan: &Plan) -> bool {
-    plan.spec.free && costs(plan).iter().all(Cost::is_zero)
-}
-
-/// The costs; failing that, `free` or `paid`. A plan that is not free is not shown as costing zero and nothing else.
-pub fn price(plan: &Plan) -> String {
-    let costs = costs(plan);
-    let listed = Vec::from_iter(costs.iter().map(Cost::to_string)).join(" + ");
-    match (&costs[..], plan.spec.free) {
-        ([], true) => "free".into(),
-        ([], false) => "paid".into(),
-        (_, false) if costs.iter().all(Cost::is_zero) => format!("paid (listed as {listed})"),
-        _ => listed,
-    }
 }
 
 fn bullets(plan: &Plan) -> impl Iterator<Item = &str> {
@@ -144,7 +123,7 @@ pub fn class_details(class: &Class, catalog: &Catalog) -> Page {
     page
 }
 
-pub fn plan_details(plan: &Plan, catalog: &Catalog, instances: &[Instance], with_schemas: bool) -> Page {
+pub fn plan_details(plan: &Plan, catalog: &Catalog, instances: Page, with_schemas: bool) -> Page {
     let (spec, class, mut page) = (&plan.spec, catalog.class_of_plan(plan), Page::default());
     page.field("Name", Tone::Strong.of(&spec.external_name));
     page.field_if("Namespace", plan.namespace());
@@ -162,7 +141,7 @@ pub fn plan_details(plan: &Plan, catalog: &Catalog, instances: &[Instance], with
     page.section("Features", Page::of_lines(bullets(plan)));
     page.section("Default parameters", yaml_page(spec.default_provision_parameters.as_ref()));
     page.section("Schemas that are broken, and not enforced", Page::of_lines(&plan.status.schema_errors));
-    page.section("Instances", instance::list(instances, catalog, Layout::default()));
+    page.section("Instances", instances);
     if with_schemas {
         schema::sections(&mut page, class, plan, "");
     }

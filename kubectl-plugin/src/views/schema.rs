@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::tree::{self, Node};
 use crate::{
-    parameters::shape::{Shape, as_typed},
+    field_schema::{Shape, as_typed},
     terminal::{Page, Text, Tone, text::some_of},
 };
 
