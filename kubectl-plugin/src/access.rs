@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use catalog_api::{Broker, Class, LabelSelector, Plan, Scope, Style};
+use catalog_api::{Broker, Class, LabelSelector, Plan, Style};
 use catalog_rules::{
     access::{Labels, allows},
     offerings::{Offerings, ResolveError},
@@ -27,7 +27,7 @@ pub struct Access {
 impl Access {
     pub async fn load(cluster: &Cluster, catalog: &Catalog) -> Result<Self> {
         let mut access = Self::default();
-        for broker in cluster.list_visible::<Broker>(&Query::default().in_scope(Some(Scope::Cluster))).await? {
+        for broker in cluster.list_visible::<Broker>(&Query::cluster_scope()).await? {
             access.brokers.insert_broker(broker);
         }
         let is_limited = |class| catalog.plans_of(class).any(|plan| access.limits(class, plan).next().is_some());

@@ -18,6 +18,9 @@ use crate::{
 const MOST_CLASSES_IN_A_SELECTOR: usize = 40;
 const MOST_NAMES_IN_AN_ERROR: usize = 20;
 
+/// A class or a plan.
+pub type Offering<Spec> = Object<Spec, OfferingStatus>;
+
 /// A namespace, if there is one, and an object name.
 type Key = (Option<String>, String);
 
@@ -92,13 +95,8 @@ impl Catalog {
             classes.retain(is_named);
         }
         let all = Self::of_classes(cluster, classes, query, detail).await?;
-        let qualified = |plan: &Plan| {
-            format!(
-                "{}/{}",
-                all.class_of_plan(plan).map_or("", |class| class_name(class, style)),
-                plan_name(plan, style)
-            )
-        };
+        let class_of = |plan: &Plan| all.class_of_plan(plan).map_or("", |class| class_name(class, style));
+        let qualified = |plan: &Plan| format!("{}/{}", class_of(plan), plan_name(plan, style));
         let fitting = all.plans.iter().filter(|plan| plan_name(plan, style) == name || qualified(plan) == name);
         let plans: Vec<_> = fitting.cloned().collect();
         if plans.is_empty() {
@@ -181,7 +179,7 @@ fn referred(instance: &Instance, name_in: fn(&InstanceSpec, Scope) -> Option<&st
 }
 
 /// Whether it takes new instances.
-pub fn is_live<Spec>(offering: &Object<Spec, OfferingStatus>) -> bool {
+pub fn is_live<Spec>(offering: &Offering<Spec>) -> bool {
     !offering.status.removed_from_broker_catalog && !offering.is_deleting()
 }
 
@@ -218,26 +216,20 @@ pub fn plan_in<'a>(catalog: &'a Catalog, class: &Class, name: &str, style: Style
 
 /// The one class among namesakes. A live one wins over retired ones.
 pub fn only_class<'a>(namesakes: impl IntoIterator<Item = &'a Class>) -> Result<&'a Class> {
-    let (live, retired): (Vec<_>, Vec<_>) = namesakes.into_iter().partition(|class| is_live(class));
-    match if live.is_empty() { retired } else { live }.as_slice() {
+    match prefer_live(namesakes).as_slice() {
         [] => bail!("no such class"),
         [only] => Ok(only),
         several => {
-            let choices =
-                several.iter().map(|class| format!("\n  {}", picking_flags(class.broker_name(), class.namespace())));
-            bail!(
-                "{:?} names several classes. Add one of:{}",
-                several[0].spec.external_name,
-                choices.collect::<String>()
-            )
+            let choices = several.iter().map(|class| picking_flags(class.broker_name(), class.namespace()));
+            let choices = Vec::from_iter(choices).join("\n  ");
+            bail!("{:?} names several classes. Add one of:\n  {choices}", several[0].spec.external_name)
         }
     }
 }
 
 /// The one plan of a catalog from [`Catalog::of_plans_named`].
 pub fn only_plan(catalog: &Catalog) -> Result<&Plan> {
-    let (live, retired): (Vec<_>, Vec<_>) = catalog.plans.iter().partition(|plan| is_live(plan));
-    match if live.is_empty() { retired } else { live }.as_slice() {
+    match prefer_live(&catalog.plans).as_slice() {
         [] => bail!("no such plan"),
         [only] => Ok(only),
         several => {
@@ -252,4 +244,10 @@ pub fn only_plan(catalog: &Catalog) -> Result<&Plan> {
 
 fn picking_flags(broker: &str, namespace: Option<&str>) -> String {
     format!("--broker {broker} --scope {}", namespace.map_or("cluster", |_| "namespace"))
+}
+
+/// The live ones, or all of them if none is live.
+fn prefer_live<'a, Spec>(all: impl IntoIterator<Item = &'a Offering<Spec>>) -> Vec<&'a Offering<Spec>> {
+    let (live, retired): (Vec<_>, Vec<_>) = all.into_iter().partition(|offering| is_live(offering));
+    if live.is_empty() { retired } else { live }
 }

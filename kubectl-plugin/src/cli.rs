@@ -1,11 +1,12 @@
 //! The command line.
 
-use std::{collections::HashSet, ffi::OsString, process::ExitCode};
+use std::{ffi::OsString, process::ExitCode};
 
 use anyhow::Result;
-use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
+    boolean_flags,
     cluster::{Cluster, Connection},
     commands::*,
     help::{self, examples},
@@ -34,27 +35,34 @@ pub enum Command {
     Adopt(adopt::Args),
     Bind(bind::Args),
     Completion(completion::Args),
+    #[command(subcommand)]
     Create(create::Args),
     Deprovision(deprovision::Args),
     Deregister(deregister::Args),
+    #[command(subcommand)]
     Describe(describe::Args),
     Doctor(doctor::Args),
     Exec(exec::Args),
     Explain(explain::Args),
     Export(export::Args),
+    #[command(subcommand)]
     Get(get::Args),
+    #[command(subcommand)]
     Install(install::Args),
     Manual(manual::Args),
     Marketplace(marketplace::Args),
     Pause(pause::Pause),
     Protect(protect::Protect),
     Provision(provision::Args),
+    #[command(subcommand)]
     Recover(recover::Args),
     Register(register::Args),
     Resume(pause::Resume),
     Rotate(rotate::Args),
     Share(share::Args),
+    #[command(subcommand)]
     Sync(sync::Args),
+    #[command(subcommand)]
     Touch(touch::Args),
     Tree(tree::Args),
     Unbind(unbind::Args),
@@ -74,7 +82,7 @@ impl Cli {
 
     pub fn read(arguments: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
         let definition = Self::definition();
-        let arguments = with_plain_switches(&definition, arguments);
+        let arguments = boolean_flags::normalize(&definition, arguments);
         let matches = definition.try_get_matches_from(&arguments);
         Self::from_arg_matches(&matches.map_err(|error| help::point_the_way(error, &arguments))?)
     }
@@ -125,35 +133,6 @@ impl Cli {
     }
 }
 
-/// Go's programs take `--wait=true` and `--wait=false`, and scripts written for them do that.
-fn with_plain_switches(root: &clap::Command, arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-    let switches: HashSet<_> = descendants(root)
-        .into_iter()
-        .flat_map(clap::Command::get_arguments)
-        .filter(|argument| matches!(argument.get_action(), ArgAction::SetTrue))
-        .filter_map(|argument| Some(format!("--{}", argument.get_long()?)))
-        .collect();
-    let mut is_ours = true;
-    let rewrite = |argument: OsString| {
-        is_ours &= argument != "--";
-        match argument
-            .to_str()
-            .and_then(|text| text.split_once('='))
-            .filter(|(name, _)| is_ours && switches.contains(*name))
-        {
-            Some((name, "true")) => Some(name.into()),
-            Some((_, "false")) => None,
-            _ => Some(argument),
-        }
-    };
-    arguments.into_iter().filter_map(rewrite).collect()
-}
-
-/// The command, then each of those under it.
-pub fn descendants(command: &clap::Command) -> Vec<&clap::Command> {
-    [command].into_iter().chain(command.get_subcommands().flat_map(descendants)).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -177,7 +156,7 @@ mod tests {
     #[test]
     fn every_command_has_examples_that_parse() {
         let definition = Cli::definition();
-        for command in descendants(&definition).into_iter().filter(|command| !command.is_hide_set()) {
+        for command in boolean_flags::descendants(&definition).into_iter().filter(|command| !command.is_hide_set()) {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             let examples: Vec<_> = help
                 .lines()

@@ -11,20 +11,10 @@ use crate::{
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum AnyScope {
+enum AnyScope {
     All,
     Cluster,
     Namespace,
-}
-
-impl AnyScope {
-    pub fn only(self) -> Option<Scope> {
-        match self {
-            Self::All => None,
-            Self::Cluster => Some(Scope::Cluster),
-            Self::Namespace => Some(Scope::Namespaced),
-        }
-    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -51,7 +41,11 @@ pub struct ScopeFlag {
 
 impl ScopeFlag {
     pub fn only(&self) -> Option<Scope> {
-        self.scope.only()
+        match self.scope {
+            AnyScope::All => None,
+            AnyScope::Cluster => Some(Scope::Cluster),
+            AnyScope::Namespace => Some(Scope::Namespaced),
+        }
     }
 }
 
@@ -81,14 +75,6 @@ pub enum DryRun {
     None,
     Client,
     Server,
-}
-
-#[derive(clap::Args)]
-pub struct DryRunFlag {
-    /// Store nothing: client only builds the object, server also puts it through admission
-    #[arg(long, value_enum, value_name = "WHERE", default_value = "none", hide_default_value = true)]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "client")]
-    pub dry_run: DryRun,
 }
 
 /// The flags that say how a class or a plan is named.

@@ -57,7 +57,7 @@ pub fn styled(root: Command) -> Command {
     let help =
         Arg::new("help").short('h').long("help").global(true).action(ArgAction::HelpShort).help("Show this help");
     let help = help.help_heading(None).display_order(usize::MAX);
-    let root = root.mut_subcommands(with_description).disable_help_flag(true).arg(help);
+    let root = root.mut_subcommands(with_description).mut_subcommands(with_examples).disable_help_flag(true).arg(help);
     let mut groups = String::new();
     for (title, names) in GROUPS {
         let _ = writeln!(groups, "{HEADING}{title}:{HEADING:#}");
@@ -83,4 +83,11 @@ pub fn styled(root: Command) -> Command {
 fn with_description(command: Command) -> Command {
     let Some(description) = command.get_long_about().cloned() else { return command };
     command.before_help(description).help_template("{before-help}{usage-heading} {usage}\n\n{all-args}{after-help}")
+}
+
+/// A command without examples of its own, such as `sync`, shows those of its first subcommand.
+fn with_examples(command: Command) -> Command {
+    let of_subcommand = command.get_subcommands().find_map(Command::get_after_help);
+    let Some(examples) = command.get_after_help().or(of_subcommand).cloned() else { return command };
+    command.after_help(examples)
 }

@@ -1,6 +1,7 @@
 //! `kubectl catalog`, which also answers to the name `svcat`.
 
 mod access;
+mod boolean_flags;
 mod catalog;
 mod checkup;
 mod cli;

@@ -1,10 +1,11 @@
 //! What `provision`, `adopt` and `bind` share: finding the plan, and placing an order that may be a repeat.
 
 use anyhow::{Context, Result, bail, ensure};
-use catalog_api::{Class, Plan, Scope};
+use catalog_api::{Class, Instance, JsonObject, Plan, Scope, Style};
 use catalog_rules::syntax::is_dns_subdomain;
 use kube::ResourceExt;
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::{
     access::Access,
@@ -13,10 +14,11 @@ use crate::{
     completion,
     cost::{is_free, price},
     flags::{DryRun, Naming},
-    output::{Output, manifest},
+    output::Output,
     state::Tracked,
     terminal::{self, Page, prompt},
     views::difference,
+    wait::WaitFlags,
 };
 
 #[derive(clap::Args)]
@@ -113,16 +115,24 @@ pub fn check_name<K: Tracked>(object: &K) -> Result<()> {
     Ok(())
 }
 
+/// The flags of a command that creates or updates an object.
+#[derive(clap::Args)]
+pub struct WriteFlags {
+    #[command(flatten)]
+    pub wait: WaitFlags,
+    /// Store nothing: client only builds the object, server also puts it through admission
+    #[arg(long, value_enum, value_name = "WHERE", default_value = "none", hide_default_value = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "client")]
+    pub dry_run: DryRun,
+    #[command(flatten)]
+    pub output: Output,
+}
+
 /// Prints the manifest of a dry run, free of all that a cluster fills in.
-pub async fn rehearse<K: Tracked>(
-    cluster: Option<&Cluster>,
-    wanted: &K,
-    dry_run: DryRun,
-    output: &Output,
-) -> Result<()> {
+pub async fn rehearse<K: Tracked>(cluster: Option<&Cluster>, wanted: &K, flags: &WriteFlags) -> Result<()> {
     let mut shown = wanted.clone();
     if let Some(cluster) = cluster {
-        if dry_run == DryRun::Server {
+        if flags.dry_run == DryRun::Server {
             match cluster.create(wanted, true).await {
                 // The name is checked last, so admission has accepted the rest.
                 Err(error) if already_exists(&error) => terminal::warn(format!("{} already exists", wanted.title())),
@@ -134,8 +144,8 @@ pub async fn rehearse<K: Tracked>(
             shown.meta_mut().namespace = None;
         }
     }
-    let kind = if dry_run == DryRun::Server { "server dry run" } else { "dry run" };
-    output.one(&shown, || Page::of_lines([format!("{} would be created ({kind})", wanted.title())]))
+    let kind = if flags.dry_run == DryRun::Server { "server dry run" } else { "dry run" };
+    flags.output.one(&shown, || Page::of_lines([format!("{} would be created ({kind})", wanted.title())]))
 }
 
 /// Creates the object. One that is there already counts as well if `essence` finds it the same.
@@ -149,7 +159,7 @@ pub async fn place<K: Tracked>(cluster: &Cluster, wanted: &K, essence: impl Fn(&
             created => return created,
         },
     };
-    if existing.meta().deletion_timestamp.is_some() {
+    if existing.is_terminating() {
         bail!("{} is still being deleted: wait until it is gone, or choose another name", existing.title());
     }
     let differences = difference::between(&essence(&existing), &essence(wanted));
@@ -173,9 +183,17 @@ fn already_exists(error: &anyhow::Error) -> bool {
     status_of(error).is_some_and(|status| status.is_already_exists())
 }
 
-/// The named fields of a spec, for comparing a repeat.
-pub fn spec_fields<K: Tracked>(object: &K, fields: &[&str]) -> Value {
-    let mut manifest = manifest(object);
-    let given = fields.iter().map(|field| (*field, manifest["spec"][*field].take()));
-    given.filter(|(_, value)| !value.is_null() && value.as_object().is_none_or(|fields| !fields.is_empty())).collect()
+/// The fields that a spec sets, as they are serialized. An empty object counts as not set.
+pub fn spec_fields(spec: impl Serialize) -> JsonObject {
+    let Value::Object(mut fields) = json!(spec) else { return JsonObject::new() };
+    fields.retain(|_, value| *value != json!({}));
+    fields
+}
+
+/// [`spec_fields`] without the class and the plan, which an instance can name in several styles.
+pub fn instance_fields(instance: &Instance) -> JsonObject {
+    let mut spec = instance.spec.clone();
+    spec.choose_class(Scope::Cluster, Style::ObjectName, "");
+    spec.choose_plan(Scope::Cluster, Style::ObjectName, "");
+    spec_fields(spec)
 }

@@ -24,14 +24,7 @@ pub enum Format {
 #[derive(clap::Args)]
 pub struct Output {
     /// How to print the result
-    #[arg(
-        short = 'o',
-        long = "output",
-        value_enum,
-        value_name = "FORMAT",
-        default_value = "table",
-        ignore_case = true
-    )]
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "table", ignore_case = true)]
     pub format: Format,
 }
 

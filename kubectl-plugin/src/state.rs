@@ -20,7 +20,7 @@ pub trait Tracked: Noun {
     }
 
     fn is_ready(&self) -> bool {
-        self.is_current() && self.conditions().is_ready() && self.meta().deletion_timestamp.is_none()
+        self.is_current() && self.conditions().is_ready() && !self.is_terminating()
     }
 
     /// Why nothing more happens until a person acts.
@@ -79,7 +79,7 @@ pub trait Tracked: Noun {
     fn status_word(&self) -> Text {
         let conditions = self.conditions();
         let word = match conditions.summary() {
-            _ if self.meta().deletion_timestamp.is_some() => "Deleting",
+            _ if self.is_terminating() => "Deleting",
             "" => "Pending",
             summary => summary,
         };

@@ -11,7 +11,7 @@ use kube::{
 };
 
 use crate::{
-    cluster::{Cluster, Noun},
+    cluster::Cluster,
     state::Tracked,
     terminal::{self, Tone, progress::Progress},
     value_parsers::parse_duration,
@@ -75,7 +75,7 @@ impl Waiter<'_> {
         let failures_when_accepted = Cell::new(None);
         self.follow(written, |object| match object {
             Some(object) if arrived(object) => Ok(Some(object.clone())),
-            Some(object) if object.meta().deletion_timestamp.is_none() => {
+            Some(object) if !object.is_terminating() => {
                 self.check(object)?;
                 self.check_accepted_operation(object, &failures_when_accepted).map(|()| None)
             }
@@ -195,9 +195,7 @@ pub async fn report_deletion<K: Tracked>(object: &K, remains: Option<K>, waiter:
     }
     terminal::show_line(format!("deleted {}", object.name_any()))?;
     if remains.is_some() && waiter.is_none() {
-        terminal::say(
-            Tone::Faint.of(format!("The {} stays listed until that is done; --wait waits for it.", <K as Noun>::NOUN)),
-        );
+        terminal::say(Tone::Faint.of(format!("The {} stays listed until that is done; --wait waits for it.", K::NOUN)));
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use k8s_openapi::{
     api::{apps::v1::Deployment, core::v1::Secret},
     jiff::Timestamp,
 };
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 
 use super::{Finding, Health};
 use crate::{
@@ -37,7 +37,7 @@ pub async fn certificate(cluster: &Cluster, deployments: &[Deployment]) -> Resul
     let Some(webhook) = installation::component(deployments, "webhook") else { return Ok(None) };
     let name = installation::flag(webhook, "cert-secret").context("the webhook has no --cert-secret")?;
     let namespace = webhook.namespace().unwrap_or_default();
-    let secret = Api::<Secret>::namespaced(cluster.client.clone(), &namespace).get(name).await?;
+    let secret = cluster.api_in::<Secret>(&namespace).get(name).await?;
     let pem = secret.data.unwrap_or_default().remove("tls.crt").unwrap_or_default();
     let (from, until) =
         validity(&pem.0).with_context(|| format!("Secret {namespace}/{name} holds no certificate in tls.crt"))?;

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use url::{Host, Url};
 
 use super::{Check, Finding, Health};
-use crate::cluster::{Cluster, Query};
+use crate::cluster::{Cluster, Noun};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const AT_ONCE: usize = 8;
@@ -34,20 +34,16 @@ impl FromStr for ConnectTo {
 
 /// One check for each ServiceBroker in `namespace`, or for each broker of either kind.
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, connect_to: &[ConnectTo]) -> Result<Vec<Check>> {
-    let query = Query { namespace: namespace.map(Into::into), ..Query::default() };
-    let mut brokers: Vec<Broker> = cluster.list(&query.clone().in_scope(Some(Scope::Namespaced))).await?;
-    if namespace.is_none() {
-        brokers.extend(cluster.list::<Broker>(&query.in_scope(Some(Scope::Cluster))).await?);
-    }
+    let brokers: Vec<Broker> = match namespace {
+        Some(_) => cluster.list(&cluster.here().in_scope(Some(Scope::Namespaced))).await?,
+        None => cluster.list_everywhere().await?,
+    };
     if brokers.is_empty() {
         return Ok(vec![Check { name: "Brokers".into(), finding: Health::Ok.because("there are none to check") }]);
     }
-    let checks = futures::stream::iter(&brokers).map(|broker| async move {
-        let name =
-            broker.namespace().map_or(broker.name().into(), |namespace| format!("{namespace}/{}", broker.name()));
-        Check { name, finding: probe(broker, connect_to).await }
-    });
-    Ok(checks.buffered(AT_ONCE).collect().await)
+    let check =
+        async |broker: &Broker| Check { name: broker.namespaced_name(), finding: probe(broker, connect_to).await };
+    Ok(futures::stream::iter(&brokers).map(check).buffered(AT_ONCE).collect().await)
 }
 
 /// Asks for the catalog with the controller's client but without the auth Secret, so a 401 is a good answer.

@@ -1,13 +1,13 @@
 //! Which brokers are down, and what is stuck?
 
 use anyhow::Result;
-use catalog_api::{ConditionType, Scope};
+use catalog_api::ConditionType;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use super::{Finding, Health};
 use crate::{
-    cluster::{Cluster, Query, is_forbidden},
+    cluster::{Cluster, is_forbidden},
     state::Tracked,
     terminal::text::counted,
 };
@@ -21,7 +21,7 @@ pub async fn health<K: Tracked>(cluster: &Cluster, namespace: Option<&str>) -> R
     let here = cluster.here();
     let (objects, place): (Vec<K>, _) = match namespace {
         Some(_) => (cluster.list(&here).await?, format!(" {}", here.place())),
-        None => match everywhere(cluster).await {
+        None => match cluster.list_everywhere().await {
             Err(error) if is_forbidden(&error) => (cluster.list(&here).await?, format!(" {}", here.place())),
             objects => (objects?, String::new()),
         },
@@ -33,22 +33,11 @@ pub async fn health<K: Tracked>(cluster: &Cluster, namespace: Option<&str>) -> R
     let Some((worst, _)) = troubled.first() else { return Ok(Some(Health::Ok.because(summary))) };
 
     let details = troubled.iter().take(MOST_NAMED).flat_map(|(_, object)| {
-        let name =
-            object.namespace().map_or(object.name_any(), |namespace| format!("{namespace}/{}", object.name_any()));
-        let line = format!("{name} ({}): {}", object.status_word().plain(), object.story());
+        let line = format!("{} ({}): {}", object.namespaced_name(), object.status_word().plain(), object.story());
         [line].into_iter().chain(object.advice().map(|advice| format!("  {advice}")))
     });
     let more = troubled.len().checked_sub(MOST_NAMED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     Ok(Some(worst.because(summary).with(details).with(more)))
-}
-
-/// Each scope by itself, so that a refusal of one is not passed over.
-async fn everywhere<K: Tracked>(cluster: &Cluster) -> Result<Vec<K>> {
-    let mut objects = cluster.list(&Query::default().in_scope(Some(Scope::Namespaced))).await?;
-    if K::has_cluster_twin() {
-        objects.extend(cluster.list::<K>(&Query::default().in_scope(Some(Scope::Cluster))).await?);
-    }
-    Ok(objects)
 }
 
 fn trouble(object: &impl Tracked) -> Option<Health> {

@@ -77,7 +77,7 @@ pub async fn controller(cluster: &Cluster, deployments: &[Deployment]) -> Result
     else {
         return Ok(Some(finding));
     };
-    let leases = Api::<Lease>::namespaced(cluster.client.clone(), &deployment.namespace().unwrap_or_default());
+    let leases = cluster.api_in::<Lease>(&deployment.namespace().unwrap_or_default());
     let renewed = leases.get_opt(LEASE).await?.and_then(|lease| Some(lease.spec?.renew_time?.0));
     Ok(Some(match renewed {
         Some(renewed) if Timestamp::now().duration_since(renewed) < STALE_LEASE => finding,
@@ -102,7 +102,7 @@ pub async fn go_release(cluster: &Cluster) -> Result<Option<Finding>> {
     // A pod can outlive its Deployment's change, as on a node that is cut off.
     let homes = deployments.iter().filter(is_go).chain(installation::component(&deployments, "controller"));
     for namespace in BTreeSet::from_iter(homes.filter_map(ResourceExt::namespace)) {
-        let pods = Api::<Pod>::namespaced(cluster.client.clone(), &namespace).list(&Default::default()).await?;
+        let pods = cluster.api_in::<Pod>(&namespace).list(&Default::default()).await?;
         let has_ended = |pod: &Pod| {
             matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
         };

@@ -27,8 +27,8 @@ pub fn is_unreachable(error: &Error) -> bool {
 }
 
 /// For what only adds to an answer: a user who may not see it does without.
-pub fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
+pub fn unless_forbidden<T>(result: Result<T, impl Into<Error>>) -> Result<Option<T>> {
+    match result.map_err(Into::into) {
         Err(error) if is_forbidden(&error) => Ok(None),
         result => result.map(Some),
     }

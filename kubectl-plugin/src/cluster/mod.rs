@@ -11,7 +11,10 @@ use catalog_api::{Binding, Broker, Class, Instance, Kind, Plan, Scope, keys};
 use catalog_rules::wording::{did_you_mean, nearest};
 pub use connection::Connection;
 pub use errors::{describe_error, is_forbidden, is_unreachable, status_of, unless_forbidden};
-use k8s_openapi::api::core::v1::{Event, Namespace, Secret};
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{Event, Namespace, Secret},
+};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
@@ -38,6 +41,20 @@ pub trait Noun: Kind + Resource + Clone + Debug + Serialize + DeserializeOwned +
 
     fn own_scope(&self) -> Scope {
         self.meta().namespace.as_ref().map_or(Scope::Cluster, |_| Scope::Namespaced)
+    }
+
+    fn is_terminating(&self) -> bool {
+        self.meta().deletion_timestamp.is_some()
+    }
+
+    /// The namespace, which is empty at cluster scope, and the name.
+    fn key(&self) -> (&str, &str) {
+        (self.meta().namespace.as_deref().unwrap_or_default(), self.meta().name.as_deref().unwrap_or_default())
+    }
+
+    /// `shop/orders-db`, or only the name at cluster scope.
+    fn namespaced_name(&self) -> String {
+        self.namespace().map_or(self.name_any(), |namespace| format!("{namespace}/{}", self.name_any()))
     }
 
     /// `instance orders-db`
@@ -73,6 +90,10 @@ pub struct Query {
 }
 
 impl Query {
+    pub fn cluster_scope() -> Self {
+        Self::default().in_scope(Some(Scope::Cluster))
+    }
+
     pub fn in_scope(self, scope: Option<Scope>) -> Self {
         Self { scope, ..self }
     }
@@ -130,6 +151,11 @@ impl Cluster {
         format!("{arguments}{}", given.collect::<String>())
     }
 
+    /// The API of a built-in kind in one namespace.
+    pub fn api_in<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self, namespace: &str) -> Api<K> {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+
     pub fn api<K: Noun>(&self, scope: Scope) -> Api<K> {
         K::api(&self.client, scope, Some(&self.namespace))
     }
@@ -140,6 +166,15 @@ impl Cluster {
 
     pub async fn list<K: Noun>(&self, query: &Query) -> Result<Vec<K>> {
         self.in_each_scope(query, async |api: Api<K>| Ok(api.list(&query.params()).await?.items)).await
+    }
+
+    /// Lists every namespace and the cluster scope. Unlike [`Self::list`], it fails if either is forbidden.
+    pub async fn list_everywhere<K: Noun>(&self) -> Result<Vec<K>> {
+        let mut objects = self.list(&Query::default().in_scope(Some(Scope::Namespaced))).await?;
+        if K::has_cluster_twin() {
+            objects.extend(self.list::<K>(&Query::cluster_scope()).await?);
+        }
+        Ok(objects)
     }
 
     /// Empty for a user who may not list them.
@@ -286,13 +321,13 @@ impl Cluster {
     pub async fn bindings_of(&self, instance: &Instance) -> Result<Vec<Binding>> {
         let query = Query { namespace: instance.metadata.namespace.clone(), ..Query::default() };
         let mut bindings = self.list::<Binding>(&query).await?;
-        bindings.retain(|binding| instance_key(binding) == (instance.namespace().unwrap_or_default(), instance.name()));
+        bindings.retain(|binding| instance_key(binding) == instance.key());
         Ok(bindings)
     }
 
     /// `None` too where a Secret of that name belongs to something else.
     pub async fn secret_of(&self, binding: &Binding) -> Result<Option<Secret>> {
-        let api = Api::<Secret>::namespaced(self.client.clone(), binding.namespace().unwrap_or(&self.namespace));
+        let api = self.api_in::<Secret>(binding.namespace().unwrap_or(&self.namespace));
         let is_its_own = |secret: &Secret| {
             secret.owner_references().iter().any(|owner| Some(&owner.uid) == binding.metadata.uid.as_ref())
                 || secret.annotations().get(keys::SECRET_BINDING) == Some(&binding.spec.external_id)
@@ -303,9 +338,7 @@ impl Cluster {
     /// Those of a cluster-scoped object are in the namespace `default`, or on Kubernetes 1.21 in `kube-system`.
     pub async fn events_of<K: Noun>(&self, object: &K) -> Result<Vec<Event>> {
         let about = ListParams::default().fields(&format!("involvedObject.uid={}", object.uid().unwrap_or_default()));
-        let events_in = async |namespace: &str| {
-            anyhow::Ok(Api::<Event>::namespaced(self.client.clone(), namespace).list(&about).await?.items)
-        };
+        let events_in = async |namespace: &str| anyhow::Ok(self.api_in::<Event>(namespace).list(&about).await?.items);
         let namespace = object.meta().namespace.as_deref();
         let mut events = events_in(namespace.unwrap_or("default")).await?;
         if namespace.is_none() {

@@ -72,7 +72,7 @@ impl Args {
     }
 
     async fn catalog(&self, cluster: &Cluster) -> Result<Catalog> {
-        let query = Query::default().in_scope(Some(Scope::Cluster));
+        let query = Query::cluster_scope();
         let mut classes = from_broker(cluster.list::<Class>(&query).await?, self.broker.as_deref())?;
         if let Some(class) = &self.class {
             classes = classes_named(classes, class, Style::ExternalName)?;

@@ -1,5 +1,5 @@
 use anyhow::{Result, ensure};
-use catalog_api::{Binding, BindingSpec, GoDuration, Instance, ObjectRef, Plan, Rotation, SecretTemplate};
+use catalog_api::{Binding, BindingSpec, GoDuration, Instance, Kind, ObjectRef, Plan, Rotation, Scope, SecretTemplate};
 use catalog_rules::parameters::Purpose;
 use serde_json::{Value, json};
 
@@ -7,15 +7,13 @@ use crate::{
     catalog::Catalog,
     cluster::{Cluster, unless_forbidden},
     completion,
-    flags::{DryRun, DryRunFlag},
+    flags::DryRun,
     help::examples,
-    order,
-    output::Output,
+    order::{self, WriteFlags},
     parameters::{self, ParameterFlags, ask::Form},
     terminal,
     value_parsers::{parse_pair, parse_spec_duration},
     views,
-    wait::WaitFlags,
 };
 
 /// Get credentials for an instance, in a Secret
@@ -42,11 +40,7 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     external_id: Option<String>,
     #[command(flatten)]
-    wait: WaitFlags,
-    #[command(flatten)]
-    dry_run: DryRunFlag,
-    #[command(flatten)]
-    output: Output,
+    flags: WriteFlags,
     #[command(flatten)]
     parameters: ParameterFlags,
     #[command(flatten)]
@@ -82,15 +76,15 @@ struct SecretShape {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let wanted = self.binding(cluster).await?;
-        if self.dry_run.dry_run != DryRun::None {
-            return order::rehearse(Some(cluster), &wanted, self.dry_run.dry_run, &self.output).await;
+        if self.flags.dry_run != DryRun::None {
+            return order::rehearse(Some(cluster), &wanted, &self.flags).await;
         }
         let mut binding = order::place(cluster, &wanted, |binding| essence(binding, &wanted)).await?;
-        if let Some(waiter) = self.wait.waiter(cluster) {
+        if let Some(waiter) = self.flags.wait.waiter(cluster) {
             binding = waiter.ready(&binding).await?;
             terminal::done(format!("The credentials are in Secret {}.", binding.secret_name()));
         }
-        self.output.one(&binding, || views::binding::summary(&binding))?;
+        self.flags.output.one(&binding, || views::binding::summary(&binding))?;
         terminal::suggest("See them", cluster.aimed(format!("describe binding {} --show-secrets", binding.name())));
         terminal::suggest("Use them", cluster.aimed(format!("exec {}", binding.name())) + " -- COMMAND");
         Ok(())
@@ -127,7 +121,7 @@ impl Args {
         if let Some(plan) = &plan {
             let sources = &binding.spec.parameters_from;
             Form { plan, purpose: Purpose::Bind, defaults: Default::default(), sources }
-                .finish(&mut values, self.dry_run.dry_run)?;
+                .finish(&mut values, self.flags.dry_run)?;
         }
         binding.spec.parameters = parameters::for_spec(values);
         Ok(binding)
@@ -136,11 +130,11 @@ impl Args {
     /// `None` where it cannot be known, as for an instance in a namespace that the user may not read.
     async fn plan_of(&self, cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Plan>> {
         // A manifest may well be written before its instance exists; a real request with no instance is a slip.
-        let instance = if namespace == cluster.namespace && self.dry_run.dry_run == DryRun::None {
+        let instance = if namespace == cluster.namespace && self.flags.dry_run == DryRun::None {
             unless_forbidden(cluster.get::<Instance>(name).await)?
         } else {
-            let api = kube::Api::<Instance>::namespaced(cluster.client.clone(), namespace);
-            unless_forbidden(api.get_opt(name).await.map_err(Into::into))?.flatten()
+            let api = Instance::api(&cluster.client, Scope::Namespaced, Some(namespace));
+            unless_forbidden(api.get_opt(name).await)?.flatten()
         };
         let catalog = Catalog::behind(cluster, instance.as_slice()).await?;
         match instance.and_then(|instance| catalog.plan_of(&instance)) {
@@ -152,11 +146,18 @@ impl Args {
 
 /// What two requests must agree in to be the same. An id or a rotation counts only if `wanted` gives one.
 fn essence(binding: &Binding, wanted: &Binding) -> Value {
-    let mut fields = vec!["parameters", "parametersFrom", "secretTemplate", "type", "provider"];
-    fields.extend((!wanted.spec.external_id.is_empty()).then_some("externalID"));
-    fields.extend(wanted.spec.rotation.as_ref().map(|_| "rotation"));
-    let mut essence = order::spec_fields(binding, &fields);
+    let mut essence = Value::from(order::spec_fields(BindingSpec {
+        external_id: if wanted.spec.external_id.is_empty() { "" } else { &binding.spec.external_id }.into(),
+        rotation: wanted.spec.rotation.as_ref().and(binding.spec.rotation.clone()),
+        secret_name: binding.secret_name().into(),
+        instance_ref: ObjectRef::default(),
+        // No flag sets these three.
+        secret_transforms: Vec::new(),
+        user_info: None,
+        rotate_requests: 0,
+        ..binding.spec.clone()
+    }));
     essence["instance"] = format!("{}/{}", binding.instance_namespace(), binding.spec.instance_ref.name).into();
-    essence["secretName"] = binding.secret_name().into();
+
     essence
 }

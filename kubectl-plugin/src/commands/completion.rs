@@ -1,5 +1,4 @@
 use anyhow::{Context, Result};
-use clap::{ValueEnum, builder::StyledStr};
 use clap_complete::env::Shells;
 
 use crate::{help::examples, terminal};
@@ -9,29 +8,17 @@ use crate::{help::examples, terminal};
 /// For `kubectl catalog` no script is needed: kubectl's own completion finds the program kubectl_complete-catalog on the
 /// PATH. Either way, names come live from the cluster.
 #[derive(clap::Args)]
-#[command(after_help = example())]
+#[command(after_help = examples(&[("Write a script for ~/.bashrc to source", "completion bash > ~/.kubectl-catalog.bash")]))]
 pub struct Args {
     /// The shell
-    #[arg(value_enum)]
-    shell: Shell,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Shell {
-    Bash,
-    Zsh,
-    Fish,
-    Powershell,
-}
-
-fn example() -> StyledStr {
-    examples(&[("Write a script for ~/.bashrc to source", "completion bash > ~/.kubectl-catalog.bash")])
+    #[arg(value_parser = ["bash", "zsh", "fish", "powershell"])]
+    shell: String,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         let shells = Shells::builtins();
-        let shell = shells.completer(&format!("{:?}", self.shell).to_lowercase()).context("no such shell")?;
+        let shell = shells.completer(&self.shell).context("no such shell")?;
         let program = if terminal::runs_as("svcat") { "svcat" } else { "kubectl-catalog" };
         let mut script = Vec::new();
         shell.write_registration("COMPLETE", program, program, program, &mut script)?;

@@ -1,6 +1,5 @@
 use anyhow::Result;
 use catalog_api::{Class, ClassSpec, Scope, Style};
-use clap::builder::StyledStr;
 
 use crate::{
     catalog::{Catalog, classes_named, only_class},
@@ -13,17 +12,10 @@ use crate::{
 };
 
 /// Copy a class under a new name
-#[derive(clap::Args)]
-#[command(after_help = example())]
-pub struct Args {
-    #[command(subcommand)]
-    what: What,
-}
-
 #[derive(clap::Subcommand)]
-enum What {
+pub enum Args {
     /// Copy a class under a new name, without its plans; a relist leaves the copy alone
-    #[command(after_help = example())]
+    #[command(after_help = examples(&[("Copy a class of the cluster", "create class company-db --from postgresql --scope cluster")]))]
     Class {
         /// The name of the copy
         name: String,
@@ -38,13 +30,9 @@ enum What {
     },
 }
 
-fn example() -> StyledStr {
-    examples(&[("Copy a class of the cluster", "create class company-db --from postgresql --scope cluster")])
-}
-
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let What::Class { name, from, scope, output } = self.what;
+        let Self::Class { name, from, scope, output } = self;
         let query = cluster.here().in_scope(Some(Scope::from(scope)));
         let classes = classes_named(cluster.list(&query).await?, &from, Style::ExternalName)?;
         let original = only_class(&classes)?;

@@ -93,10 +93,8 @@ impl Args {
 
     fn name_what_holds_it(&self, cluster: &Cluster, instance: &Instance, bindings: &[Binding]) {
         if !bindings.is_empty() {
-            terminal::warn(format!(
-                "the deletion waits for its bindings: {}",
-                some_of(bindings.iter().map(Binding::name), 20)
-            ));
+            let names = some_of(bindings.iter().map(Binding::name), 20);
+            terminal::warn(format!("the deletion waits for its bindings: {names}"));
             terminal::suggest("Remove them", cluster.aimed(format!("unbind {}", self.name)));
         }
         let shared = &instance.status.shared_bindings;

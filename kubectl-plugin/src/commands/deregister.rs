@@ -2,7 +2,7 @@ use anyhow::Result;
 use catalog_api::{Broker, Instance};
 
 use crate::{
-    cluster::{Cluster, Query},
+    cluster::{Cluster, Noun, Query},
     completion,
     flags::OneScope,
     help::examples,
@@ -38,8 +38,7 @@ impl Args {
             target.is_some_and(|target| target.broker_name == self.name && target.scope() == broker.scope())
         });
         if !instances.is_empty() {
-            let names =
-                instances.iter().map(|each| format!("{}/{}", each.namespace().unwrap_or_default(), each.name()));
+            let names = instances.iter().map(Instance::namespaced_name);
             terminal::warn(format!("the broker stays until its instances are deprovisioned: {}", some_of(names, 10)));
             self.consent.require("Deregister it all the same?")?;
         }

@@ -14,18 +14,12 @@ use crate::{
 };
 
 /// Show one object in full: how it stands, why, and what to do
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = examples(&[
     ("Find out why an instance is not ready", "describe instance orders-db"),
     ("Read a binding's credentials", "describe binding orders-db --show-secrets"),
 ]))]
-pub struct Args {
-    #[command(subcommand)]
-    what: What,
-}
-
-#[derive(clap::Subcommand)]
-enum What {
+pub enum Args {
     /// Show a broker, and how the last fetch of its catalog went
     #[command(visible_aliases = ["brokers", "brk"], after_help = examples(&[("See why it is not ready", "describe broker acme")]))]
     Broker {
@@ -81,14 +75,14 @@ enum What {
 
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let page = match self.what {
-            What::Broker { name, scope } => broker(cluster, &name, scope.only()).await,
-            What::Class { name, all_namespaces, naming } => {
+        let page = match self {
+            Self::Broker { name, scope } => broker(cluster, &name, scope.only()).await,
+            Self::Class { name, all_namespaces, naming } => {
                 class(cluster, &name, &naming, &if all_namespaces { Query::default() } else { cluster.here() }).await
             }
-            What::Plan { name, show_schemas, naming } => plan(cluster, &name, &naming, show_schemas).await,
-            What::Instance { name } => instance(cluster, &name).await,
-            What::Binding { name, show_secrets } => binding(cluster, &name, show_secrets).await,
+            Self::Plan { name, show_schemas, naming } => plan(cluster, &name, &naming, show_schemas).await,
+            Self::Instance { name } => instance(cluster, &name).await,
+            Self::Binding { name, show_secrets } => binding(cluster, &name, show_secrets).await,
         };
         terminal::show(&page?)
     }

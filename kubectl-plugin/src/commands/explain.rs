@@ -1,5 +1,6 @@
 use anyhow::Result;
 use catalog_api::Plan;
+use catalog_rules::parameters::Purpose;
 
 use crate::{
     access::Access,
@@ -69,12 +70,8 @@ impl Args {
         let shows_parameters = (is_small || named.is_some()) && sets.len() <= MOST_SETS_OF_PARAMETERS;
         for set in sets.iter().filter(|_| shows_parameters) {
             let names = some_of(set.iter().map(|plan| &plan.spec.external_name), 8);
-            schema::sections(
-                &mut page,
-                Some(class),
-                set[0],
-                &if sets.len() == 1 { String::new() } else { format!(" of {names}") },
-            );
+            let suffix = if sets.len() == 1 { String::new() } else { format!(" of {names}") };
+            schema::sections(&mut page, Some(class), set[0], &suffix);
         }
         terminal::show(&page)?;
 
@@ -97,13 +94,8 @@ impl Args {
 /// Plans that take the same parameters, with the same defaults.
 fn by_parameters<'a>(plans: &[&'a Plan]) -> Vec<Vec<&'a Plan>> {
     let parameters = |plan: &'a Plan| {
-        let spec = &plan.spec;
-        (
-            &spec.instance_create_parameter_schema,
-            &spec.instance_update_parameter_schema,
-            &spec.service_binding_create_parameter_schema,
-            &spec.default_provision_parameters,
-        )
+        let schemas = [Purpose::Create, Purpose::Update, Purpose::Bind].map(|purpose| purpose.schema(plan));
+        (schemas, &plan.spec.default_provision_parameters)
     };
     let mut sets: Vec<Vec<&Plan>> = Vec::new();
     for plan in plans {

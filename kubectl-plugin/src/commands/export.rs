@@ -5,7 +5,7 @@ use catalog_api::{Binding, Broker, DeletionPolicy, Instance, Origin, Scope, keys
 use catalog_rules::credentials;
 use clap::ValueEnum;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -85,8 +85,7 @@ impl Args {
         let (mut brokers, mut bindings) =
             futures::try_join!(cluster.list::<Broker>(&everything), cluster.list::<Binding>(&everything))?;
         if !self.instances.is_empty() || self.reach.selector.is_some() {
-            let chosen: BTreeSet<_> =
-                instances.iter().map(|each| (each.namespace().unwrap_or_default(), each.name())).collect();
+            let chosen: BTreeSet<_> = instances.iter().map(Instance::key).collect();
             bindings.retain(|binding| chosen.contains(&instance_key(binding)));
             let namespaced = instances.iter().filter(|instance| instance.spec.class_ref(Scope::Namespaced).is_some());
             let used: BTreeSet<_> = namespaced.map(|each| (each.namespace(), each.spec.broker_name.as_str())).collect();
@@ -98,8 +97,7 @@ impl Args {
 }
 
 fn staying<K: Noun>(objects: Vec<K>) -> Vec<K> {
-    let (leaving, staying): (Vec<_>, _) =
-        objects.into_iter().partition(|each| each.meta().deletion_timestamp.is_some());
+    let (leaving, staying): (Vec<_>, _) = objects.into_iter().partition(K::is_terminating);
     leaving.iter().for_each(|object| terminal::warn(format!("{} is being deleted, and is left out", object.title())));
     staying
 }
@@ -107,15 +105,14 @@ fn staying<K: Noun>(objects: Vec<K>) -> Vec<K> {
 impl Export {
     /// What the objects read comes first, so that it is there when they are applied.
     async fn secrets(&self, cluster: &Cluster) -> Result<Vec<Value>> {
-        let of_instances = self.instances.iter().map(|each| (each.namespace(), &each.spec.parameters_from));
-        let sources =
-            of_instances.chain(self.bindings.iter().map(|each| (each.namespace(), &each.spec.parameters_from)));
+        let of_instances = self.instances.iter().map(|each| (each.key().0, &each.spec.parameters_from));
+        let of_bindings = self.bindings.iter().map(|each| (each.key().0, &each.spec.parameters_from));
         let (mut secrets, mut config_maps) = (BTreeSet::new(), BTreeSet::new());
-        for (namespace, source) in
-            sources.flat_map(|(namespace, all)| all.iter().map(move |one| (namespace.unwrap_or_default(), one)))
-        {
-            secrets.extend(source.secret_key_ref.as_ref().map(|key| (namespace.to_owned(), key.name.clone())));
-            config_maps.extend(source.config_map_key_ref.as_ref().map(|key| (namespace, &key.name)));
+        for (namespace, sources) in of_instances.chain(of_bindings) {
+            for source in sources {
+                secrets.extend(source.secret_key_ref.as_ref().map(|key| (namespace.to_owned(), key.name.clone())));
+                config_maps.extend(source.config_map_key_ref.as_ref().map(|key| (namespace, &key.name)));
+            }
         }
         secrets.extend(
             self.brokers.iter().filter_map(Broker::auth_secret).map(|auth| (auth.namespace.into(), auth.name.into())),
@@ -136,22 +133,10 @@ impl Export {
             }
         }
         for (namespace, name) in secrets {
-            manifests.extend(
-                Api::<Secret>::namespaced(cluster.client.clone(), &namespace)
-                    .get_opt(&name)
-                    .await?
-                    .as_ref()
-                    .map(portable),
-            );
+            manifests.extend(cluster.api_in::<Secret>(&namespace).get_opt(&name).await?.as_ref().map(portable));
         }
         for (namespace, name) in config_maps {
-            manifests.extend(
-                Api::<ConfigMap>::namespaced(cluster.client.clone(), namespace)
-                    .get_opt(name)
-                    .await?
-                    .as_ref()
-                    .map(portable),
-            );
+            manifests.extend(cluster.api_in::<ConfigMap>(namespace).get_opt(name).await?.as_ref().map(portable));
         }
         Ok(manifests)
     }

@@ -14,18 +14,12 @@ use crate::{
 };
 
 /// List brokers, classes, plans, instances or bindings
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = examples(&[
     ("List this namespace's instances", "get instances"),
     ("List every binding in the cluster, with more columns", "get bindings -A -o wide"),
 ]))]
-pub struct Args {
-    #[command(subcommand)]
-    what: What,
-}
-
-#[derive(clap::Subcommand)]
-enum What {
+pub enum Args {
     /// List brokers
     #[command(visible_aliases = ["broker", "brk"], after_help = examples(&[("See why one is not ready", "get brokers -o wide")]))]
     Brokers {
@@ -114,7 +108,7 @@ impl InstanceFilter {
 }
 
 #[derive(clap::Args)]
-struct Listing {
+pub struct Listing {
     #[command(flatten)]
     reach: Reach,
     #[command(flatten)]
@@ -123,13 +117,13 @@ struct Listing {
 
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        match self.what {
-            What::Brokers { name, scope, listing } => {
+        match self {
+            Self::Brokers { name, scope, listing } => {
                 let query = listing.reach.query(cluster).in_scope(scope.only());
                 let brokers: Vec<Broker> = listing.fetch(cluster, &query, &name).await?;
                 listing.print(&brokers, &query, &name, views::broker::list)
             }
-            What::Classes { name, naming, listing } => {
+            Self::Classes { name, naming, listing } => {
                 let query = listing.reach.query(cluster).in_scope(naming.scope.only());
                 let mut classes = naming.classes(cluster, &query).await?;
                 if let Some(name) = &name {
@@ -137,10 +131,10 @@ impl Args {
                 }
                 listing.print(&Catalog::new(classes, Vec::new()).classes, &query, &name, views::offering::class_list)
             }
-            What::Plans { name, class, naming, listing } => {
+            Self::Plans { name, class, naming, listing } => {
                 listing.plans(cluster, &name, class.as_deref(), &naming).await
             }
-            What::Instances { name, filter, listing } => {
+            Self::Instances { name, filter, listing } => {
                 let query = listing.reach.query(cluster);
                 let mut instances: Vec<Instance> = listing.fetch(cluster, &query, &name).await?;
                 let catalog = Catalog::behind(cluster, &instances).await?;
@@ -149,7 +143,7 @@ impl Args {
                     views::instance::list(instances, &catalog, layout)
                 })
             }
-            What::Bindings { name, listing } => {
+            Self::Bindings { name, listing } => {
                 let query = listing.reach.query(cluster);
                 let bindings: Vec<Binding> = listing.fetch(cluster, &query, &name).await?;
                 listing.print(&bindings, &query, &name, views::binding::list)

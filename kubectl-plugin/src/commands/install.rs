@@ -5,24 +5,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use clap::builder::StyledStr;
 
 use crate::{help::examples, terminal};
 
 const NAMES: [&str; 3] = ["kubectl-catalog", "kubectl_complete-catalog", "svcat"];
 
 /// Make this program available under its other names
-#[derive(clap::Args)]
-#[command(after_help = example())]
-pub struct Args {
-    #[command(subcommand)]
-    what: What,
-}
-
 #[derive(clap::Subcommand)]
-enum What {
+pub enum Args {
     /// Link this program as kubectl-catalog, kubectl_complete-catalog and svcat; a file that exists is left alone
-    #[command(after_help = example())]
+    #[command(after_help = examples(&[("Get completion, and svcat for old scripts", "install plugin -p ~/.local/bin")]))]
     Plugin {
         /// A folder on the PATH [default: the one that this program is in]
         #[arg(short, long, value_name = "FOLDER", value_hint = clap::ValueHint::DirPath)]
@@ -30,13 +22,9 @@ enum What {
     },
 }
 
-fn example() -> StyledStr {
-    examples(&[("Get completion, and svcat for old scripts", "install plugin -p ~/.local/bin")])
-}
-
 impl Args {
     pub fn run(self) -> Result<()> {
-        let What::Plugin { plugins_path } = self.what;
+        let Self::Plugin { plugins_path } = self;
         let program = env::current_exe()?.canonicalize()?;
         let Some(folder) = plugins_path.or(program.parent().map(Into::into)) else { bail!("name a folder with -p") };
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;

@@ -3,7 +3,7 @@ use catalog_api::{Instance, keys};
 use kube::ResourceExt;
 
 use crate::{
-    cluster::{Cluster, switch},
+    cluster::{Cluster, Noun, switch},
     completion,
     help::examples,
     terminal,
@@ -33,8 +33,8 @@ impl Protect {
         let rescue = terminal::command(cluster.aimed(format!("deprovision {} --retain", self.instance)));
         ensure!(
             !instance.is_deleting(),
-            "instance {} is being deleted already\nTo keep the service: {rescue}",
-            self.instance
+            "{} is being deleted already\nTo keep the service: {rescue}",
+            instance.title()
         );
         cluster.change(&instance, |instance| switch(instance.labels_mut(), keys::PROTECTED, true)).await?;
         terminal::show_line(format!("protected {}", self.instance))

@@ -11,14 +11,12 @@ use serde_json::{Value, json};
 use crate::{
     catalog::Catalog,
     cluster::{Cluster, Connection, describe_error, is_forbidden, is_unreachable, switch},
-    flags::{DryRun, DryRunFlag},
+    flags::DryRun,
     help::examples,
-    order::{self, Choice, Chosen},
-    output::Output,
+    order::{self, Choice, Chosen, WriteFlags},
     parameters::{self, ParameterFlags, ask::Form},
     terminal::{self, prompt},
     views,
-    wait::WaitFlags,
 };
 
 /// Order a service
@@ -60,11 +58,7 @@ pub struct Order {
     #[command(flatten)]
     choice: Choice,
     #[command(flatten)]
-    wait: WaitFlags,
-    #[command(flatten)]
-    dry_run: DryRunFlag,
-    #[command(flatten)]
-    output: Output,
+    flags: WriteFlags,
     #[command(flatten)]
     parameters: ParameterFlags,
     #[command(flatten)]
@@ -120,7 +114,7 @@ impl Order {
     /// Completes `instance`, which has its name and perhaps an id, and creates it.
     pub async fn place(&self, connection: &Connection, mut instance: Instance) -> Result<()> {
         order::check_name(&instance)?;
-        let dry_run = self.dry_run.dry_run;
+        let dry_run = self.flags.dry_run;
         let cluster = match Cluster::open(connection).await {
             Err(error) if dry_run != DryRun::Client || self.choice.class.is_none() => return Err(error),
             cluster => cluster.ok(),
@@ -130,19 +124,19 @@ impl Order {
         let chosen = self.choose(cluster.as_ref()).await?;
         self.complete(&mut instance, chosen.as_ref())?;
         let Some(cluster) = cluster.as_ref().filter(|_| dry_run == DryRun::None) else {
-            return order::rehearse(cluster.as_ref(), &instance, dry_run, &self.output).await;
+            return order::rehearse(cluster.as_ref(), &instance, &self.flags).await;
         };
 
         let is_bindable = chosen.as_ref().is_none_or(|chosen| is_bindable(&chosen.class, &chosen.plan));
         let catalog = chosen.as_ref().map(|chosen| Catalog::new(vec![chosen.class.clone()], vec![chosen.plan.clone()]));
         let catalog = catalog.unwrap_or_default();
         let mut placed = order::place(cluster, &instance, |each| essence(each, &instance, chosen.as_ref())).await?;
-        if let Some(waiter) = self.wait.waiter(cluster) {
+        if let Some(waiter) = self.flags.wait.waiter(cluster) {
             placed = waiter.ready(&placed).await?;
             terminal::done(format!("Instance {} is ready.", placed.name()));
         }
-        self.output.one(&placed, || views::instance::summary(&placed, &catalog))?;
-        if !self.wait.wait {
+        self.flags.output.one(&placed, || views::instance::summary(&placed, &catalog))?;
+        if !self.flags.wait.wait {
             terminal::suggest("See how it goes", cluster.aimed(format!("describe instance {}", placed.name())));
         }
         if is_bindable {
@@ -158,9 +152,7 @@ impl Order {
             Some(cluster) => match self.choice.settle(cluster).await {
                 Err(error) if self.choice.class.is_none() => return Err(error),
                 Err(error) if is_forbidden(&error) => "you may not read the catalog".into(),
-                Err(error) if is_unreachable(&error) && self.dry_run.dry_run == DryRun::Client => {
-                    describe_error(&error)
-                }
+                Err(error) if is_unreachable(&error) && self.flags.dry_run == DryRun::Client => describe_error(&error),
                 chosen => return chosen.map(Some),
             },
         };
@@ -190,7 +182,7 @@ impl Order {
         if let Some(Chosen { class, plan, .. }) = chosen.filter(|_| !is_adopted) {
             let defaults = provision_defaults(class, plan);
             let form = Form { plan, purpose: Purpose::Create, defaults, sources: &spec.parameters_from };
-            form.finish(&mut values, self.dry_run.dry_run)?;
+            form.finish(&mut values, self.flags.dry_run)?;
         }
         spec.parameters = parameters::for_spec(values);
         Ok(())
@@ -199,12 +191,9 @@ impl Order {
 
 /// What two orders must agree in to be the same. An id or a policy counts only if `wanted` gives one.
 fn essence(instance: &Instance, wanted: &Instance, chosen: Option<&Chosen>) -> Value {
-    let asked = order::spec_fields(
-        wanted,
-        &["externalID", "brokerName", "deletionPolicy", "upgradePolicy", "watchParametersFromChanges"],
-    );
-    let asked = asked.as_object().into_iter().flatten().map(|(field, _)| field.as_str());
-    let mut essence = order::spec_fields(instance, &Vec::from_iter(asked.chain(["parameters", "parametersFrom"])));
+    let (requested, mut fields) = (order::instance_fields(wanted), order::instance_fields(instance));
+    fields.retain(|field, _| requested.contains_key(field) || field == "parameters" || field == "parametersFrom");
+    let mut essence = Value::from(fields);
     let spec = &instance.spec;
     let class = chosen.map(|chosen| &chosen.class).filter(|class| spec.class_ref(class.scope()) == Some(class.name()));
     let plan = chosen.map(|chosen| &chosen.plan).filter(|plan| spec.plan_ref(plan.scope()) == Some(plan.name()));

@@ -12,7 +12,6 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use backup::Backup;
 use catalog_api::{Broker, ConditionType, SavedSettings, Scope, keys};
-use clap::builder::StyledStr;
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
@@ -35,17 +34,13 @@ use crate::{
 const ORPHAN_FINALIZER: &str = "orphan";
 
 /// Undo the deletion of a broker that is still in use
-#[derive(clap::Args)]
-#[command(after_help = example())]
-pub struct Args {
-    #[command(subcommand)]
-    what: What,
-}
-
 #[derive(clap::Subcommand)]
-enum What {
+pub enum Args {
     /// Create a deleted broker again, with what admins had set on its classes and plans
-    #[command(aliases = ["brokers", "brk"], after_help = example())]
+    #[command(aliases = ["brokers", "brk"], after_help = examples(&[
+        ("Keep a broker that was deleted by mistake", "recover broker acme"),
+        ("Finish a recovery that was interrupted", "recover broker acme --file recover-broker-acme.json"),
+    ]))]
     Broker {
         /// The broker; this namespace's comes before the cluster's
         #[arg(add = completion::brokers())]
@@ -60,16 +55,9 @@ enum What {
     },
 }
 
-fn example() -> StyledStr {
-    examples(&[
-        ("Keep a broker that was deleted by mistake", "recover broker acme"),
-        ("Finish a recovery that was interrupted", "recover broker acme --file recover-broker-acme.json"),
-    ])
-}
-
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let What::Broker { name, file, scope, patience } = self.what;
+        let Self::Broker { name, file, scope, patience } = self;
         let (path, backup) = prepare(cluster, &name, scope.only(), file.as_deref()).await?;
         let waiter = patience.waiter(cluster);
         let broker = replace(cluster, &backup, waiter).await.map_err(|error| {
@@ -109,7 +97,7 @@ async fn prepare(cluster: &Cluster, name: &str, only: Option<Scope>, file: Optio
                 earlier.server
             );
         }
-        let live = unless_forbidden(cluster.api::<Broker>(scope).get_opt(name).await.map_err(Into::into))?.flatten();
+        let live = unless_forbidden(cluster.api::<Broker>(scope).get_opt(name).await)?.flatten();
         match (live.filter(Broker::is_deleting), earlier) {
             (Some(deleted), earlier) => {
                 let backup = back_up(cluster, server, deleted, earlier).await?;

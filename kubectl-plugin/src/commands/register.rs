@@ -10,14 +10,12 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::Cluster,
-    flags::{DryRun, DryRunFlag, OneScope},
+    flags::{DryRun, OneScope},
     help::examples,
-    order,
-    output::Output,
+    order::{self, WriteFlags},
     terminal,
     value_parsers::parse_spec_duration,
     views,
-    wait::WaitFlags,
 };
 
 /// Add a broker, so that its services can be ordered
@@ -67,11 +65,7 @@ pub struct Args {
     #[arg(long, value_name = "VERSION")]
     api_version: Option<String>,
     #[command(flatten)]
-    wait: WaitFlags,
-    #[command(flatten)]
-    dry_run: DryRunFlag,
-    #[command(flatten)]
-    output: Output,
+    flags: WriteFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -83,15 +77,15 @@ enum Relist {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let wanted = self.broker(&cluster.namespace)?;
-        if self.dry_run.dry_run != DryRun::None {
-            return order::rehearse(Some(cluster), &wanted, self.dry_run.dry_run, &self.output).await;
+        if self.flags.dry_run != DryRun::None {
+            return order::rehearse(Some(cluster), &wanted, &self.flags).await;
         }
         let mut broker = order::place(cluster, &wanted, essence).await?;
-        if let Some(waiter) = self.wait.waiter(cluster) {
+        if let Some(waiter) = self.flags.wait.waiter(cluster) {
             broker = waiter.ready(&broker).await?;
             terminal::done(format!("The catalog of broker {} is listed.", broker.name()));
         }
-        self.output.one(&broker, || views::broker::summary(&broker))?;
+        self.flags.output.one(&broker, || views::broker::summary(&broker))?;
         broker.status.skipped_entries.iter().for_each(|entry| terminal::warn(format!("not listed: {entry}")));
         terminal::suggest("See what it offers", cluster.aimed("marketplace"));
         Ok(())

@@ -1,21 +1,14 @@
 use anyhow::Result;
 use catalog_api::Broker;
-use clap::builder::StyledStr;
 
 use crate::{cluster::Cluster, completion, flags::ScopeFlag, help::examples, terminal, wait::WaitFlags};
 
 /// Fetch a broker's catalog now
-#[derive(clap::Args)]
-#[command(visible_alias = "relist", after_help = example())]
-pub struct Args {
-    #[command(subcommand)]
-    what: What,
-}
-
 #[derive(clap::Subcommand)]
-enum What {
+#[command(visible_alias = "relist")]
+pub enum Args {
     /// Fetch a broker's catalog now
-    #[command(aliases = ["brokers", "brk"], after_help = example())]
+    #[command(aliases = ["brokers", "brk"], after_help = examples(&[("List what the broker has added", "sync broker acme --wait")]))]
     Broker {
         /// The broker; this namespace's comes before the cluster's
         #[arg(add = completion::brokers())]
@@ -27,13 +20,9 @@ enum What {
     },
 }
 
-fn example() -> StyledStr {
-    examples(&[("List what the broker has added", "sync broker acme --wait")])
-}
-
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let What::Broker { name, scope, wait } = self.what;
+        let Self::Broker { name, scope, wait } = self;
         let broker: Broker = cluster.get_in(scope.only(), &name).await?;
         let broker = cluster.change(&broker, |broker| broker.spec.relist_requests += 1).await?;
         terminal::show_line(format!("Synchronization requested for broker: {name}"))?;

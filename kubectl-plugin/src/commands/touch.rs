@@ -1,21 +1,13 @@
 use anyhow::Result;
 use catalog_api::Instance;
-use clap::builder::StyledStr;
 
 use crate::{cluster::Cluster, completion, help::examples, terminal, wait::WaitFlags};
 
 /// Send an instance's parameters again, or retry after a refusal
-#[derive(clap::Args)]
-#[command(after_help = example())]
-pub struct Args {
-    #[command(subcommand)]
-    what: What,
-}
-
 #[derive(clap::Subcommand)]
-enum What {
+pub enum Args {
     /// Send an instance's parameters again, or retry after a refusal
-    #[command(aliases = ["instances", "inst"], after_help = example())]
+    #[command(aliases = ["instances", "inst"], after_help = examples(&[("Pass on a change to a Secret of parameters", "touch instance orders-db --wait")]))]
     Instance {
         /// The instance
         #[arg(add = completion::instances())]
@@ -25,13 +17,9 @@ enum What {
     },
 }
 
-fn example() -> StyledStr {
-    examples(&[("Pass on a change to a Secret of parameters", "touch instance orders-db --wait")])
-}
-
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let What::Instance { name, wait } = self.what;
+        let Self::Instance { name, wait } = self;
         let instance: Instance = cluster.get(&name).await?;
         let instance = cluster.change(&instance, |instance| instance.spec.update_requests += 1).await?;
         terminal::show_line(format!("touched {name}"))?;

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::{
     catalog::Catalog,
-    cluster::{Cluster, Query, instance_key, is_forbidden},
+    cluster::{Cluster, Noun, Query, instance_key, is_forbidden},
     completion,
     flags::Reach,
     help::examples,
@@ -46,8 +46,7 @@ impl Args {
         };
         let mut bindings: Vec<Binding> = cluster.list(&everything).await?;
         if self.instance.is_some() || self.reach.selector.is_some() {
-            let shown: BTreeSet<_> =
-                instances.iter().map(|each| (each.namespace().unwrap_or_default(), each.name())).collect();
+            let shown: BTreeSet<_> = instances.iter().map(Instance::key).collect();
             bindings.retain(|binding| shown.contains(&instance_key(binding)));
         }
         if instances.is_empty() && bindings.is_empty() {
@@ -59,16 +58,8 @@ impl Args {
             Catalog::behind(cluster, &instances),
             secret_users(cluster, &everything),
         )?;
-        let namespace = everything.namespace.as_deref();
-        let lineage = Lineage {
-            brokers: &brokers,
-            catalog: &catalog,
-            instances: &instances,
-            bindings: &bindings,
-            users: &users,
-            namespace,
-        };
-        terminal::show(&lineage.page())
+        let tree = Lineage { catalog, users, namespace: everything.namespace.as_deref() };
+        terminal::show(&tree.page(&brokers, &instances, &bindings))
     }
 }
 
@@ -123,13 +114,8 @@ fn secrets_in(spec: &Value) -> BTreeSet<&str> {
         ];
         let pull_secrets = value["imagePullSecrets"].as_array().into_iter().flatten().map(|secret| &secret["name"]);
         names.extend(references.into_iter().chain(pull_secrets).filter_map(Value::as_str));
-        pending.extend(
-            value
-                .as_array()
-                .into_iter()
-                .flatten()
-                .chain(value.as_object().into_iter().flat_map(|fields| fields.values())),
-        );
+        pending.extend(value.as_array().into_iter().flatten());
+        pending.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
     }
     names
 }

@@ -68,11 +68,8 @@ impl Args {
             _ if affected.is_empty() => {}
             _ if !revokes => {
                 terminal::warn(format!("these bindings keep their credentials: {listed}"));
-                let again = [&self.instance].into_iter().chain(&self.names).map(|word| format!("{word} "));
-                terminal::suggest(
-                    "Revoke them",
-                    cluster.aimed(format!("unshare {}--revoke", String::from_iter(again))),
-                );
+                let names = String::from_iter(self.names.iter().map(|name| format!(" {name}")));
+                terminal::suggest("Revoke them", cluster.aimed(format!("unshare {}{names} --revoke", self.instance)));
             }
             Some(waiter) => {
                 waiter.until_or_gone(&instance, |instance| self.affected(instance).next().is_none()).await?;
@@ -86,12 +83,8 @@ impl Args {
     /// `namespace/name` of each binding that loses consent, or has lost it.
     fn affected<'a>(&'a self, instance: &'a Instance) -> impl Iterator<Item = String> + 'a {
         let is_affected = |binding: &&SharedBinding| self.names.is_empty() || self.names.contains(&binding.namespace);
-        instance
-            .status
-            .shared_bindings
-            .iter()
-            .filter(is_affected)
-            .map(|binding| format!("{}/{}", binding.namespace, binding.name))
+        let bindings = instance.status.shared_bindings.iter().filter(is_affected);
+        bindings.map(|binding| format!("{}/{}", binding.namespace, binding.name))
     }
 
     fn selector_after(&self, instance: &Instance) -> Result<Option<LabelSelector>> {

@@ -9,14 +9,12 @@ use crate::{
     cluster::Cluster,
     completion,
     cost::price,
-    flags::{DryRun, DryRunFlag},
+    flags::DryRun,
     help::examples,
-    order::spec_fields,
-    output::Output,
+    order::{WriteFlags, instance_fields},
     parameters::{self, ParameterFlags},
     terminal::{self, prompt::Consent},
     views::{self, difference},
-    wait::WaitFlags,
 };
 
 /// Change an instance's plan, parameters or policies
@@ -41,11 +39,7 @@ pub struct Args {
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
-    wait: WaitFlags,
-    #[command(flatten)]
-    dry_run: DryRunFlag,
-    #[command(flatten)]
-    output: Output,
+    flags: WriteFlags,
     #[command(flatten)]
     parameters: ParameterFlags,
     /// Remove a parameter, by its dotted path
@@ -66,19 +60,19 @@ impl Args {
         let after = self.edited(&before, &catalog, cluster, plan).await?;
 
         let changes = difference::between(&outline(&before, catalog.plan_of(&before)), &outline(&after, plan));
-        let dry_run = self.dry_run.dry_run;
+        let dry_run = self.flags.dry_run;
         let mut instance = if changes.is_empty() {
             terminal::say(format!("Instance {} already is as you ask; nothing to change.", self.instance));
             before
         } else {
-            if self.output.is_for_people() {
+            if self.flags.output.is_for_people() {
                 terminal::show(&changes)?
             } else {
                 terminal::say_page(&changes)
             }
             self.write(cluster, before, after).await?
         };
-        if let Some(waiter) = self.wait.waiter(cluster).filter(|_| dry_run == DryRun::None) {
+        if let Some(waiter) = self.flags.wait.waiter(cluster).filter(|_| dry_run == DryRun::None) {
             instance = waiter.ready(&instance).await?;
             terminal::done(format!("Instance {} is up to date.", self.instance));
         } else if !changes.is_empty() {
@@ -88,7 +82,7 @@ impl Args {
                 "Nothing was changed (dry run)."
             });
         }
-        self.output.one(&instance, Default::default)
+        self.flags.output.one(&instance, Default::default)
     }
 
     fn style(&self) -> Style {
@@ -148,7 +142,7 @@ impl Args {
     }
 
     async fn write(&self, cluster: &Cluster, before: Instance, after: Instance) -> Result<Instance> {
-        let dry_run = self.dry_run.dry_run;
+        let dry_run = self.flags.dry_run;
         if dry_run == DryRun::Client {
             return Ok(after);
         }
@@ -174,8 +168,7 @@ impl Args {
 
 /// What the difference is taken of.
 fn outline(instance: &Instance, plan: Option<&Plan>) -> Value {
-    let mut outline =
-        spec_fields(instance, &["parameters", "deletionPolicy", "upgradePolicy", "watchParametersFromChanges"]);
+    let mut outline = Value::from(instance_fields(instance));
     outline["plan"] =
         json!(plan.map(|plan| &*plan.spec.external_name).or(instance.spec.plan_choice().map(|plan| plan.value)));
     if let Some(plan) = plan {

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use super::get::InstanceFilter;
 use crate::{
     catalog::Catalog,
-    cluster::{Cluster, describe_error},
+    cluster::{Cluster, Noun, describe_error},
     completion,
     flags::Reach,
     help::examples,
@@ -67,14 +67,8 @@ impl Args {
         }
         let rows = due.iter().map(|(instance, to)| {
             let from = Some(views::instance::version(instance)).filter(|version| !version.is_empty());
-            [
-                instance.name(),
-                instance.namespace().unwrap_or_default(),
-                from.unwrap_or("-"),
-                &to.version,
-                &to.description,
-            ]
-            .map(Into::into)
+            let (namespace, name) = instance.key();
+            [name, namespace, from.unwrap_or("-"), &to.version, &to.description].map(Into::into)
         });
         terminal::show(&Page::table(&["NAME", "NAMESPACE", "FROM", "TO", "DESCRIPTION"], rows))?;
         if self.dry_run {

@@ -41,11 +41,8 @@ async fn ask_cluster(connection: &Connection, lines: &mut Vec<Line>) -> Result<(
     lines.push(("Server Version", "serverVersion", cluster.client.apiserver_version().await?.git_version));
     if let Some(deployments) = unless_forbidden(installation::deployments(&cluster).await)? {
         let version = installation::component(&deployments, "controller").map(installation::version);
-        lines.push((
-            "Catalog Version",
-            "catalogVersion",
-            version.map_or("not installed".into(), |version| format!("v{version}")),
-        ));
+        let version = version.map_or("not installed".into(), |version| format!("v{version}"));
+        lines.push(("Catalog Version", "catalogVersion", version));
     }
     let operated = unless_forbidden(installation::operated(&cluster).await)?.unwrap_or_default();
     let summaries = operated.into_iter().map(|operated| operated.summary).reduce(|all, next| format!("{all}; {next}"));

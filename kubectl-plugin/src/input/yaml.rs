@@ -1,4 +1,7 @@
-//! Builds values, with their places, from the YAML parser's events.
+//! Builds JSON values, with the position of each, from the events of serde-saphyr's YAML parser.
+//!
+//! serde-saphyr's deserializer is not used, because it reads some scalars and merge keys differently from kubectl, and
+//! `validate` has to see what `kubectl apply` would send. `the_deserializer_differs_from_kubectl` lists the cases.
 
 use std::collections::HashMap;
 
@@ -231,6 +234,19 @@ d: {<<: [{q: 1}, {q: 2}], '<<': 0}
         let expected =
             json!({"true": "5", "1.5": 5, "b": {"x": 1, "z": "hi"}, "c": {"x": 1, "z": 3}, "d": {"q": 1, "<<": 0}});
         assert_eq!(read(text).unwrap().value, expected);
+    }
+
+    #[test]
+    fn the_deserializer_differs_from_kubectl() {
+        for (text, kubectl) in [
+            ("a: yEs", json!({"a": "yEs"})),
+            ("a: nULL", json!({"a": "nULL"})),
+            ("on: 1", json!({"true": 1})),
+            ("{a: 2, <<: {a: 1}}", json!({"a": 1})),
+        ] {
+            assert_eq!(read(text).unwrap().value, kubectl, "{text}");
+            assert_ne!(serde_saphyr::from_str::<Value>(text).ok(), Some(kubectl), "{text}");
+        }
     }
 
     #[test]

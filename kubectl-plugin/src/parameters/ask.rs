@@ -89,11 +89,8 @@ impl Form<'_> {
                     let is_own = |field: &str| {
                         field.strip_prefix(&own).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
                     };
-                    self.check(parameters)
-                        .errors
-                        .into_iter()
-                        .find(|fault| is_own(&fault.field))
-                        .map(|fault| fault.message)
+                    let mut errors = self.check(parameters).errors.into_iter();
+                    errors.find(|fault| is_own(&fault.field)).map(|fault| fault.message)
                 }
                 Err(complaint) => Some(complaint),
             };

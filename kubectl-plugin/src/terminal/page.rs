@@ -21,10 +21,6 @@ impl Page {
         self.lines.push(cells.into_iter().map(|cell| cell.to_string()).collect::<Vec<_>>().join("\t"));
     }
 
-    pub fn header<'a>(&mut self, titles: impl IntoIterator<Item = &'a str>) {
-        self.row(titles.into_iter().map(|title| Tone::Strong.of(title)));
-    }
-
     /// `Label:  value`, unless the value is empty.
     pub fn field(&mut self, label: &str, value: impl Into<Text>) {
         let value = value.into();
@@ -65,7 +61,7 @@ impl Page {
         let mut page = Self::default();
         for row in rows {
             if page.is_empty() {
-                page.header(titles.iter().copied());
+                page.row(titles.iter().map(|title| Tone::Strong.of(title)));
             }
             page.row(row);
         }

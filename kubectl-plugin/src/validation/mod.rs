@@ -85,14 +85,8 @@ pub async fn check(files: &[PathBuf], reference: &Reference) -> Result<Report> {
 
 impl Report {
     fn push(&mut self, file: &str, at: Position, severity: Severity, object: Option<String>, message: String) {
-        self.diagnostics.push(Diagnostic {
-            file: file.into(),
-            line: at.line,
-            column: at.column,
-            severity,
-            object,
-            message,
-        });
+        let Position { line, column } = at;
+        self.diagnostics.push(Diagnostic { file: file.into(), line, column, severity, object, message });
     }
 
     fn remark(&mut self, file: &str, severity: Severity, remarks: impl IntoIterator<Item = Remark>) {
@@ -101,9 +95,8 @@ impl Report {
 
     fn add(&mut self, origin: &Origin, findings: Findings) {
         let faults = findings.errors.iter().map(|fault| (Severity::Error, fault.to_string()));
-        for (severity, message) in
-            faults.chain(findings.warnings.iter().map(|warning| (Severity::Warning, warning.clone())))
-        {
+        let warnings = findings.warnings.into_iter().map(|warning| (Severity::Warning, warning));
+        for (severity, message) in faults.chain(warnings) {
             // Each begins with its field, and a path leads as far as it was written.
             let at = origin.places.of(message.split_once(": ").map_or("", |(field, _)| field));
             self.push(&origin.file, at, severity, origin.object.clone(), message);

@@ -97,14 +97,14 @@ impl<'a> World<'a> {
         let namespaces = (objects.brokers.iter().filter_map(|(_, broker)| broker.namespace()))
             .chain(objects.instances.iter().filter_map(|(_, instance)| instance.namespace()))
             .chain(bindings.flat_map(|binding| binding.namespace().into_iter().chain([binding.instance_namespace()])));
-        let mut queries = vec![Query::default().in_scope(Some(Scope::Cluster))];
+        let mut queries = vec![Query::cluster_scope()];
         for namespace in BTreeSet::from_iter(namespaces) {
             let query = Query { namespace: Some(namespace.into()), scope: Some(Scope::Namespaced), labels: None };
             self.instances
                 .extend(cluster.list_visible::<Instance>(&query).await?.into_iter().map(|each| (key(&each), each)));
             self.bindings
                 .extend(cluster.list_visible::<Binding>(&query).await?.into_iter().map(|each| (key(&each), each)));
-            let found = Api::<Namespace>::all(cluster.client.clone()).get_opt(namespace).await.map_err(Into::into);
+            let found = Api::<Namespace>::all(cluster.client.clone()).get_opt(namespace).await;
             self.namespace_labels
                 .extend(unless_forbidden(found)?.flatten().map(|found| (namespace.into(), found.labels().clone())));
             queries.push(query);
@@ -125,16 +125,12 @@ impl<'a> World<'a> {
             };
             let is_named =
                 |class: &&Class| Style::ALL.into_iter().any(|style| named.contains(class_name(class, style)));
-            let catalog =
-                Catalog::of_classes(cluster, classes.iter().filter(is_named).cloned().collect(), &query, Detail::Full)
-                    .await?;
+            let used = classes.iter().filter(is_named).cloned().collect();
+            let catalog = Catalog::of_classes(cluster, used, &query, Detail::Full).await?;
+            let brokers = cluster.list_visible::<Broker>(&query).await?;
             catalog.plans.into_iter().for_each(|plan| drop(self.offerings.insert_plan(plan)));
             classes.into_iter().for_each(|class| drop(self.offerings.insert_class(class)));
-            cluster
-                .list_visible::<Broker>(&query)
-                .await?
-                .into_iter()
-                .for_each(|broker| drop(self.offerings.insert_broker(broker)));
+            brokers.into_iter().for_each(|broker| drop(self.offerings.insert_broker(broker)));
         }
         Ok(())
     }

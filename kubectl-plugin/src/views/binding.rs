@@ -91,12 +91,11 @@ fn rotation(binding: &Binding) -> Option<String> {
 
 /// Without the values, which may be secret.
 fn transform(transform: &SecretTransform) -> Option<String> {
-    let add = transform.add_key.as_ref().map(|add| format!("add {}", add.key));
-    add.or_else(|| transform.rename_key.as_ref().map(|rename| format!("rename {} to {}", rename.from, rename.to)))
-        .or_else(|| {
-            Some(format!("add the keys of Secret {}", transform.add_keys_from.as_ref()?.secret_ref.as_ref()?.name))
-        })
-        .or_else(|| transform.remove_key.as_ref().map(|remove| format!("remove {}", remove.key)))
+    let SecretTransform { add_key, rename_key, add_keys_from, remove_key } = transform;
+    (add_key.as_ref().map(|add| format!("add {}", add.key)))
+        .or_else(|| rename_key.as_ref().map(|rename| format!("rename {} to {}", rename.from, rename.to)))
+        .or_else(|| Some(format!("add the keys of Secret {}", add_keys_from.as_ref()?.secret_ref.as_ref()?.name)))
+        .or_else(|| remove_key.as_ref().map(|remove| format!("remove {}", remove.key)))
 }
 
 fn secret_data(credentials: &Credentials) -> Page {

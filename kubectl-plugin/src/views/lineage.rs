@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     catalog::Catalog,
-    cluster::instance_key,
+    cluster::{Noun, instance_key},
     state::Tracked,
     terminal::{Page, Text, Tone},
 };
@@ -19,42 +19,30 @@ use crate::{
 pub type Users = HashMap<(String, String), Vec<String>>;
 
 pub struct Lineage<'a> {
-    pub brokers: &'a [Broker],
-    pub catalog: &'a Catalog,
-    pub instances: &'a [Instance],
-    pub bindings: &'a [Binding],
-    pub users: &'a Users,
+    pub catalog: Catalog,
+    pub users: Users,
     /// Names in any other namespace are shown with it.
     pub namespace: Option<&'a str>,
 }
 
 impl Lineage<'_> {
-    pub fn page(&self) -> Page {
+    pub fn page(&self, all_brokers: &[Broker], instances: &[Instance], all_bindings: &[Binding]) -> Page {
         let mut bindings = BTreeMap::<_, Vec<_>>::new();
-        self.bindings.iter().for_each(|binding| bindings.entry(instance_key(binding)).or_default().push(binding));
+        all_bindings.iter().for_each(|binding| bindings.entry(instance_key(binding)).or_default().push(binding));
         let mut brokers = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-        for instance in self.instances {
-            let own = bindings.remove(&(instance.namespace().unwrap_or_default(), instance.name())).unwrap_or_default();
-            let broker = (
-                self.catalog.class_of(instance).and_then(|class| class.namespace()),
-                self.catalog.broker_name(instance),
-            );
-            brokers
-                .entry(broker)
-                .or_default()
-                .entry(self.catalog.class_name(instance))
-                .or_default()
-                .push(self.instance(instance, &own));
+        for instance in instances {
+            let own = bindings.remove(&instance.key()).unwrap_or_default();
+            let namespace = self.catalog.class_of(instance).and_then(|class| class.namespace());
+            let classes = brokers.entry((namespace, self.catalog.broker_name(instance))).or_default();
+            classes.entry(self.catalog.class_name(instance)).or_default().push(self.instance(instance, &own));
         }
         let by_name: HashMap<_, _> =
-            self.brokers.iter().map(|broker| ((broker.namespace(), broker.name()), broker)).collect();
+            all_brokers.iter().map(|broker| ((broker.namespace(), broker.name()), broker)).collect();
         let brokers = brokers.into_iter().map(|((namespace, name), classes)| {
             let state = by_name.get(&(namespace, name)).map(|broker| state(*broker)).unwrap_or_default();
             let classes = classes.into_iter().map(|(class, instances)| Node::with(label("Class", class), instances));
-            Node::with(
-                label("Broker", &if name.is_empty() { "unknown".into() } else { self.name(namespace, name) }) + state,
-                classes,
-            )
+            let name = if name.is_empty() { "unknown".into() } else { self.name(namespace, name) };
+            Node::with(label("Broker", &name) + state, classes)
         });
         let elsewhere = bindings.into_iter().map(|((namespace, name), bindings)| {
             let is_foreign = self.namespace.is_some_and(|own| own != namespace);
@@ -76,10 +64,8 @@ impl Lineage<'_> {
                 label("Binding", &self.name(Some(&shared.namespace), &shared.name)) + "  " + consent(shared.consented),
             )
         });
-        let heading = label("Instance", &self.name(instance.namespace(), instance.name()))
-            + " ("
-            + plan(instance, self.catalog)
-            + ")";
+        let name = self.name(instance.namespace(), instance.name());
+        let heading = label("Instance", &name) + " (" + plan(instance, &self.catalog) + ")";
         Node::with(heading + state(instance), bindings.iter().map(|binding| self.binding(binding)).chain(unlisted))
     }
 

@@ -1,30 +1,30 @@
 //! Classes and plans.
 
-use catalog_api::{Class, JsonObject, Object, OfferingStatus, Plan, keys};
+use catalog_api::{Class, JsonObject, Plan, keys};
 use catalog_rules::offerings::{is_bindable, is_updatable};
 use serde_json::Value;
 
 use super::{Layout, namespace_cell, namespaces, schema, table, yaml_page, yes_or_no};
 use crate::{
-    catalog::Catalog,
-    cost::{Cost, price},
+    catalog::{Catalog, Offering},
+    cost::price,
     terminal::{Page, Text, Tone},
 };
 
 /// A class's or plan's name, which says so if it takes no new instances.
-pub fn named<Spec>(name: &str, offering: &Object<Spec, OfferingStatus>) -> Text {
+pub fn named<Spec>(name: &str, offering: &Offering<Spec>) -> Text {
     match state(offering) {
         Some(state) => Text::from(name) + Tone::Busy.of(format!(" ({state})")),
         None => name.into(),
     }
 }
 
-fn state<Spec>(offering: &Object<Spec, OfferingStatus>) -> Option<&'static str> {
+fn state<Spec>(offering: &Offering<Spec>) -> Option<&'static str> {
     let retired = offering.status.removed_from_broker_catalog.then_some("retired");
     offering.is_deleting().then_some("deleting").or(retired)
 }
 
-fn status<Spec>(offering: &Object<Spec, OfferingStatus>) -> Text {
+fn status<Spec>(offering: &Offering<Spec>) -> Text {
     match state(offering) {
         Some(state) => Tone::Busy.of(state) + "; it takes no new instances",
         None => Tone::Good.of("active"),

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use catalog_api::{Broker, keys};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
-    Api, ResourceExt,
+    ResourceExt,
     api::{Patch, PatchParams, PostParams},
 };
 use serde_json::json;
@@ -15,14 +15,14 @@ use crate::{cluster::Cluster, terminal};
 /// The broker's auth Secret, if it is being deleted.
 pub async fn if_terminating(cluster: &Cluster, broker: &Broker) -> Result<Option<Secret>> {
     let Some(used) = broker.auth_secret() else { return Ok(None) };
-    let secret = Api::<Secret>::namespaced(cluster.client.clone(), used.namespace).get_opt(used.name).await?;
+    let secret = cluster.api_in::<Secret>(used.namespace).get_opt(used.name).await?;
     Ok(secret.filter(|secret| secret.metadata.deletion_timestamp.is_some()))
 }
 
 /// Replaces it with one that is not being deleted. One that someone else has created meanwhile stays.
 pub async fn restore(cluster: &Cluster, saved: &Secret) -> Result<()> {
     let (namespace, name) = (saved.namespace().unwrap_or_default(), saved.name_any());
-    let api = Api::<Secret>::namespaced(cluster.client.clone(), &namespace);
+    let api = cluster.api_in::<Secret>(&namespace);
     let secret = Secret { metadata: new_metadata(&saved.metadata), ..saved.clone() };
     let cannot_create = || format!("cannot create the auth Secret {namespace}/{name} again");
     if let Some(live) = api.get_opt(&name).await? {

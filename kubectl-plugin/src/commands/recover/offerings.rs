@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use catalog_api::{
-    AdminFields, Broker, Class, Object, OfferingKind, OfferingStatus, Plan, SavedSettings, Scope, SettingsSnapshot,
-};
+use catalog_api::{AdminFields, Broker, Class, OfferingKind, Plan, SavedSettings, Scope, SettingsSnapshot};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, core::ObjectMeta};
 
 use super::backup::Backup;
-use crate::cluster::{Cluster, Noun, Query};
+use crate::{
+    catalog::Offering,
+    cluster::{Cluster, Noun, Query},
+};
 
 const WRITES_AT_ONCE: usize = 8;
 
@@ -59,18 +60,16 @@ struct Restorer<'a> {
     broker: &'a Broker,
 }
 
-type Entry<Spec> = Object<Spec, OfferingStatus>;
-
 impl Restorer<'_> {
     async fn all<Spec: AdminFields + PartialEq>(
         &self,
-        entries: &[Entry<Spec>],
-        key: fn(&Entry<Spec>) -> (OfferingKind, &str),
-    ) -> Result<Vec<Entry<Spec>>>
+        entries: &[Offering<Spec>],
+        key: fn(&Offering<Spec>) -> (OfferingKind, &str),
+    ) -> Result<Vec<Offering<Spec>>>
     where
-        Entry<Spec>: Noun,
+        Offering<Spec>: Noun,
     {
-        let restore = async |entry: &Entry<Spec>| {
+        let restore = async |entry: &Offering<Spec>| {
             let saved = self.backup.broker.status.saved_settings.iter().find(|saved| saved.key() == key(entry));
             let mut edited = entry.clone();
             self.edit(&mut edited, saved);
@@ -83,7 +82,7 @@ impl Restorer<'_> {
         stream::iter(entries).map(|entry| restore(entry)).buffered(WRITES_AT_ONCE).try_collect().await
     }
 
-    fn edit<Spec: AdminFields>(&self, entry: &mut Entry<Spec>, saved: Option<&SavedSettings>) {
+    fn edit<Spec: AdminFields>(&self, entry: &mut Offering<Spec>, saved: Option<&SavedSettings>) {
         let is_original = entry.metadata.uid.as_ref().is_some_and(|uid| self.backup.dependents.contains(uid));
         // A relist gives an owner only to what is still in the catalog, and the controller retires and deletes a
         // cluster-scoped class or plan only if it has one.
