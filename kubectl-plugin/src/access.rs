@@ -18,9 +18,9 @@ use crate::{
 
 #[derive(Default)]
 pub struct Access {
-    /// The cluster's brokers; a namespace's have no selector.
+    /// The cluster-scoped brokers. A namespaced broker has no namespace selector.
     brokers: Offerings,
-    /// `None` where nothing is limited, or the labels cannot be read.
+    /// The namespace's labels. `None` if no plan has a selector, or the user may not read the namespace.
     pub labels: Option<Labels>,
 }
 
@@ -30,8 +30,8 @@ impl Access {
         for broker in cluster.list_visible::<Broker>(&Query::cluster_scope()).await? {
             access.brokers.insert_broker(broker);
         }
-        let is_limited = |class| catalog.plans_of(class).any(|plan| access.limits(class, plan).next().is_some());
-        if catalog.classes.iter().any(is_limited) {
+        let is_restricted = |class| catalog.plans_of(class).any(|plan| access.selectors(class, plan).next().is_some());
+        if catalog.classes.iter().any(is_restricted) {
             access.labels =
                 unless_forbidden(cluster.own_namespace().await)?.map(|namespace| namespace.labels().clone());
             if access.labels.is_none() {
@@ -44,8 +44,8 @@ impl Access {
         Ok(access)
     }
 
-    /// The selectors that a namespace must all match, each with what it is on.
-    pub fn limits<'a>(
+    /// The selectors that a namespace has to match, each with the kind of object that sets it.
+    pub fn selectors<'a>(
         &'a self,
         class: &'a Class,
         plan: &'a Plan,
@@ -62,7 +62,9 @@ impl Access {
     }
 
     pub fn is_open(&self, class: &Class, plan: &Plan) -> bool {
-        self.labels.as_ref().is_none_or(|labels| self.limits(class, plan).all(|(_, limit)| allows(Some(limit), labels)))
+        self.labels
+            .as_ref()
+            .is_none_or(|labels| self.selectors(class, plan).all(|(_, selector)| allows(Some(selector), labels)))
     }
 
     pub fn orderable<'a>(&self, catalog: &'a Catalog, class: &Class) -> Vec<&'a Plan> {

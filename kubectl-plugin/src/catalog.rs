@@ -1,4 +1,4 @@
-//! Classes and plans as people name them.
+//! Looks up classes and plans by the names that users type.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -15,8 +15,8 @@ use crate::{
 };
 
 /// Up to this many classes, their plans are selected by label; beyond it the URL would grow too long.
-const MOST_CLASSES_IN_A_SELECTOR: usize = 40;
-const MOST_NAMES_IN_AN_ERROR: usize = 20;
+const MAX_CLASSES_IN_A_SELECTOR: usize = 40;
+const MAX_NAMES_IN_AN_ERROR: usize = 20;
 
 /// A class or a plan.
 pub type Offering<Spec> = Object<Spec, OfferingStatus>;
@@ -28,7 +28,7 @@ fn key(namespace: Option<&str>, name: &str) -> Key {
     (namespace.map(str::to_owned), name.to_owned())
 }
 
-/// Classes and their plans, each in order of the names that people know them by.
+/// Classes and their plans, sorted by external name.
 #[derive(Default)]
 pub struct Catalog {
     pub classes: Vec<Class>,
@@ -56,14 +56,14 @@ impl Catalog {
         Self { classes, plans, class_at, plan_at, plans_by_class }
     }
 
-    /// These classes with their plans, from at most one list for each scope.
+    /// Loads the plans of these classes, with at most one list request for each scope.
     pub async fn of_classes(cluster: &Cluster, classes: Vec<Class>, query: &Query, detail: Detail) -> Result<Self> {
         let plans_in = async |scope: Scope| {
             let in_scope = classes.iter().filter(|class| class.scope() == scope);
             let hashes: BTreeSet<_> = in_scope.map(|class| names::label_value(class.name())).collect();
             let of_classes = match hashes.len() {
                 0 => return Ok(Vec::new()),
-                1..=MOST_CLASSES_IN_A_SELECTOR => {
+                1..=MAX_CLASSES_IN_A_SELECTOR => {
                     Some(format!("{} in ({})", names::class_label(scope), Vec::from_iter(hashes).join(",")))
                 }
                 _ => None,
@@ -79,7 +79,7 @@ impl Catalog {
         Ok(Self::new(classes, plans))
     }
 
-    /// Only the plans that `name` fits, as `PLAN` or `CLASS/PLAN`, and at least one.
+    /// Loads the plans that match `name`, given as `PLAN` or `CLASS/PLAN`. Fails if there is none.
     pub async fn of_plans_named(
         cluster: &Cluster,
         mut classes: Vec<Class>,
@@ -88,7 +88,7 @@ impl Catalog {
         name: &str,
         style: Style,
     ) -> Result<Self> {
-        // Either name may hold a slash itself.
+        // A class or plan name may contain a slash, so `name` cannot simply be split.
         let is_named =
             |class: &Class| name.strip_prefix(class_name(class, style)).is_some_and(|rest| rest.starts_with('/'));
         if classes.iter().any(is_named) {
@@ -97,20 +97,21 @@ impl Catalog {
         let all = Self::of_classes(cluster, classes, query, detail).await?;
         let class_of = |plan: &Plan| all.class_of_plan(plan).map_or("", |class| class_name(class, style));
         let qualified = |plan: &Plan| format!("{}/{}", class_of(plan), plan_name(plan, style));
-        let fitting = all.plans.iter().filter(|plan| plan_name(plan, style) == name || qualified(plan) == name);
-        let plans: Vec<_> = fitting.cloned().collect();
+        let matching = all.plans.iter().filter(|plan| plan_name(plan, style) == name || qualified(plan) == name);
+        let plans: Vec<_> = matching.cloned().collect();
         if plans.is_empty() {
-            let spelt = |plan| if name.contains('/') { qualified(plan) } else { plan_name(plan, style).to_owned() };
-            let known: Vec<_> = all.plans.iter().map(spelt).collect();
+            let display_name =
+                |plan| if name.contains('/') { qualified(plan) } else { plan_name(plan, style).to_owned() };
+            let known: Vec<_> = all.plans.iter().map(display_name).collect();
             bail!("no plan {name:?}{}", did_you_mean(nearest(name, known.iter().map(String::as_str))));
         }
         Ok(Self::new(all.classes, plans))
     }
 
-    /// Enough to name what these instances are; nothing for someone who may not browse the catalog.
-    pub async fn behind(cluster: &Cluster, instances: &[Instance]) -> Result<Self> {
+    /// Loads the classes and plans of these instances. It is empty if the user may not list them.
+    pub async fn for_instances(cluster: &Cluster, instances: &[Instance]) -> Result<Self> {
         let wanted: BTreeSet<_> =
-            instances.iter().filter_map(|instance| referred(instance, InstanceSpec::class_ref)).collect();
+            instances.iter().filter_map(|instance| referenced_key(instance, InstanceSpec::class_ref)).collect();
         let Some((first, _)) = wanted.first() else { return Ok(Self::default()) };
         let namespaces: BTreeSet<_> = wanted.iter().filter_map(|(namespace, _)| namespace.clone()).collect();
         let query = Query {
@@ -140,11 +141,11 @@ impl Catalog {
     }
 
     pub fn class_of(&self, instance: &Instance) -> Option<&Class> {
-        self.class_at.get(&referred(instance, InstanceSpec::class_ref)?).map(|index| &self.classes[*index])
+        self.class_at.get(&referenced_key(instance, InstanceSpec::class_ref)?).map(|index| &self.classes[*index])
     }
 
     pub fn plan_of(&self, instance: &Instance) -> Option<&Plan> {
-        self.plan_at.get(&referred(instance, InstanceSpec::plan_ref)?).map(|index| &self.plans[*index])
+        self.plan_at.get(&referenced_key(instance, InstanceSpec::plan_ref)?).map(|index| &self.plans[*index])
     }
 
     pub fn class_name<'a>(&'a self, instance: &'a Instance) -> &'a str {
@@ -162,8 +163,8 @@ impl Catalog {
     }
 
     pub fn broker_name<'a>(&'a self, instance: &'a Instance) -> &'a str {
-        let called = instance.status.progress.target.as_ref().map(|target| target.broker_name.as_str());
-        called.or(self.class_of(instance).map(Class::broker_name)).unwrap_or(&instance.spec.broker_name)
+        let recorded = instance.status.progress.target.as_ref().map(|target| target.broker_name.as_str());
+        recorded.or(self.class_of(instance).map(Class::broker_name)).unwrap_or(&instance.spec.broker_name)
     }
 
     /// `CLASS/PLAN`
@@ -173,12 +174,12 @@ impl Catalog {
     }
 }
 
-fn referred(instance: &Instance, name_in: fn(&InstanceSpec, Scope) -> Option<&str>) -> Option<Key> {
+fn referenced_key(instance: &Instance, name_in: fn(&InstanceSpec, Scope) -> Option<&str>) -> Option<Key> {
     let mut scopes = Scope::BOTH.into_iter();
     scopes.find_map(|scope| Some(key(scope.pick(None, instance.namespace()), name_in(&instance.spec, scope)?)))
 }
 
-/// Whether it takes new instances.
+/// Whether the class or plan accepts new instances.
 pub fn is_live<Spec>(offering: &Offering<Spec>) -> bool {
     !offering.status.removed_from_broker_catalog && !offering.is_deleting()
 }
@@ -193,34 +194,34 @@ pub fn from_broker(mut classes: Vec<Class>, broker: Option<&str>) -> Result<Vec<
     Ok(classes)
 }
 
-/// Every class of that name, and at least one.
+/// The classes with that name. Fails if there is none.
 pub fn classes_named(mut classes: Vec<Class>, name: &str, style: Style) -> Result<Vec<Class>> {
     if classes.iter().any(|class| class_name(class, style) == name) {
         classes.retain(|class| class_name(class, style) == name);
         return Ok(classes);
     }
     let hint = did_you_mean(nearest(name, classes.iter().map(|class| class_name(class, style))));
-    bail!("no class {name:?}{hint}\nSee what there is: {}", terminal::command("marketplace"))
+    bail!("no class {name:?}{hint}\nList the classes: {}", terminal::command("marketplace"))
 }
 
-/// The plan of that name within a class. A live one wins over a retired namesake.
+/// The class's plan with that name. A live plan is preferred to a retired one.
 pub fn plan_in<'a>(catalog: &'a Catalog, class: &Class, name: &str, style: Style) -> Result<&'a Plan> {
-    let namesakes = catalog.plans_of(class).filter(|plan| plan_name(plan, style) == name);
-    if let Some(plan) = namesakes.max_by_key(|plan| is_live(plan)) {
+    let matches = catalog.plans_of(class).filter(|plan| plan_name(plan, style) == name);
+    if let Some(plan) = matches.max_by_key(|plan| is_live(plan)) {
         return Ok(plan);
     }
     let live = || catalog.plans_of(class).filter(|plan| is_live(plan)).map(|plan| plan_name(plan, style));
-    let (hint, plans) = (did_you_mean(nearest(name, live())), some_of(live(), MOST_NAMES_IN_AN_ERROR));
+    let (hint, plans) = (did_you_mean(nearest(name, live())), some_of(live(), MAX_NAMES_IN_AN_ERROR));
     bail!("class {} has no plan {name:?}{hint}; its plans are: {plans}", class.spec.external_name)
 }
 
-/// The one class among namesakes. A live one wins over retired ones.
-pub fn only_class<'a>(namesakes: impl IntoIterator<Item = &'a Class>) -> Result<&'a Class> {
-    match prefer_live(namesakes).as_slice() {
+/// Picks the only class, preferring live ones. Fails with the flags to add if there are several.
+pub fn only_class<'a>(matches: impl IntoIterator<Item = &'a Class>) -> Result<&'a Class> {
+    match prefer_live(matches).as_slice() {
         [] => bail!("no such class"),
         [only] => Ok(only),
         several => {
-            let choices = several.iter().map(|class| picking_flags(class.broker_name(), class.namespace()));
+            let choices = several.iter().map(|class| disambiguating_flags(class.broker_name(), class.namespace()));
             let choices = Vec::from_iter(choices).join("\n  ");
             bail!("{:?} names several classes. Add one of:\n  {choices}", several[0].spec.external_name)
         }
@@ -233,16 +234,16 @@ pub fn only_plan(catalog: &Catalog) -> Result<&Plan> {
         [] => bail!("no such plan"),
         [only] => Ok(only),
         several => {
-            let choices = several.iter().take(MOST_NAMES_IN_AN_ERROR).map(|plan| {
+            let choices = several.iter().take(MAX_NAMES_IN_AN_ERROR).map(|plan| {
                 let name = terminal::text::shell_word(&catalog.full_name(plan));
-                format!("\n  {name} {}", picking_flags(plan.broker_name(), plan.namespace()))
+                format!("\n  {name} {}", disambiguating_flags(plan.broker_name(), plan.namespace()))
             });
-            bail!("that names {} plans. Say which:{}", several.len(), choices.collect::<String>())
+            bail!("the name matches {} plans. Use one of:{}", several.len(), choices.collect::<String>())
         }
     }
 }
 
-fn picking_flags(broker: &str, namespace: Option<&str>) -> String {
+fn disambiguating_flags(broker: &str, namespace: Option<&str>) -> String {
     format!("--broker {broker} --scope {}", namespace.map_or("cluster", |_| "namespace"))
 }
 

@@ -13,7 +13,7 @@ use crate::{
     terminal::PROGRAM,
 };
 
-/// Order services from the brokers of a Kubernetes cluster, and look after them
+/// Order and manage services from the brokers of a Kubernetes cluster
 #[derive(Parser)]
 #[command(name = "kubectl-catalog", version, args_override_self = true, max_term_width = 120)]
 #[command(after_help = examples(&[
@@ -84,7 +84,7 @@ impl Cli {
         let definition = Self::definition();
         let arguments = boolean_flags::normalize(&definition, arguments);
         let matches = definition.try_get_matches_from(&arguments);
-        Self::from_arg_matches(&matches.map_err(|error| help::point_the_way(error, &arguments))?)
+        Self::from_arg_matches(&matches.map_err(|error| help::suggest_command(error, &arguments))?)
     }
 
     pub async fn run(self) -> Result<ExitCode> {

@@ -11,12 +11,12 @@ use kube::{Api, ResourceExt};
 
 use crate::{
     catalog::{Catalog, is_live},
-    cluster::{Cluster, Connection, Detail, Noun},
-    terminal::text::steers_terminal,
+    cluster::{CatalogKind, Cluster, Connection, Detail},
+    terminal::text::is_control_or_bidi,
 };
 
-/// A shell that waits longer feels stuck.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The shell is blocked while candidates are listed, so the wait is limited.
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The command line up to the word that is being completed. clap passes no context to the functions in this file.
 pub static COMMAND_LINE: OnceLock<ArgMatches> = OnceLock::new();
@@ -32,25 +32,25 @@ fn connection() -> Connection {
 
 fn candidates(names: Result<Vec<String>>) -> Vec<CompletionCandidate> {
     let names: BTreeSet<_> = names.unwrap_or_default().into_iter().collect();
-    // bash expands what it is offered, and class and plan names are a broker's text.
-    let is_inert = |name: &String| !name.contains(|c| steers_terminal(c) || "$`\\\"';&|<>!".contains(c));
-    names.into_iter().filter(is_inert).map(CompletionCandidate::new).collect()
+    // bash expands the candidates, and class and plan names come from a broker, so unsafe names are dropped.
+    let is_shell_safe = |name: &String| !name.contains(|c| is_control_or_bidi(c) || "$`\\\"';&|<>!".contains(c));
+    names.into_iter().filter(is_shell_safe).map(CompletionCandidate::new).collect()
 }
 
-fn live(names: impl AsyncFn(&Cluster) -> Result<Vec<String>> + Send + Sync + 'static) -> ArgValueCandidates {
+fn from_cluster(names: impl AsyncFn(&Cluster) -> Result<Vec<String>> + Send + Sync + 'static) -> ArgValueCandidates {
     ArgValueCandidates::new(move || {
         let ask = async { names(&Cluster::open(&connection()).await?).await };
-        candidates(crate::block_on(async { tokio::time::timeout(PATIENCE, ask).await? }))
+        candidates(crate::block_on(async { tokio::time::timeout(TIMEOUT, ask).await? }))
     })
 }
 
-async fn object_names<K: Noun>(cluster: &Cluster) -> Result<Vec<String>> {
+async fn object_names<K: CatalogKind>(cluster: &Cluster) -> Result<Vec<String>> {
     Ok(cluster.list::<K>(&cluster.here()).await?.iter().map(K::name_any).collect())
 }
 
 /// Names of the kind that has been typed.
-pub fn tracked() -> ArgValueCandidates {
-    live(async |cluster| match typed_value("kind").as_deref() {
+pub fn of_typed_kind() -> ArgValueCandidates {
+    from_cluster(async |cluster| match typed_value("kind").as_deref() {
         Some("broker" | "brokers" | "brk") => object_names::<Broker>(cluster).await,
         Some("binding" | "bindings" | "bnd") => object_names::<Binding>(cluster).await,
         _ => object_names::<Instance>(cluster).await,
@@ -58,19 +58,19 @@ pub fn tracked() -> ArgValueCandidates {
 }
 
 pub fn brokers() -> ArgValueCandidates {
-    live(object_names::<Broker>)
+    from_cluster(object_names::<Broker>)
 }
 
 pub fn instances() -> ArgValueCandidates {
-    live(object_names::<Instance>)
+    from_cluster(object_names::<Instance>)
 }
 
 pub fn bindings() -> ArgValueCandidates {
-    live(object_names::<Binding>)
+    from_cluster(object_names::<Binding>)
 }
 
 pub fn classes() -> ArgValueCandidates {
-    live(async |cluster| {
+    from_cluster(async |cluster| {
         let classes = cluster.list::<Class>(&cluster.here()).await?;
         Ok(classes.into_iter().map(|class| class.spec.external_name).collect())
     })
@@ -78,9 +78,9 @@ pub fn classes() -> ArgValueCandidates {
 
 /// The plans of the class that has been typed, or of the instance's; else every plan.
 pub fn plans() -> ArgValueCandidates {
-    live(async |cluster| {
+    from_cluster(async |cluster| {
         let catalog = match (typed_value("class"), typed_value("instance")) {
-            (None, Some(instance)) => Catalog::behind(cluster, &[cluster.get(&instance).await?]).await?,
+            (None, Some(instance)) => Catalog::for_instances(cluster, &[cluster.get(&instance).await?]).await?,
             (class, _) => {
                 let mut classes = cluster.list::<Class>(&cluster.here()).await?;
                 classes.retain(|each| class.as_ref().is_none_or(|class| each.spec.external_name == *class));
@@ -92,7 +92,7 @@ pub fn plans() -> ArgValueCandidates {
 }
 
 pub fn namespaces() -> ArgValueCandidates {
-    live(async |cluster| {
+    from_cluster(async |cluster| {
         let namespaces = Api::<Namespace>::all(cluster.client.clone()).list_metadata(&Default::default()).await?;
         Ok(namespaces.iter().map(ResourceExt::name_any).collect())
     })

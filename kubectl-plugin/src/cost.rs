@@ -34,8 +34,8 @@ impl fmt::Display for Money {
 /// Where brokers put prices in a plan's metadata. Only the first is the specification's.
 const METADATA_KEYS: [&str; 5] = ["costs", "cost", "prices", "price", "pricing"];
 /// A larger amount is no real price, and sums of such amounts could overflow.
-const LARGEST_AMOUNT: f64 = 1e15;
-const LONGEST_TEXT: usize = 80;
+const MAX_AMOUNT: f64 = 1e15;
+const MAX_TEXT_LENGTH: usize = 80;
 
 pub enum Cost {
     Priced {
@@ -63,17 +63,17 @@ impl Cost {
         let stated = entry["amount"].as_object();
         let amounts = stated.into_iter().flatten().filter_map(|(currency, amount)| {
             let amount = amount.as_f64().or_else(|| amount.as_str()?.trim().parse().ok())?;
-            (0.0..=LARGEST_AMOUNT).contains(&amount).then(|| (currency.to_uppercase(), amount))
+            (0.0..=MAX_AMOUNT).contains(&amount).then(|| (currency.to_uppercase(), amount))
         });
         let amount = Money(amounts.collect());
         let is_complete = stated.is_some_and(|stated| !stated.is_empty() && stated.len() == amount.0.len());
         let unit = if entry["unit"].is_null() { String::new() } else { text(&entry["unit"]) };
         let priced = (!amount.0.is_empty()).then_some(Self::Priced { amount, unit });
-        let unreadable = (!is_complete).then(|| Self::Unreadable(printable(&text(entry), LONGEST_TEXT)));
+        let unreadable = (!is_complete).then(|| Self::Unreadable(printable(&text(entry), MAX_TEXT_LENGTH)));
         priced.into_iter().chain(unreadable).collect()
     }
 
-    /// The period that it recurs in, and how many of those make a month of 730 hours.
+    /// The billing period, and how many such periods make a month of 730 hours.
     fn period(&self) -> Option<(&'static str, f64)> {
         let Self::Priced { unit, .. } = self else { return None };
         match unit.trim().to_lowercase().trim_start_matches("per ") {
@@ -90,7 +90,7 @@ impl Cost {
         matches!(self, Self::Priced { amount, .. } if amount.0.values().all(|amount| *amount == 0.0))
     }
 
-    /// What recurs, as a month's worth. [`Self::not_monthly`] has the rest.
+    /// The sum of the recurring costs for one month. [`Self::not_monthly`] returns the other costs.
     pub fn monthly(costs: &[Self]) -> Option<Money> {
         let mut total = None::<Money>;
         for cost in costs {
@@ -127,7 +127,7 @@ pub fn is_free(plan: &Plan) -> bool {
     plan.spec.free && costs(plan).iter().all(Cost::is_zero)
 }
 
-/// The costs; failing that, `free` or `paid`. A plan that is not free is not shown as costing zero and nothing else.
+/// The plan's costs as text, or `free` or `paid` if it lists none. A paid plan that lists only zeros is marked as paid.
 pub fn price(plan: &Plan) -> String {
     let costs = costs(plan);
     let listed = Vec::from_iter(costs.iter().map(Cost::to_string)).join(" + ");

@@ -1,13 +1,13 @@
-//! A JSON Schema read as a form: which fields there are, and what each takes. Verdicts are the rules' job.
+//! Reads a JSON Schema for display and for typing `--param` values. Validation is in `catalog_rules`.
 
 use std::collections::{BTreeSet, HashSet};
 
 use catalog_rules::wording::type_of;
 use serde_json::Value;
 
-/// What a schema says about one place in the parameters.
+/// The part of a schema that describes one field of the parameters.
 #[derive(Clone)]
-pub struct Shape<'a> {
+pub struct FieldSchema<'a> {
     root: &'a Value,
     /// The subschemas that apply here, those that always do first.
     parts: Vec<Part<'a>>,
@@ -20,7 +20,7 @@ struct Part<'a> {
     always: bool,
 }
 
-impl<'a> Shape<'a> {
+impl<'a> FieldSchema<'a> {
     pub fn of(root: &'a Value) -> Self {
         Self::gather(root, vec![Part { schema: root, always: true }])
     }
@@ -63,9 +63,9 @@ impl<'a> Shape<'a> {
         self.descend(|schema| schema["items"].get(0).or(schema.get("items")))
     }
 
-    /// Whether both describe a place by the same part of the schema, as a recursive one comes to.
+    /// Whether both come from the same subschema, which is how a recursive schema is detected.
     pub fn is_same(&self, other: &Self) -> bool {
-        let with_fields = |shape: &Self| shape.all("properties").next().map(std::ptr::from_ref);
+        let with_fields = |field: &Self| field.all("properties").next().map(std::ptr::from_ref);
         with_fields(self).is_some() && with_fields(self) == with_fields(other)
     }
 
@@ -133,7 +133,7 @@ impl<'a> Shape<'a> {
         self.types().into_iter().map(name).collect::<Vec<_>>().join(" or ")
     }
 
-    /// What a value must keep to, apart from its type and choices.
+    /// The constraints on a value, other than its type and its enum.
     pub fn limits(&self) -> Vec<String> {
         let range = |low, high, unit| match (self.keyword(low), self.keyword(high)) {
             (Some(low), Some(high)) => Some(format!("{low} to {high}{unit}")),
@@ -180,10 +180,10 @@ mod tests {
             }}},
             "oneOf": [{"required": ["disks"], "properties": {"disks": {"type": "array", "items": {"type": "integer"}}}}],
         });
-        let shape = Shape::of(&schema);
-        assert_eq!(shape.keys(), ["zone", "disks"]);
-        assert_eq!(shape.required(), ["zone"]);
-        assert_eq!(shape.field("zone").choices(), [&json!("a"), &json!("b")]);
-        assert_eq!(shape.field("disks").type_name(), "list of integer");
+        let field = FieldSchema::of(&schema);
+        assert_eq!(field.keys(), ["zone", "disks"]);
+        assert_eq!(field.required(), ["zone"]);
+        assert_eq!(field.field("zone").choices(), [&json!("a"), &json!("b")]);
+        assert_eq!(field.field("disks").type_name(), "list of integer");
     }
 }

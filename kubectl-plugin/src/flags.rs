@@ -34,7 +34,7 @@ impl From<OneScope> for Scope {
 
 #[derive(clap::Args)]
 pub struct ScopeFlag {
-    /// Look at the cluster's, the namespace's, or all
+    /// Look at cluster-scoped objects, namespaced ones, or all
     #[arg(long, value_enum, default_value = "all", ignore_case = true)]
     scope: AnyScope,
 }
@@ -50,7 +50,7 @@ impl ScopeFlag {
 }
 
 #[derive(clap::Args)]
-pub struct Reach {
+pub struct Selection {
     /// Look in every namespace
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
@@ -59,14 +59,14 @@ pub struct Reach {
     pub selector: Option<String>,
 }
 
-impl Reach {
-    /// The namespaces to look in, whatever the labels.
-    pub fn everything(&self, cluster: &Cluster) -> Query {
+impl Selection {
+    /// The query without the label selector.
+    pub fn unfiltered(&self, cluster: &Cluster) -> Query {
         if self.all_namespaces { Query::default() } else { cluster.here() }
     }
 
     pub fn query(&self, cluster: &Cluster) -> Query {
-        self.everything(cluster).labelled(self.selector.clone())
+        self.unfiltered(cluster).labelled(self.selector.clone())
     }
 }
 
@@ -80,7 +80,7 @@ pub enum DryRun {
 /// The flags that say how a class or a plan is named.
 #[derive(clap::Args)]
 pub struct Naming {
-    /// Only this broker's, where several offer the class
+    /// Only classes from this broker, if several offer the same name
     #[arg(short, long, value_name = "NAME", add = completion::brokers())]
     pub broker: Option<String>,
     /// Read class and plan names as object names

@@ -1,4 +1,4 @@
-//! The look of `--help`.
+//! The layout of `--help`, and suggestions for unknown commands.
 
 use std::{ffi::OsString, fmt::Write};
 
@@ -10,22 +10,22 @@ use clap::{
 
 use crate::terminal::{self, PROGRAM};
 
-/// Every command that is not hidden, in the order in which people meet them.
+/// The visible commands, grouped as `--help` and the manual list them.
 pub const GROUPS: &[(&str, &[&str])] = &[
     ("Find a service", &["marketplace", "explain"]),
     ("Order and use it", &["provision", "bind", "exec", "update", "unbind", "deprovision"]),
-    ("See what there is", &["get", "describe", "tree", "usage"]),
-    ("Look after it", &["rotate", "upgrade", "touch", "share", "unshare", "protect", "unprotect", "pause", "resume"]),
-    ("Manifests and moves", &["validate", "export", "adopt"]),
-    ("Run the catalog", &["register", "sync", "deregister", "recover", "access", "create", "doctor"]),
+    ("Inspect", &["get", "describe", "tree", "usage"]),
+    ("Manage it", &["rotate", "upgrade", "touch", "share", "unshare", "protect", "unprotect", "pause", "resume"]),
+    ("Manifests and migration", &["validate", "export", "adopt"]),
+    ("Administer the catalog", &["register", "sync", "deregister", "recover", "access", "create", "doctor"]),
     ("This program", &["version", "completion", "install"]),
 ];
 
 const HEADING: Style = Style::new().bold().underline();
 const LITERAL: Style = Style::new().bold();
 
-/// Replaces a suggestion by spelling, which for `delete` would be `deregister`, with one by meaning.
-pub fn point_the_way(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
+/// Suggests a command by meaning. clap suggests by spelling, which for `delete` would be `deregister`.
+pub fn suggest_command(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
     let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand) else { return error };
     let before = arguments.iter().take_while(|argument| *argument != word.as_str());
     let verb = before.filter_map(|argument| argument.to_str()).find(|word| ["get", "describe"].contains(word));
@@ -34,7 +34,7 @@ pub fn point_the_way(mut error: clap::Error, arguments: &[OsString]) -> clap::Er
         (Some(verb), _) => format!("'{verb}' is followed by instance, binding, broker, class or plan"),
         (_, "delete" | "remove" | "rm") => "'deprovision' deletes an instance, and 'unbind' a binding".into(),
         (_, "list" | "ls") => "'get instances' lists what you have, and 'marketplace' what you can order".into(),
-        (_, "status" | "show" | "logs") => "'describe instance NAME' shows how one stands".into(),
+        (_, "status" | "show" | "logs") => "'describe instance NAME' shows an instance's status".into(),
         (_, "order" | "new") => "'provision' orders a service".into(),
         _ => return error,
     };
@@ -43,7 +43,7 @@ pub fn point_the_way(mut error: clap::Error, arguments: &[OsString]) -> clap::Er
     error
 }
 
-/// Each example is what it does, and our arguments or a whole line for kubectl.
+/// Formats examples. Each is a description, and either this program's arguments or a whole kubectl command.
 pub fn examples(examples: &[(&str, &str)]) -> StyledStr {
     let lines = examples.iter().map(|(purpose, arguments)| {
         let line = if arguments.starts_with("kubectl ") { (*arguments).into() } else { terminal::command(arguments) };

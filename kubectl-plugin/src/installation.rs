@@ -1,4 +1,4 @@
-//! Finds the catalog's own workloads, and the operator's record of them.
+//! Finds the catalog's Deployments, and the status that the operator reports for them.
 
 use anyhow::Result;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::PodSpec};
@@ -9,11 +9,11 @@ use kube::{
 
 use crate::cluster::{Cluster, status_of};
 
-const OURS: &str = "app.kubernetes.io/name=service-catalog";
+const OWN_LABEL: &str = "app.kubernetes.io/name=service-catalog";
 
 /// The Deployments of the controller and the webhook.
 pub async fn deployments(cluster: &Cluster) -> Result<Vec<Deployment>> {
-    Ok(Api::<Deployment>::all(cluster.client.clone()).list(&ListParams::default().labels(OURS)).await?.items)
+    Ok(Api::<Deployment>::all(cluster.client.clone()).list(&ListParams::default().labels(OWN_LABEL)).await?.items)
 }
 
 pub fn component<'a>(deployments: &'a [Deployment], name: &str) -> Option<&'a Deployment> {
@@ -38,33 +38,33 @@ pub fn flag<'a>(deployment: &'a Deployment, name: &str) -> Option<&'a str> {
 pub fn runs_go_controller(pod: &PodSpec) -> bool {
     pod.containers.iter().any(|container| {
         let words = || container.command.iter().chain(&container.args).flatten();
-        let is_telling = |word: &String| {
+        let is_go_marker = |word: &String| {
             ["service-catalog", "--broker-relist-interval", "--cluster-id-configmap"]
                 .iter()
-                .any(|sign| word.contains(sign))
+                .any(|marker| word.contains(marker))
         };
-        words().any(|word| word == "controller-manager") && words().chain(&container.image).any(is_telling)
+        words().any(|word| word == "controller-manager") && words().chain(&container.image).any(is_go_marker)
     })
 }
 
-/// What the operator says of one `ServiceCatalog`.
-pub struct Operated {
+/// The status of one `ServiceCatalog`.
+pub struct OperatorStatus {
     pub is_healthy: bool,
     pub is_busy: bool,
     pub summary: String,
 }
 
-/// None under the plain chart, which does not define the kind.
-pub async fn operated(cluster: &Cluster) -> Result<Vec<Operated>> {
+/// Empty if the chart was installed without the operator, because the kind is then not defined.
+pub async fn operator_status(cluster: &Cluster) -> Result<Vec<OperatorStatus>> {
     let kind = GroupVersionKind::gvk("operator.servicecatalog.k8s.io", "v1alpha1", "ServiceCatalog");
     let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &ApiResource::from_gvk(&kind));
     match api.list(&ListParams::default()).await.map_err(anyhow::Error::from) {
         Err(error) if status_of(&error).is_some_and(|status| status.code == 404) => Ok(Vec::new()),
-        list => Ok(list?.iter().map(Operated::read).collect()),
+        list => Ok(list?.iter().map(OperatorStatus::read).collect()),
     }
 }
 
-impl Operated {
+impl OperatorStatus {
     fn read(object: &DynamicObject) -> Self {
         let status = &object.data["status"];
         let text = |field: &str| status[field].as_str().filter(|text| !text.is_empty());

@@ -3,7 +3,6 @@
 mod access;
 mod boolean_flags;
 mod catalog;
-mod checkup;
 mod cli;
 mod cluster;
 mod commands;
@@ -11,11 +10,11 @@ mod completion;
 mod cost;
 mod field_schema;
 mod flags;
+mod health_checks;
 mod help;
 mod input;
 mod installation;
 mod namespaces;
-mod order;
 mod output;
 mod parameters;
 mod shell;
@@ -26,6 +25,7 @@ mod validation;
 mod value_parsers;
 mod views;
 mod wait;
+mod write;
 
 use std::{env, process::ExitCode};
 
@@ -58,7 +58,7 @@ fn main() -> ExitCode {
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
-    // A name lookup that hangs must not keep the program from ending.
+    // A DNS lookup that hangs must not keep the program from exiting.
     runtime.shutdown_background();
     result
 }

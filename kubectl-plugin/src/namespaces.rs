@@ -7,12 +7,12 @@ use catalog_api::LabelSelector;
 use catalog_rules::syntax::{self, is_label_value, is_qualified_name};
 use kube::core::{Expression, Selector};
 
-/// The API server puts it on every namespace, and nobody can change it.
+/// The API server sets this label on every namespace, and it cannot be changed.
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 pub fn by_name(names: BTreeSet<String>) -> Result<LabelSelector> {
     for name in &names {
-        ensure!(syntax::is_dns_subdomain(name) && is_label_value(name), "{name:?} is no name for a namespace");
+        ensure!(syntax::is_dns_subdomain(name) && is_label_value(name), "{name:?} is not a valid namespace name");
     }
     Ok(Selector::from(Expression::In(NAME_LABEL.into(), names)).into())
 }
@@ -82,7 +82,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_never_becomes_a_wider_selector() {
+    fn a_typo_never_becomes_a_wider_selector() {
         for text in ["", "a=1,", "a b", "a=1,a=2", "a in 1", "a is (1)", "a in (1", "a=b=c"] {
             assert!(parse_selector(text).is_err(), "{text}");
         }

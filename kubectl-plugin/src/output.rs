@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Detail, Noun},
-    terminal::{self, Page, text::steers_terminal},
+    cluster::{CatalogKind, Detail},
+    terminal::{self, Page, text::is_control_or_bidi},
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -29,7 +29,7 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn is_for_people(&self) -> bool {
+    pub fn is_table(&self) -> bool {
         matches!(self.format, Format::Table | Format::Wide)
     }
 
@@ -43,11 +43,11 @@ impl Output {
     }
 
     /// Prints the object, or the page that `view` makes of it.
-    pub fn one<K: Noun>(&self, object: &K, view: impl FnOnce() -> Page) -> Result<()> {
+    pub fn one<K: CatalogKind>(&self, object: &K, view: impl FnOnce() -> Page) -> Result<()> {
         self.print(|| manifest(object), [qualified_name(object)], view)
     }
 
-    pub fn list<K: Noun>(&self, objects: &[K], view: impl FnOnce() -> Page) -> Result<()> {
+    pub fn list<K: CatalogKind>(&self, objects: &[K], view: impl FnOnce() -> Page) -> Result<()> {
         let list =
             || json!({"apiVersion": "v1", "kind": "List", "items": objects.iter().map(manifest).collect::<Value>()});
         self.print(list, objects.iter().map(qualified_name), view)
@@ -60,16 +60,16 @@ impl Output {
         view: impl FnOnce() -> Page,
     ) -> Result<()> {
         match self.format {
-            Format::Table | Format::Wide => terminal::show(&view()),
-            Format::Name => terminal::show(&Page::of_lines(names)),
-            Format::Json => terminal::emit(&to_json(&data())?),
-            Format::Yaml => terminal::emit(&to_yaml(&data())?),
+            Format::Table | Format::Wide => terminal::print(&view()),
+            Format::Name => terminal::print(&Page::of_lines(names)),
+            Format::Json => terminal::print_raw(&to_json(&data())?),
+            Format::Yaml => terminal::print_raw(&to_yaml(&data())?),
         }
     }
 }
 
 /// As `kubectl get -o name` has it.
-pub fn qualified_name<K: Noun>(object: &K) -> String {
+pub fn qualified_name<K: CatalogKind>(object: &K) -> String {
     format!("{}.{GROUP}/{}", K::kind_in(object.own_scope()).to_lowercase(), object.name_any())
 }
 
@@ -82,10 +82,10 @@ pub fn manifest(object: &impl Serialize) -> Value {
 
 pub fn to_json(data: &impl Serialize) -> Result<String> {
     let mut text = String::new();
-    // serde_json escapes only ASCII's control characters. The others can stand nowhere but in a string.
+    // serde_json escapes only ASCII control characters. The others occur only in strings, so they can be escaped here.
     for c in serde_json::to_string_pretty(data)?.chars() {
         match c {
-            '\u{7f}'.. if steers_terminal(c) => text.push_str(&format!("\\u{:04x}", u32::from(c))),
+            '\u{7f}'.. if is_control_or_bidi(c) => text.push_str(&format!("\\u{:04x}", u32::from(c))),
             _ => text.push(c),
         }
     }
@@ -103,7 +103,7 @@ mod tests {
     use crate::input::Source;
 
     #[test]
-    fn what_is_printed_reads_back_the_same_and_cannot_steer_a_terminal() {
+    fn output_round_trips_and_has_no_control_characters() {
         let words = [
             "a\x1b[2J",
             "\u{9b}2J",

@@ -7,10 +7,10 @@ use clap_complete::CompleteEnv;
 use crate::{cli::Cli, completion, terminal};
 
 const KUBECTL_VERB: &str = "__complete";
-/// The last line of an answer to kubectl: whether the shell should offer file names when we offer nothing.
+/// The directive that ends a response to kubectl. 4 tells the shell not to fall back to file names.
 const NO_FILES: &str = ":4";
 
-/// Whether a shell or kubectl ran us for completions, which it then has.
+/// Prints completions if a shell or kubectl asked for them, and returns whether it did.
 pub fn answer_if_asked() -> bool {
     let Some(words) = words_from_kubectl() else {
         let for_shell = CompleteEnv::with_factory(definition);
@@ -30,8 +30,8 @@ pub fn answer_if_asked() -> bool {
             is_folder |= value.ends_with('/');
         }
     }
-    // With 2 added, the shell puts no space after the word.
-    let _ = terminal::emit(&format!("{answer}{}\n", if is_folder { ":6" } else { NO_FILES }));
+    // Directive 6 also tells the shell to put no space after the word.
+    let _ = terminal::print_raw(&format!("{answer}{}\n", if is_folder { ":6" } else { NO_FILES }));
     true
 }
 

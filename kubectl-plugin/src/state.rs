@@ -1,20 +1,20 @@
-//! How a broker, an instance or a binding stands, read from its status.
+//! Interprets the status of a broker, an instance or a binding.
 
 use catalog_api::{Binding, Broker, Condition, ConditionType, Conditions, Instance, Progress, Reason};
 
 use crate::{
-    cluster::Noun,
-    terminal::{self, Text, Tone},
+    cluster::CatalogKind,
+    terminal::{self, Color, Text},
 };
 
-/// What the controller reports on.
-pub trait Tracked: Noun {
+/// A kind whose status has conditions.
+pub trait HasStatus: CatalogKind {
     fn conditions(&self) -> &Conditions;
-    /// The generation that the conditions speak of. The Go release wrote only the reconciled one on some kinds.
+    /// The generation that the conditions describe. On some kinds the Go release wrote only `reconciledGeneration`.
     fn observed_generation(&self) -> i64;
     fn progress(&self) -> Option<&Progress>;
 
-    /// Whether the status speaks of the present spec.
+    /// Whether the status describes the current generation.
     fn is_current(&self) -> bool {
         self.observed_generation() >= self.meta().generation.unwrap_or_default()
     }
@@ -23,81 +23,83 @@ pub trait Tracked: Noun {
         self.is_current() && self.conditions().is_ready() && !self.is_terminating()
     }
 
-    /// Why nothing more happens until a person acts.
-    fn standstill(&self) -> Option<&Condition> {
-        let stops = [ConditionType::Stalled, ConditionType::Failed];
-        stops.into_iter().find_map(|stop| self.conditions().holding(stop)).filter(|_| self.is_current())
+    /// The `Stalled` or `Failed` condition, which lasts until a user acts.
+    fn blocking_condition(&self) -> Option<&Condition> {
+        let types = [ConditionType::Stalled, ConditionType::Failed];
+        types.into_iter().find_map(|type_| self.conditions().holding(type_)).filter(|_| self.is_current())
     }
 
-    /// Whether it is a broker whose catalog could not be had.
+    /// Whether this is a broker whose catalog could not be fetched.
     fn is_unreachable(&self) -> bool {
-        let is_error = |headline: &Condition| headline.reason.starts_with("Error");
-        self.progress().is_none() && self.is_current() && self.headline().is_some_and(is_error)
+        let is_error = |primary: &Condition| primary.reason.starts_with("Error");
+        self.progress().is_none() && self.is_current() && self.primary_condition().is_some_and(is_error)
     }
 
     /// The condition that best says what is going on.
-    fn headline(&self) -> Option<&Condition> {
+    fn primary_condition(&self) -> Option<&Condition> {
         let conditions = self.conditions();
         let unready = conditions.get(ConditionType::Ready).filter(|_| !conditions.is_ready());
         let notable = [ConditionType::Reconciling, ConditionType::Drifted, ConditionType::SharingWithdrawn];
-        self.standstill()
+        self.blocking_condition()
             .or(conditions.holding(ConditionType::Paused))
             .or(unready)
             .or_else(|| notable.into_iter().find_map(|notable| conditions.holding(notable)))
             .or(conditions.get(ConditionType::Ready))
     }
 
-    /// The error of the last attempt, while another is to come.
+    /// The error of the last attempt, if a retry is pending.
     fn last_error(&self) -> Option<&str> {
         self.progress()?.retry.as_ref().map(|retry| retry.last_error.as_str()).filter(|error| !error.is_empty())
     }
 
-    /// The headline's message, with the broker's last error if it lacks that.
-    fn story(&self) -> String {
-        let Some(headline) = self.headline() else { return "The controller has not looked at it yet.".into() };
-        let message = if headline.message.is_empty() { &headline.reason } else { &headline.message };
+    /// The primary condition's message, with the last error appended unless the message contains it.
+    fn status_message(&self) -> String {
+        let Some(primary) = self.primary_condition() else {
+            return "The controller has not reconciled it yet.".into();
+        };
+        let message = if primary.message.is_empty() { &primary.reason } else { &primary.message };
         match self.last_error().filter(|error| !message.contains(error)) {
             Some(error) => format!("{message} (last error: {error})"),
             None => message.clone(),
         }
     }
 
-    /// What a person can do about the headline.
+    /// What the user can do about the primary condition.
     fn advice(&self) -> Option<String> {
-        match self.headline() {
+        match self.primary_condition() {
             None => Some(format!("If this lasts, run `{}`.", terminal::command("doctor"))),
-            Some(headline) if headline.type_ == ConditionType::Paused.as_str() => {
+            Some(primary) if primary.type_ == ConditionType::Paused.as_str() => {
                 Some(format!("Run `{}` on what is paused.", terminal::command("resume")))
             }
-            Some(headline) => {
-                Some(Reason::parse(&headline.reason)?.advice()?.replace("kubectl catalog", *terminal::PROGRAM))
+            Some(primary) => {
+                Some(Reason::parse(&primary.reason)?.advice()?.replace("kubectl catalog", *terminal::PROGRAM))
             }
         }
     }
 
-    /// The STATUS column: one word, then whatever else holds, as in `Ready,Paused`.
-    fn status_word(&self) -> Text {
+    /// The STATUS column: a summary followed by other true conditions, as in `Ready,Paused`.
+    fn status_label(&self) -> Text {
         let conditions = self.conditions();
         let word = match conditions.summary() {
             _ if self.is_terminating() => "Deleting",
             "" => "Pending",
             summary => summary,
         };
-        let troubled = self.standstill().is_some() || self.last_error().is_some();
-        let tone = match word {
-            "Ready" => Tone::Good,
-            _ if troubled || word.starts_with("Error") => Tone::Bad,
-            _ => Tone::Busy,
+        let has_error = self.blocking_condition().is_some() || self.last_error().is_some();
+        let color = match word {
+            "Ready" => Color::Green,
+            _ if has_error || word.starts_with("Error") => Color::Red,
+            _ => Color::Yellow,
         };
-        let remarks =
+        let extras =
             [ConditionType::Stalled, ConditionType::Paused, ConditionType::Drifted, ConditionType::SharingWithdrawn];
-        let remarks = remarks.into_iter().filter(|remark| conditions.holds(*remark)).map(ConditionType::as_str);
-        let remarks = remarks.filter(|remark| *remark != word && (word, *remark) != ("Failed", "Stalled"));
-        remarks.fold(tone.of(word), |text, remark| text + Tone::Busy.of(format!(",{remark}")))
+        let extras = extras.into_iter().filter(|extra| conditions.holds(*extra)).map(ConditionType::as_str);
+        let extras = extras.filter(|extra| *extra != word && (word, *extra) != ("Failed", "Stalled"));
+        extras.fold(color.of(word), |text, extra| text + Color::Yellow.of(format!(",{extra}")))
     }
 }
 
-impl Tracked for Broker {
+impl HasStatus for Broker {
     fn conditions(&self) -> &Conditions {
         &self.status.conditions
     }
@@ -111,9 +113,9 @@ impl Tracked for Broker {
     }
 }
 
-macro_rules! tracked_by_progress {
+macro_rules! status_from_progress {
     ($($kind:ty),*) => {
-        $(impl Tracked for $kind {
+        $(impl HasStatus for $kind {
             fn conditions(&self) -> &Conditions {
                 &self.status.progress.conditions
             }
@@ -129,4 +131,4 @@ macro_rules! tracked_by_progress {
         })*
     };
 }
-tracked_by_progress!(Instance, Binding);
+status_from_progress!(Instance, Binding);

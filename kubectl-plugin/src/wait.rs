@@ -1,4 +1,4 @@
-//! `--wait`: follows one object until it gets where a command sent it.
+//! `--wait`: watches one object until it is ready or deleted.
 
 use std::{cell::Cell, pin::pin, time::Duration};
 
@@ -12,17 +12,17 @@ use kube::{
 
 use crate::{
     cluster::Cluster,
-    state::Tracked,
-    terminal::{self, Tone, progress::Progress},
+    state::HasStatus,
+    terminal::{self, Color, progress::Progress},
     value_parsers::parse_duration,
 };
 
 #[derive(clap::Args, Clone, Copy)]
-pub struct Patience {
-    /// How long to wait; -1 is for ever
+pub struct TimeoutFlags {
+    /// How long to wait; -1 means no limit
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout, allow_hyphen_values = true)]
     timeout: Duration,
-    /// How often to look, if you may not watch
+    /// The polling interval, used if you may not watch the object
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = parse_duration, hide_short_help = true)]
     interval: Duration,
 }
@@ -33,18 +33,18 @@ pub struct WaitFlags {
     #[arg(long)]
     pub wait: bool,
     #[command(flatten)]
-    patience: Patience,
+    limits: TimeoutFlags,
 }
 
 impl WaitFlags {
     pub fn waiter(self, cluster: &Cluster) -> Option<Waiter<'_>> {
-        self.wait.then(|| self.patience.waiter(cluster))
+        self.wait.then(|| self.limits.waiter(cluster))
     }
 }
 
-impl Patience {
+impl TimeoutFlags {
     pub fn waiter(self, cluster: &Cluster) -> Waiter<'_> {
-        Waiter { cluster, patience: self, alone: true }
+        Waiter { cluster, limits: self, with_spinner: true }
     }
 }
 
@@ -55,26 +55,26 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 #[derive(Clone, Copy)]
 pub struct Waiter<'a> {
     cluster: &'a Cluster,
-    patience: Patience,
-    alone: bool,
+    limits: TimeoutFlags,
+    with_spinner: bool,
 }
 
 impl Waiter<'_> {
-    /// For one of several waits at once.
-    pub fn among_others(self) -> Self {
-        Self { alone: false, ..self }
+    /// For concurrent waits, which cannot share a spinner.
+    pub fn without_spinner(self) -> Self {
+        Self { with_spinner: false, ..self }
     }
 
     /// Waits until the spec that was just written, or a later one, is Ready.
-    pub async fn ready<K: Tracked>(&self, written: &K) -> Result<K> {
+    pub async fn ready<K: HasStatus>(&self, written: &K) -> Result<K> {
         self.until(written, |object| object.is_ready()).await
     }
 
-    /// Waits until `arrived` holds, and fails once the object cannot get there by itself.
-    pub async fn until<K: Tracked>(&self, written: &K, arrived: impl Fn(&K) -> bool) -> Result<K> {
+    /// Waits until `is_done` holds. Fails early if the object is deleted, paused or has failed.
+    pub async fn until<K: HasStatus>(&self, written: &K, is_done: impl Fn(&K) -> bool) -> Result<K> {
         let failures_when_accepted = Cell::new(None);
         self.follow(written, |object| match object {
-            Some(object) if arrived(object) => Ok(Some(object.clone())),
+            Some(object) if is_done(object) => Ok(Some(object.clone())),
             Some(object) if !object.is_terminating() => {
                 self.check(object)?;
                 self.check_accepted_operation(object, &failures_when_accepted).map(|()| None)
@@ -84,8 +84,8 @@ impl Waiter<'_> {
         .await
     }
 
-    /// Waits for the end of a deletion that has been asked for.
-    pub async fn gone<K: Tracked>(&self, deleted: &K) -> Result<()> {
+    /// Waits until a deleted object is gone.
+    pub async fn gone<K: HasStatus>(&self, deleted: &K) -> Result<()> {
         self.follow(deleted, |object| match object {
             None => Ok(Some(())),
             Some(object) => self.check(object).map(|()| None),
@@ -93,26 +93,26 @@ impl Waiter<'_> {
         .await
     }
 
-    /// Waits for something that the object's own troubles do not hold up.
-    pub async fn until_or_gone<K: Tracked>(&self, written: &K, arrived: impl Fn(&K) -> bool) -> Result<()> {
-        self.follow(written, |object| Ok(object.is_none_or(&arrived).then_some(()))).await
+    /// Waits until `is_done` holds or the object is gone, whatever its conditions say.
+    pub async fn until_or_gone<K: HasStatus>(&self, written: &K, is_done: impl Fn(&K) -> bool) -> Result<()> {
+        self.follow(written, |object| Ok(object.is_none_or(&is_done).then_some(()))).await
     }
 
-    fn check<K: Tracked>(&self, object: &K) -> Result<()> {
+    fn check<K: HasStatus>(&self, object: &K) -> Result<()> {
         let pause = object.conditions().holding(ConditionType::Paused);
         let paused = pause.is_some_and(|pause| pause.observed_generation >= object.meta().generation);
-        match object.standstill() {
+        match object.blocking_condition() {
             Some(stop) => Err(self.failure(object, &format!("failed ({})", stop.reason))),
             None if paused => Err(self.failure(object, "is paused")),
-            // It is retried for ever, but nearly always needs its URL or its Secret corrected.
+            // The controller keeps retrying, but the broker's URL or Secret nearly always has to be corrected.
             None if object.is_unreachable() => Err(self.failure(object, "is not ready")),
             None => Ok(()),
         }
     }
 
-    /// A lost connection or a 500 is retried before the user's eyes. An operation that the broker took on and then
-    /// reported as failed is a failure, although the controller will try that again too.
-    fn check_accepted_operation<K: Tracked>(
+    /// Fails if the broker accepted an operation and then reported it as failed, although the controller will retry it.
+    /// Transient errors, such as a lost connection or a 500, do not end the wait.
+    fn check_accepted_operation<K: HasStatus>(
         &self,
         object: &K,
         failures_when_accepted: &Cell<Option<i64>>,
@@ -126,16 +126,20 @@ impl Waiter<'_> {
         }
     }
 
-    fn failure<K: Tracked>(&self, object: &K, what: &str) -> anyhow::Error {
+    fn failure<K: HasStatus>(&self, object: &K, what: &str) -> anyhow::Error {
         let advice = object.advice().map(|advice| format!("\n{advice}")).unwrap_or_default();
-        let details = terminal::command(self.cluster.aimed_at(object, format!("describe {}", object.title())));
-        anyhow!("{} {what}: {}{advice}\nDetails: {details}", object.title(), object.story())
+        let details = terminal::command(self.cluster.in_context_of(object, format!("describe {}", object.title())));
+        anyhow!("{} {what}: {}{advice}\nDetails: {details}", object.title(), object.status_message())
     }
 
-    /// Gives `judge` each state of the object, or `None` once it is gone, until it has a result.
-    async fn follow<K: Tracked, T>(&self, start: &K, judge: impl Fn(Option<&K>) -> Result<Option<T>>) -> Result<T> {
+    /// Calls `evaluate` with each version of the object, or `None` once it is gone, until it returns a result.
+    async fn follow<K: HasStatus, T>(
+        &self,
+        start: &K,
+        evaluate: impl Fn(Option<&K>) -> Result<Option<T>>,
+    ) -> Result<T> {
         let mut last = start.clone();
-        let mut progress = Progress::start(self.alone);
+        let mut progress = Progress::start(self.with_spinner);
         let following = async {
             let (api, name) = (self.cluster.api_of(start), start.name_any());
             let mut changes = pin!(watch_object(api.clone(), &name));
@@ -148,37 +152,42 @@ impl Waiter<'_> {
                 match object {
                     Ok(object) => {
                         let object = object.filter(|object| object.uid() == start.uid());
-                        if let Some(result) = judge(object.as_ref())? {
+                        if let Some(result) = evaluate(object.as_ref())? {
                             return Ok(result);
                         }
                         if let Some(object) = object {
-                            let story =
-                                if object.is_current() { &object.story() } else { "Waiting for the controller." };
-                            progress.update(&format!("{}: {story}", object.title()));
+                            let message = if object.is_current() {
+                                &object.status_message()
+                            } else {
+                                "Waiting for the controller."
+                            };
+                            progress.update(&format!("{}: {message}", object.title()));
                             last = object;
                         }
                         if may_watch {
                             continue;
                         }
                     }
-                    Err(error) => match refusal(error) {
+                    Err(error) => match auth_error(error) {
                         Some(_) if may_watch => may_watch = false,
-                        Some(refusal) => return Err(refusal.into()),
+                        Some(auth_error) => return Err(auth_error.into()),
                         None => {}
                     },
                 }
-                tokio::time::sleep(self.patience.interval.max(Duration::from_millis(100))).await;
+                tokio::time::sleep(self.limits.interval.max(Duration::from_millis(100))).await;
             }
         };
-        let result = tokio::time::timeout(self.patience.timeout, following).await;
+        let result = tokio::time::timeout(self.limits.timeout, following).await;
         drop(progress);
-        let waited = kube::core::Duration::from(self.patience.timeout);
-        result.unwrap_or_else(|_| Err(self.failure(&last, &format!("timed out after {waited}, and goes on"))))
+        let waited = kube::core::Duration::from(self.limits.timeout);
+        result.unwrap_or_else(|_| {
+            Err(self.failure(&last, &format!("timed out after {waited} (the operation continues)")))
+        })
     }
 }
 
-/// An error that asking again will not mend. Others, such as a restarting API server, pass.
-fn refusal(error: watcher::Error) -> Option<kube::Error> {
+/// Returns a 401 or 403, which a retry cannot fix. Other errors, as from a restarting API server, are retried.
+fn auth_error(error: watcher::Error) -> Option<kube::Error> {
     let (watcher::Error::InitialListFailed(error)
     | watcher::Error::WatchStartFailed(error)
     | watcher::Error::WatchFailed(error)) = error
@@ -188,14 +197,16 @@ fn refusal(error: watcher::Error) -> Option<kube::Error> {
     matches!(&error, kube::Error::Api(status) if matches!(status.code, 401 | 403)).then_some(error)
 }
 
-/// Reports a deletion that was asked for, after waiting for its end if there is a waiter.
-pub async fn report_deletion<K: Tracked>(object: &K, remains: Option<K>, waiter: Option<Waiter<'_>>) -> Result<()> {
+/// Reports a deletion, after waiting for it to finish if there is a waiter.
+pub async fn report_deletion<K: HasStatus>(object: &K, remains: Option<K>, waiter: Option<Waiter<'_>>) -> Result<()> {
     if let (Some(remains), Some(waiter)) = (&remains, waiter) {
         waiter.gone(remains).await?;
     }
-    terminal::show_line(format!("deleted {}", object.name_any()))?;
+    terminal::print_line(format!("deleted {}", object.name_any()))?;
     if remains.is_some() && waiter.is_none() {
-        terminal::say(Tone::Faint.of(format!("The {} stays listed until that is done; --wait waits for it.", K::NOUN)));
+        terminal::info(
+            Color::Dim.of(format!("The {} stays listed until that is done; --wait waits for it.", K::SINGULAR)),
+        );
     }
     Ok(())
 }

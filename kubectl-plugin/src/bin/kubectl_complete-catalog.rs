@@ -1,4 +1,4 @@
-//! kubectl completes `kubectl catalog ...` by running a program of this name. It hands over to its neighbour.
+//! kubectl runs this program to complete `kubectl catalog ...`. It forwards the request to `kubectl-catalog`.
 
 use std::{env, io, process::Command};
 

@@ -54,13 +54,13 @@ pub struct Connection {
     /// A bearer token for the API server
     #[arg(long, global = true, hide_short_help = true)]
     token: Option<String>,
-    /// The certificates that the API server's must be signed by
+    /// The CA certificates to verify the API server with
     #[arg(long, global = true, value_name = "FILE", hide_short_help = true)]
     certificate_authority: Option<PathBuf>,
     /// Do not verify the API server's certificate
     #[arg(long, global = true, hide_short_help = true)]
     insecure_skip_tls_verify: bool,
-    /// How long the API server may stay silent; 0 is for ever
+    /// The timeout for a response from the API server; 0 means none
     #[arg(long, global = true, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
     #[arg(hide_short_help = true)]
     request_timeout: Duration,
@@ -80,7 +80,7 @@ impl Connection {
             Some(list) => std::env::split_paths(&list).collect(),
             None => Vec::from_iter(std::env::home_dir().map(|home| home.join(".kube/config"))),
         };
-        // kubectl passes over the files of a list that do not exist; kube would fail.
+        // kubectl skips the files in KUBECONFIG that do not exist, whereas kube's loader fails on them.
         let mut existing = paths.iter().filter(|path| path.exists());
         existing.try_fold(Kubeconfig::default(), |merged, path| Ok(merged.merge(read(path)?)?))
     }
@@ -138,12 +138,12 @@ impl Connection {
         Ok(builder
             .with_layer(&MapRequestLayer::new(move |request: Request<Body>| {
                 if verbose {
-                    terminal::say(format!("{} {}", request.method(), request.uri()));
+                    terminal::info(format!("{} {}", request.method(), request.uri()));
                 }
                 request
             }))
             .with_layer(&MapResponseLayer::new(|response: Response<_>| {
-                pass_on_warnings(response.headers());
+                print_warnings(response.headers());
                 response
             }))
             .with_layer(&MapErrLayer::new(move |source| Unreachable { server: server.clone(), source }))
@@ -151,8 +151,8 @@ impl Connection {
     }
 }
 
-/// The server's warnings come as `299 - "text"`.
-fn pass_on_warnings(headers: &HeaderMap) {
+/// Prints the API server's `Warning` headers, which have the form `299 - "text"`.
+fn print_warnings(headers: &HeaderMap) {
     for header in headers.get_all(WARNING) {
         let header = String::from_utf8_lossy(header.as_bytes());
         if let Some(quoted) = header.splitn(3, ' ').nth(2) {

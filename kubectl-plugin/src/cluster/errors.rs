@@ -1,4 +1,4 @@
-//! The API server's errors, in words for people.
+//! Classifies the API server's errors and formats them for the user.
 
 use anyhow::{Error, Result, anyhow};
 use kube::core::Status;
@@ -10,14 +10,14 @@ pub fn status_of(error: &Error) -> Option<&Status> {
     }
 }
 
-/// Whether the user lacks a right, as opposed to having sent an update that admission refused.
+/// Whether RBAC denied the request. A 403 from the admission webhook does not count.
 pub fn is_forbidden(error: &Error) -> bool {
-    status_of(error).is_some_and(|status| status.is_forbidden() && !lists_faults(status))
+    status_of(error).is_some_and(|status| status.is_forbidden() && !has_field_errors(status))
 }
 
-/// The webhook refuses an update with 403, and anything else with 422. The API server's own 403 for a namespace that is
-/// being deleted has a cause too, but is no denial by a webhook.
-fn lists_faults(status: &Status) -> bool {
+/// Whether the request was rejected as invalid. The webhook rejects an update with 403 and anything else with 422. The
+/// API server's 403 for a terminating namespace also has a cause, so the message is checked too.
+fn has_field_errors(status: &Status) -> bool {
     let is_refusal = status.code == 422 || status.code == 403 && status.message.starts_with("admission webhook");
     is_refusal && status.details.as_ref().is_some_and(|details| !details.causes.is_empty())
 }
@@ -26,7 +26,7 @@ pub fn is_unreachable(error: &Error) -> bool {
     matches!(error.downcast_ref(), Some(kube::Error::Service(_) | kube::Error::HyperError(_)))
 }
 
-/// For what only adds to an answer: a user who may not see it does without.
+/// Turns an RBAC denial into `None`, for data that a command can do without.
 pub fn unless_forbidden<T>(result: Result<T, impl Into<Error>>) -> Result<Option<T>> {
     match result.map_err(Into::into) {
         Err(error) if is_forbidden(&error) => Ok(None),
@@ -34,7 +34,7 @@ pub fn unless_forbidden<T>(result: Result<T, impl Into<Error>>) -> Result<Option
     }
 }
 
-/// A collection that is not found, unlike a namespace that is not, has no details.
+/// Explains a 404 that means that the CRD is missing. Unlike the 404 for a missing namespace, it names no object.
 pub fn on_collection(error: Error) -> Error {
     match status_of(&error) {
         Some(status) if status.code == 404 && status.details.as_ref().is_none_or(|about| about.name.is_empty()) => {
@@ -44,7 +44,7 @@ pub fn on_collection(error: Error) -> Error {
     }
 }
 
-/// The error and its causes. A refusal lists each field on a line of its own.
+/// Formats the error and its causes. Each invalid field gets a line of its own.
 pub fn describe_error(error: &Error) -> String {
     let mut parts = Vec::new();
     for cause in error.chain() {
@@ -54,7 +54,7 @@ pub fn describe_error(error: &Error) -> String {
                 break;
             }
             Some(kube::Error::Service(_) | kube::Error::HyperError(_) | kube::Error::Auth(_)) => {}
-            // Many errors repeat their cause.
+            // Many errors already include their cause in their own message.
             _ if parts.last().is_some_and(|last: &String| last.contains(&cause.to_string())) => {}
             _ => parts.push(cause.to_string()),
         }
@@ -64,7 +64,7 @@ pub fn describe_error(error: &Error) -> String {
 
 fn describe_status(status: &Status) -> String {
     match &status.details {
-        Some(details) if lists_faults(status) => {
+        Some(details) if has_field_errors(status) => {
             let causes = details.causes.iter().map(|cause| format!("\n  {}: {}", cause.field, cause.message));
             format!("{} {:?} was refused:{}", details.kind, details.name, causes.collect::<String>())
         }

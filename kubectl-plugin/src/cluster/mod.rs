@@ -2,7 +2,7 @@
 
 mod connection;
 mod errors;
-mod slim;
+mod plan_list;
 
 use std::{collections::BTreeMap, fmt::Debug};
 
@@ -31,11 +31,11 @@ const FIELD_MANAGER: &str = "kubectl-catalog";
 const ATTEMPTS_ON_CONFLICT: usize = 8;
 const MANY_PLANS: i64 = 1000;
 
-/// One of the five things that commands are about.
-pub trait Noun: Kind + Resource + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static {
-    const NOUN: &'static str;
+/// A broker, class, plan, instance or binding.
+pub trait CatalogKind: Kind + Resource + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static {
+    const SINGULAR: &'static str;
 
-    fn has_cluster_twin() -> bool {
+    fn has_cluster_kind() -> bool {
         Self::kind_in(Scope::Cluster) != Self::kind_in(Scope::Namespaced)
     }
 
@@ -59,18 +59,18 @@ pub trait Noun: Kind + Resource + Clone + Debug + Serialize + DeserializeOwned +
 
     /// `instance orders-db`
     fn title(&self) -> String {
-        format!("{} {}", Self::NOUN, self.name_any())
+        format!("{} {}", Self::SINGULAR, self.name_any())
     }
 }
 
-macro_rules! nouns {
+macro_rules! catalog_kinds {
     ($($kind:ty: $noun:literal),*) => {
-        $(impl Noun for $kind {
-            const NOUN: &'static str = $noun;
+        $(impl CatalogKind for $kind {
+            const SINGULAR: &'static str = $noun;
         })*
     };
 }
-nouns!(Broker: "broker", Class: "class", Plan: "plan", Instance: "instance", Binding: "binding");
+catalog_kinds!(Broker: "broker", Class: "class", Plan: "plan", Instance: "instance", Binding: "binding");
 
 /// Whether plans come with their parameter schemas, which are nearly all of a large catalog.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,9 +82,9 @@ pub enum Detail {
 /// Which objects to list.
 #[derive(Clone, Default)]
 pub struct Query {
-    /// `None` is both.
+    /// `None` means both scopes.
     pub scope: Option<Scope>,
-    /// `None` is all of them.
+    /// `None` means all namespaces.
     pub namespace: Option<String>,
     pub labels: Option<String>,
 }
@@ -107,7 +107,7 @@ impl Query {
     }
 
     /// `in namespace shop`
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         match (self.scope, &self.namespace) {
             (Some(Scope::Cluster), _) => "at cluster scope".into(),
             (_, Some(namespace)) => format!("in namespace {namespace}"),
@@ -129,22 +129,22 @@ impl Cluster {
         Ok(Self { client: connection.client(config)?, namespace, connection: connection.clone() })
     }
 
-    /// What the current namespace can see.
+    /// A query for the current namespace and the cluster scope.
     pub fn here(&self) -> Query {
         Query { namespace: Some(self.namespace.clone()), ..Query::default() }
     }
 
-    /// Arguments for a command that we suggest, which then works on the same cluster and namespace.
-    pub fn aimed(&self, arguments: impl AsRef<str>) -> String {
-        self.aimed_into(&self.namespace, arguments.as_ref())
+    /// Appends `-n` and `--context` to a suggested command, so that it targets the same cluster and namespace.
+    pub fn in_context(&self, arguments: impl AsRef<str>) -> String {
+        self.with_connection_flags(&self.namespace, arguments.as_ref())
     }
 
-    /// Likewise, in the namespace of `object`.
-    pub fn aimed_at<K: Noun>(&self, object: &K, arguments: impl AsRef<str>) -> String {
-        self.aimed_into(object.meta().namespace.as_ref().unwrap_or(&self.namespace), arguments.as_ref())
+    /// Like [`Self::in_context`], for the namespace of `object`.
+    pub fn in_context_of<K: CatalogKind>(&self, object: &K, arguments: impl AsRef<str>) -> String {
+        self.with_connection_flags(object.meta().namespace.as_ref().unwrap_or(&self.namespace), arguments.as_ref())
     }
 
-    fn aimed_into(&self, namespace: &str, arguments: &str) -> String {
+    fn with_connection_flags(&self, namespace: &str, arguments: &str) -> String {
         let is_implied = self.connection.namespace.is_none() && namespace == self.namespace;
         let flags = [("-n", (!is_implied).then_some(namespace)), ("--context", self.connection.context.as_deref())];
         let given = flags.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value?))));
@@ -156,40 +156,40 @@ impl Cluster {
         Api::namespaced(self.client.clone(), namespace)
     }
 
-    pub fn api<K: Noun>(&self, scope: Scope) -> Api<K> {
+    pub fn api<K: CatalogKind>(&self, scope: Scope) -> Api<K> {
         K::api(&self.client, scope, Some(&self.namespace))
     }
 
-    pub fn api_of<K: Noun>(&self, object: &K) -> Api<K> {
+    pub fn api_of<K: CatalogKind>(&self, object: &K) -> Api<K> {
         K::api(&self.client, object.own_scope(), object.meta().namespace.as_deref())
     }
 
-    pub async fn list<K: Noun>(&self, query: &Query) -> Result<Vec<K>> {
+    pub async fn list<K: CatalogKind>(&self, query: &Query) -> Result<Vec<K>> {
         self.in_each_scope(query, async |api: Api<K>| Ok(api.list(&query.params()).await?.items)).await
     }
 
     /// Lists every namespace and the cluster scope. Unlike [`Self::list`], it fails if either is forbidden.
-    pub async fn list_everywhere<K: Noun>(&self) -> Result<Vec<K>> {
+    pub async fn list_everywhere<K: CatalogKind>(&self) -> Result<Vec<K>> {
         let mut objects = self.list(&Query::default().in_scope(Some(Scope::Namespaced))).await?;
-        if K::has_cluster_twin() {
+        if K::has_cluster_kind() {
             objects.extend(self.list::<K>(&Query::cluster_scope()).await?);
         }
         Ok(objects)
     }
 
-    /// Empty for a user who may not list them.
-    pub async fn list_visible<K: Noun>(&self, query: &Query) -> Result<Vec<K>> {
+    /// Like [`Self::list`], but empty if the user may not list the kind.
+    pub async fn list_visible<K: CatalogKind>(&self, query: &Query) -> Result<Vec<K>> {
         Ok(unless_forbidden(self.list(query).await)?.unwrap_or_default())
     }
 
     pub async fn list_plans(&self, query: &Query, detail: Detail) -> Result<Vec<Plan>> {
         let list = async |api: Api<Plan>| {
-            // For an exact list the API server may decode every plan, whatever the selector. Its cache is five times
-            // as fast, but may trail by a moment, which is worth it only for a large catalog.
+            // For a consistent list the API server may decode every plan, whatever the selector. Its watch cache is
+            // five times as fast but may be slightly stale, so the cache is used only for a large catalog.
             let others = api.list_metadata(&ListParams::default().limit(1)).await?.metadata.remaining_item_count;
             let params = if others >= Some(MANY_PLANS) { query.params().match_any() } else { query.params() };
             match detail {
-                Detail::Brief => slim::list(&self.client, &api, &params).await,
+                Detail::Brief => plan_list::list(&self.client, &api, &params).await,
                 Detail::Full => Ok(api.list(&params).await?.items),
             }
         };
@@ -200,13 +200,13 @@ impl Cluster {
         Ok(self.api_of(brief).get(brief.name()).await?)
     }
 
-    /// Someone who may see only one of two twin kinds gets that one, and a warning.
-    async fn in_each_scope<K: Noun>(
+    /// Lists the cluster-scoped and the namespaced kind. If only one is forbidden, it warns and returns the other.
+    async fn in_each_scope<K: CatalogKind>(
         &self,
         query: &Query,
         list: impl AsyncFn(Api<K>) -> Result<Vec<K>>,
     ) -> Result<Vec<K>> {
-        let wanted = |scope: &Scope| match K::has_cluster_twin() {
+        let wanted = |scope: &Scope| match K::has_cluster_kind() {
             true => query.scope.is_none_or(|wanted| wanted == *scope),
             false => *scope == Scope::Namespaced,
         };
@@ -218,8 +218,11 @@ impl Cluster {
         for (scope, list) in scopes.into_iter().zip(lists) {
             match list {
                 Err(error) if some_are_visible && is_forbidden(&error) => {
-                    let place = query.clone().in_scope(Some(scope)).place();
-                    terminal::warn(format!("you may not list {} {place}, so they are left out", plural(K::NOUN)));
+                    let location = query.clone().in_scope(Some(scope)).location();
+                    terminal::warn(format!(
+                        "you may not list {} {location}, so they are left out",
+                        plural(K::SINGULAR)
+                    ));
                 }
                 list => objects.extend(list.map_err(errors::on_collection)?),
             }
@@ -228,51 +231,49 @@ impl Cluster {
     }
 
     /// The object of that name in the current namespace, else at cluster scope, as far as `scope` allows.
-    pub async fn get_in<K: Noun>(&self, scope: Option<Scope>, name: &str) -> Result<K> {
+    pub async fn get_in<K: CatalogKind>(&self, scope: Option<Scope>, name: &str) -> Result<K> {
         let scopes = match scope {
             Some(scope) => vec![scope],
-            None if K::has_cluster_twin() => vec![Scope::Namespaced, Scope::Cluster],
+            None if K::has_cluster_kind() => vec![Scope::Namespaced, Scope::Cluster],
             None => vec![Scope::Namespaced],
         };
-        let mut refusal = None;
+        let mut failure = None;
         for scope in scopes {
             match self.api::<K>(scope).get_opt(name).await {
                 Ok(Some(object)) => return Ok(object),
                 Ok(None) => {}
-                Err(error) => refusal = Some(error),
+                Err(error) => failure = Some(error),
             }
         }
-        match refusal {
+        match failure {
             Some(error) => Err(error.into()),
             None => Err(self.not_found::<K>(scope, name).await),
         }
     }
 
-    pub async fn get<K: Noun>(&self, name: &str) -> Result<K> {
+    pub async fn get<K: CatalogKind>(&self, name: &str) -> Result<K> {
         self.get_in(None, name).await
     }
 
-    async fn not_found<K: Noun>(&self, scope: Option<Scope>, name: &str) -> anyhow::Error {
+    async fn not_found<K: CatalogKind>(&self, scope: Option<Scope>, name: &str) -> anyhow::Error {
         let others = match self.list_visible::<K>(&self.here()).await {
             Ok(others) => others,
             Err(error) => return error,
         };
         let hint = match others.iter().find(|other| other.name_any() == name) {
-            Some(twin) => {
-                format!("; add --scope {} for the one there is", twin.own_scope().pick("cluster", "namespace"))
-            }
+            Some(other) => format!("; it exists with --scope {}", other.own_scope().pick("cluster", "namespace")),
             None => did_you_mean(nearest(name, others.iter().filter_map(|other| other.meta().name.as_deref()))),
         };
-        anyhow!("no {} {name:?} {}{hint}", K::NOUN, self.here().in_scope(scope).place())
+        anyhow!("no {} {name:?} {}{hint}", K::SINGULAR, self.here().in_scope(scope).location())
     }
 
-    pub async fn create<K: Noun>(&self, object: &K, dry_run: bool) -> Result<K> {
+    pub async fn create<K: CatalogKind>(&self, object: &K, dry_run: bool) -> Result<K> {
         let params = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) };
         self.api_of(object).create(&params, object).await.map_err(|error| errors::on_collection(error.into()))
     }
 
-    /// Writes what `edit` changes and nothing else. If someone else wrote first, it edits their version.
-    pub async fn change<K: Noun>(&self, object: &K, edit: impl Fn(&mut K)) -> Result<K> {
+    /// Patches the fields that `edit` changes. On a conflict it reads the object again and reapplies `edit`.
+    pub async fn change<K: CatalogKind>(&self, object: &K, edit: impl Fn(&mut K)) -> Result<K> {
         let edit = |object: &mut K| {
             edit(object);
             Ok(())
@@ -280,7 +281,7 @@ impl Cluster {
         self.try_change(object, false, edit).await
     }
 
-    pub async fn try_change<K: Noun>(
+    pub async fn try_change<K: CatalogKind>(
         &self,
         object: &K,
         dry_run: bool,
@@ -297,18 +298,22 @@ impl Cluster {
                 Err(kube::Error::Api(status)) if status.is_conflict() => current = api.get(&name).await?,
                 result => return Ok(result?),
             }
-            ensure!(current.uid() == object.uid(), "{} was replaced meanwhile: look at it again", object.title());
+            ensure!(
+                current.uid() == object.uid(),
+                "{} was recreated meanwhile: check it and try again",
+                object.title()
+            );
         }
-        bail!("{} keeps changing: try again", object.title())
+        bail!("{} was changed by someone else on every attempt: try again", object.title())
     }
 
-    /// Sets a switch such as `paused`, or removes it.
-    pub async fn annotate<K: Noun>(&self, object: &K, key: &str, on: bool) -> Result<K> {
-        self.change(object, |object| switch(object.annotations_mut(), key, on)).await
+    /// Sets a boolean annotation such as `paused`, or removes it.
+    pub async fn annotate<K: CatalogKind>(&self, object: &K, key: &str, on: bool) -> Result<K> {
+        self.change(object, |object| set_marker(object.annotations_mut(), key, on)).await
     }
 
-    /// Asks for the deletion of this very object. Gives it back while it is still there.
-    pub async fn delete<K: Noun>(&self, object: &K, dry_run: bool) -> Result<Option<K>> {
+    /// Deletes the object with a uid precondition. Returns the object if finalizers still keep it.
+    pub async fn delete<K: CatalogKind>(&self, object: &K, dry_run: bool) -> Result<Option<K>> {
         let preconditions = Some(Preconditions { uid: object.uid(), resource_version: None });
         let params = DeleteParams { dry_run, preconditions, ..DeleteParams::default() };
         match self.api_of(object).delete(&object.name_any(), &params).await {
@@ -317,7 +322,7 @@ impl Cluster {
         }
     }
 
-    /// The bindings to an instance in its own namespace. Its status lists those from others.
+    /// The bindings in the instance's namespace. Bindings from other namespaces are listed in its status.
     pub async fn bindings_of(&self, instance: &Instance) -> Result<Vec<Binding>> {
         let query = Query { namespace: instance.metadata.namespace.clone(), ..Query::default() };
         let mut bindings = self.list::<Binding>(&query).await?;
@@ -325,7 +330,7 @@ impl Cluster {
         Ok(bindings)
     }
 
-    /// `None` too where a Secret of that name belongs to something else.
+    /// The binding's Secret. `None` if it is missing or belongs to something else.
     pub async fn secret_of(&self, binding: &Binding) -> Result<Option<Secret>> {
         let api = self.api_in::<Secret>(binding.namespace().unwrap_or(&self.namespace));
         let is_its_own = |secret: &Secret| {
@@ -335,8 +340,8 @@ impl Cluster {
         Ok(api.get_opt(binding.secret_name()).await?.filter(is_its_own))
     }
 
-    /// Those of a cluster-scoped object are in the namespace `default`, or on Kubernetes 1.21 in `kube-system`.
-    pub async fn events_of<K: Noun>(&self, object: &K) -> Result<Vec<Event>> {
+    /// The Events of a cluster-scoped object are in `default`, or on Kubernetes 1.21 in `kube-system`.
+    pub async fn events_of<K: CatalogKind>(&self, object: &K) -> Result<Vec<Event>> {
         let about = ListParams::default().fields(&format!("involvedObject.uid={}", object.uid().unwrap_or_default()));
         let events_in = async |namespace: &str| anyhow::Ok(self.api_in::<Event>(namespace).list(&about).await?.items);
         let namespace = object.meta().namespace.as_deref();
@@ -359,7 +364,7 @@ pub fn instance_key(binding: &Binding) -> (&str, &str) {
 }
 
 /// Sets a label or annotation to `true`, or removes it.
-pub fn switch(entries: &mut BTreeMap<String, String>, key: &str, on: bool) {
+pub fn set_marker(entries: &mut BTreeMap<String, String>, key: &str, on: bool) {
     match on {
         true => entries.insert(key.into(), "true".into()),
         false => entries.remove(key),

@@ -12,14 +12,14 @@ use crate::{
     help::examples,
     namespaces,
     output::{Output, qualified_name},
-    terminal::{self, Page, Text, Tone},
+    terminal::{self, Color, Page, Text},
     views,
 };
 
 /// Show or set which namespaces may order what
 ///
-/// A limit goes on the plan, class or broker that you name, whichever is narrowest, and a namespace must pass all three.
-/// Instances that exist go on working.
+/// The limit is set on the plan if you name one, else on the class, else on the broker. A namespace must pass all
+/// three. Existing instances keep working.
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("limit").args(["namespaces", "selector", "everyone", "nobody"]).requires("target"))]
 #[command(group = ArgGroup::new("target").args(["class", "broker"]).multiple(true))]
@@ -27,7 +27,7 @@ use crate::{
     ("See every plan's limits, and whether this namespace passes them", "access"),
     ("Keep a plan for production", "access postgresql background --selector env=production"),
     ("Keep a whole broker for two namespaces", "access --broker acme --namespaces shop,billing"),
-    ("Lift a plan's own limit", "access postgresql background --everyone"),
+    ("Remove a plan's own limit", "access postgresql background --everyone"),
 ]))]
 pub struct Args {
     /// A class of the cluster
@@ -65,7 +65,7 @@ impl Args {
             None => Some(namespaces::by_name(self.namespaces.iter().cloned().collect())?),
         };
         let target = self.set(cluster, &limit).await?;
-        terminal::show_line(match &limit {
+        terminal::print_line(match &limit {
             Some(limit) => format!("{target} is open to {}", views::namespaces(limit)),
             None => format!("{target} has no limit of its own"),
         })
@@ -80,7 +80,7 @@ impl Args {
         Catalog::of_classes(cluster, classes, &query, Detail::Brief).await
     }
 
-    /// Returns what it was set on.
+    /// Sets the selector, and returns the kind and name of the object that was changed.
     async fn set(&self, cluster: &Cluster, limit: &Option<LabelSelector>) -> Result<String> {
         if self.class.is_none() {
             let name = self.broker.as_ref().context("name a class or a --broker")?;
@@ -109,8 +109,8 @@ impl Args {
             let hint = || did_you_mean(nearest(name, catalog.plans.iter().map(|plan| &*plan.spec.external_name)));
             ensure!(!plans.is_empty(), "no plan {name:?}{}", hint());
         }
-        let verdict = |class, plan| {
-            let is_known = access.labels.is_some() || access.limits(class, plan).next().is_none();
+        let is_allowed = |class, plan| {
+            let is_known = access.labels.is_some() || access.selectors(class, plan).next().is_none();
             is_known.then(|| access.is_open(class, plan))
         };
         let data = plans.iter().map(|(class, plan)| {
@@ -118,21 +118,21 @@ impl Args {
                 "broker": class.broker_name(),
                 "class": class.spec.external_name,
                 "plan": plan.spec.external_name,
-                "limits": Value::from_iter(access.limits(class, plan).map(|(level, limit)| (level, json!(limit)))),
-                "allowed": verdict(class, plan),
+                "limits": Value::from_iter(access.selectors(class, plan).map(|(level, limit)| (level, json!(limit)))),
+                "allowed": is_allowed(class, plan),
             })
         });
         let rows = plans.iter().map(|(class, plan)| {
-            let limits = access
-                .limits(class, plan)
+            let selectors = access
+                .selectors(class, plan)
                 .map(|(level, limit)| format!("{} (on the {level})", views::namespaces(limit)));
             [
                 Text::from(class.broker_name()),
                 views::offering::named(&class.spec.external_name, class),
                 views::offering::named(&plan.spec.external_name, plan),
-                verdict(class, plan)
-                    .map_or("?".into(), |open| if open { Tone::Good.of("yes") } else { Tone::Bad.of("no") }),
-                limits.reduce(|all, next| format!("{all} and {next}")).unwrap_or("every namespace".into()).into(),
+                is_allowed(class, plan)
+                    .map_or("?".into(), |open| if open { Color::Green.of("yes") } else { Color::Red.of("no") }),
+                selectors.reduce(|all, next| format!("{all} and {next}")).unwrap_or("every namespace".into()).into(),
             ]
         });
         let table = || Page::table(&["BROKER", "CLASS", "PLAN", "HERE", "OPEN TO"], rows);

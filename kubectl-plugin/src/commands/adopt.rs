@@ -3,15 +3,15 @@ use catalog_api::{Instance, InstanceSpec, keys};
 use clap::builder::NonEmptyStringValueParser;
 use kube::ResourceExt;
 
-use super::provision::Order;
+use super::provision::ProvisionFlags;
 use crate::{
-    cluster::{Connection, switch},
+    cluster::{Connection, set_marker},
     help::examples,
 };
 
 /// Take over a service that already exists at a broker
 ///
-/// The service is taken as it is. From then on it is this instance's: deprovisioning deletes it, unless its deletion
+/// The service is not changed. From then on this instance manages it: deprovisioning deletes it, unless its deletion
 /// policy is retain. This needs the RBAC verb adopt, which the role admin has.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[(
@@ -25,14 +25,14 @@ pub struct Args {
     #[arg(long, visible_alias = "id", value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     external_id: String,
     #[command(flatten)]
-    order: Order,
+    flags: ProvisionFlags,
 }
 
 impl Args {
     pub async fn run(self, connection: &Connection) -> Result<()> {
         let spec = InstanceSpec { external_id: self.external_id, ..InstanceSpec::default() };
         let mut instance = Instance::new(&self.name, None, spec);
-        switch(instance.annotations_mut(), keys::ADOPT, true);
-        self.order.place(connection, instance).await
+        set_marker(instance.annotations_mut(), keys::ADOPT, true);
+        self.flags.create(connection, instance).await
     }
 }

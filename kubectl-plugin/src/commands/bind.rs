@@ -9,16 +9,16 @@ use crate::{
     completion,
     flags::DryRun,
     help::examples,
-    order::{self, WriteFlags},
-    parameters::{self, ParameterFlags, ask::Form},
+    parameters::{self, ParameterFlags, prompt::ParameterPrompt},
     terminal,
     value_parsers::{parse_pair, parse_spec_duration},
     views,
+    write::{self, WriteFlags},
 };
 
 /// Get credentials for an instance, in a Secret
 ///
-/// The same request given twice makes one binding.
+/// Repeating the same request does not create a second binding.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Put credentials in the Secret orders-db", "bind orders-db --wait"),
@@ -44,12 +44,12 @@ pub struct Args {
     #[command(flatten)]
     parameters: ParameterFlags,
     #[command(flatten)]
-    shape: SecretShape,
+    secret: SecretFlags,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The Secret")]
-struct SecretShape {
+struct SecretFlags {
     /// A further key, made from the credentials with {{ .key }} and the filters urlencode, base64 and json
     #[arg(long, value_name = "KEY=TEMPLATE", value_parser = parse_pair)]
     template: Vec<(String, String)>,
@@ -77,16 +77,19 @@ impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let wanted = self.binding(cluster).await?;
         if self.flags.dry_run != DryRun::None {
-            return order::rehearse(Some(cluster), &wanted, &self.flags).await;
+            return write::print_dry_run(Some(cluster), &wanted, &self.flags).await;
         }
-        let mut binding = order::place(cluster, &wanted, |binding| essence(binding, &wanted)).await?;
+        let mut binding = write::create_or_get(cluster, &wanted, |binding| comparable(binding, &wanted)).await?;
         if let Some(waiter) = self.flags.wait.waiter(cluster) {
             binding = waiter.ready(&binding).await?;
             terminal::done(format!("The credentials are in Secret {}.", binding.secret_name()));
         }
         self.flags.output.one(&binding, || views::binding::summary(&binding))?;
-        terminal::suggest("See them", cluster.aimed(format!("describe binding {} --show-secrets", binding.name())));
-        terminal::suggest("Use them", cluster.aimed(format!("exec {}", binding.name())) + " -- COMMAND");
+        terminal::suggest(
+            "See them",
+            cluster.in_context(format!("describe binding {} --show-secrets", binding.name())),
+        );
+        terminal::suggest("Use them", cluster.in_context(format!("exec {}", binding.name())) + " -- COMMAND");
         Ok(())
     }
 
@@ -94,49 +97,49 @@ impl Args {
         let (namespace, instance) = self.instance.split_once('/').unwrap_or((&cluster.namespace, &self.instance));
         ensure!(!namespace.is_empty() && !instance.is_empty(), "expected INSTANCE or NAMESPACE/INSTANCE");
         let is_own = namespace == cluster.namespace;
-        let shape = &self.shape;
+        let secret = &self.secret;
         let template = SecretTemplate {
-            data: shape.template.iter().cloned().collect(),
-            labels: shape.secret_label.iter().cloned().collect(),
-            annotations: shape.secret_annotation.iter().cloned().collect(),
+            data: secret.template.iter().cloned().collect(),
+            labels: secret.secret_label.iter().cloned().collect(),
+            annotations: secret.secret_annotation.iter().cloned().collect(),
         };
-        let rotation = Rotation { every: shape.rotate_every.clone(), keep_old: shape.keep_old.clone() };
+        let rotation = Rotation { every: secret.rotate_every.clone(), keep_old: secret.keep_old.clone() };
         let spec = BindingSpec {
             instance_ref: ObjectRef { namespace: if is_own { "" } else { namespace }.into(), name: instance.into() },
             parameters_from: self.parameters.sources(),
             secret_name: self.secret_name.clone().unwrap_or_default(),
             secret_template: Some(template).filter(|template| *template != SecretTemplate::default()),
-            type_: shape.type_.clone().unwrap_or_default(),
-            provider: shape.provider.clone().unwrap_or_default(),
+            type_: secret.type_.clone().unwrap_or_default(),
+            provider: secret.provider.clone().unwrap_or_default(),
             external_id: self.external_id.clone().unwrap_or_default(),
             rotation: Some(rotation).filter(|rotation| *rotation != Rotation::default()),
             ..BindingSpec::default()
         };
         let mut binding = Binding::new(self.name.as_deref().unwrap_or(instance), Some(&cluster.namespace), spec);
-        order::check_name(&binding)?;
+        write::check_name(&binding)?;
 
         let plan = self.plan_of(cluster, namespace, instance).await?;
         let mut values = json!({});
         self.parameters.apply(&mut values, &[parameters::schema(plan.as_ref(), Purpose::Bind)])?;
         if let Some(plan) = &plan {
             let sources = &binding.spec.parameters_from;
-            Form { plan, purpose: Purpose::Bind, defaults: Default::default(), sources }
+            ParameterPrompt { plan, purpose: Purpose::Bind, defaults: Default::default(), sources }
                 .finish(&mut values, self.flags.dry_run)?;
         }
         binding.spec.parameters = parameters::for_spec(values);
         Ok(binding)
     }
 
-    /// `None` where it cannot be known, as for an instance in a namespace that the user may not read.
+    /// The instance's plan. `None` if it cannot be read, as for an instance in a namespace that the user may not see.
     async fn plan_of(&self, cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Plan>> {
-        // A manifest may well be written before its instance exists; a real request with no instance is a slip.
+        // A dry run may come before its instance exists. In a real request a missing instance is an error.
         let instance = if namespace == cluster.namespace && self.flags.dry_run == DryRun::None {
             unless_forbidden(cluster.get::<Instance>(name).await)?
         } else {
             let api = Instance::api(&cluster.client, Scope::Namespaced, Some(namespace));
             unless_forbidden(api.get_opt(name).await)?.flatten()
         };
-        let catalog = Catalog::behind(cluster, instance.as_slice()).await?;
+        let catalog = Catalog::for_instances(cluster, instance.as_slice()).await?;
         match instance.and_then(|instance| catalog.plan_of(&instance)) {
             Some(plan) => Ok(Some(cluster.with_schemas(plan).await?)),
             None => Ok(None),
@@ -144,9 +147,9 @@ impl Args {
     }
 }
 
-/// What two requests must agree in to be the same. An id or a rotation counts only if `wanted` gives one.
-fn essence(binding: &Binding, wanted: &Binding) -> Value {
-    let mut essence = Value::from(order::spec_fields(BindingSpec {
+/// The fields that make two requests the same. The id and the rotation count only if `wanted` sets them.
+fn comparable(binding: &Binding, wanted: &Binding) -> Value {
+    let mut comparable = Value::from(write::spec_fields(BindingSpec {
         external_id: if wanted.spec.external_id.is_empty() { "" } else { &binding.spec.external_id }.into(),
         rotation: wanted.spec.rotation.as_ref().and(binding.spec.rotation.clone()),
         secret_name: binding.secret_name().into(),
@@ -157,7 +160,7 @@ fn essence(binding: &Binding, wanted: &Binding) -> Value {
         rotate_requests: 0,
         ..binding.spec.clone()
     }));
-    essence["instance"] = format!("{}/{}", binding.instance_namespace(), binding.spec.instance_ref.name).into();
+    comparable["instance"] = format!("{}/{}", binding.instance_namespace(), binding.spec.instance_ref.name).into();
 
-    essence
+    comparable
 }

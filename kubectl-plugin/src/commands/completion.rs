@@ -22,6 +22,6 @@ impl Args {
         let program = if terminal::runs_as("svcat") { "svcat" } else { "kubectl-catalog" };
         let mut script = Vec::new();
         shell.write_registration("COMPLETE", program, program, program, &mut script)?;
-        terminal::emit(&String::from_utf8(script)?)
+        terminal::print_raw(&String::from_utf8(script)?)
     }
 }

@@ -22,7 +22,7 @@ pub enum Args {
         /// The class to copy
         #[arg(short, long, value_name = "CLASS", add = completion::classes())]
         from: String,
-        /// Whether both are the cluster's or this namespace's
+        /// The scope of the original and the copy
         #[arg(long, value_enum, default_value = "namespace", ignore_case = true)]
         scope: OneScope,
         #[command(flatten)]

@@ -8,7 +8,7 @@ use crate::{
     help::examples,
     terminal::{
         self,
-        prompt::Consent,
+        prompt::Confirmation,
         text::{shell_word, some_of},
     },
     wait::{WaitFlags, report_deletion},
@@ -29,14 +29,14 @@ pub struct Args {
     /// Remove its bindings in this namespace too
     #[arg(long)]
     unbind: bool,
-    /// Leave the service at the broker. This also rescues one whose deletion is still waiting
+    /// Leave the service at the broker. This also applies to an instance whose deletion is still pending
     #[arg(long, conflicts_with = "abandon")]
     retain: bool,
-    /// Do not call the broker: for one that is gone for good. What it has may go on costing money
+    /// Do not call the broker, for example if it no longer exists. The service may keep costing money
     #[arg(long)]
     abandon: bool,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
     #[command(flatten)]
     wait: WaitFlags,
 }
@@ -45,15 +45,15 @@ impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let instance: Instance = cluster.get(&self.name).await?;
         if instance.is_protected() {
-            let unprotect = terminal::command(cluster.aimed(format!("unprotect {}", self.name)));
+            let unprotect = terminal::command(cluster.in_context(format!("unprotect {}", self.name)));
             bail!("instance {} is protected from deletion\nIf you mean it, first run: {unprotect}", self.name);
         }
-        // Nothing may be unbound or marked for a deletion that is then refused.
+        // The dry run comes first, so that nothing is unbound or annotated if the deletion is denied.
         cluster.delete(&instance, true).await?;
         let mut bindings = unless_forbidden(cluster.bindings_of(&instance).await)?.unwrap_or_default();
         bindings.retain(|binding| self.abandon || !binding.is_deleting());
         let keeps_service = self.retain || instance.spec.deletion_policy == Some(DeletionPolicy::Retain);
-        let unbinds = self.ask(&bindings, keeps_service)?;
+        let unbinds = self.confirm(&bindings, keeps_service)?;
 
         if self.retain {
             cluster.change(&instance, |instance| instance.spec.deletion_policy = Some(DeletionPolicy::Retain)).await?;
@@ -65,43 +65,43 @@ impl Args {
             unbind::remove(cluster, &std::mem::take(&mut bindings), self.abandon, waiter).await?;
         }
         let remains = cluster.delete(&instance, false).await?;
-        self.name_what_holds_it(cluster, &instance, &bindings);
+        self.warn_about_bindings(cluster, &instance, &bindings);
         report_deletion(&instance, remains, waiter).await?;
         if keeps_service {
             let adopt = format!("adopt {} --external-id {}", self.name, shell_word(&instance.spec.external_id));
-            terminal::suggest("The service stays at the broker. To take it back", cluster.aimed(adopt));
+            terminal::suggest("The service stays at the broker. To take it back", cluster.in_context(adopt));
         }
         Ok(())
     }
 
-    /// Whether to unbind. Fails if the user thinks better of it all.
-    fn ask(&self, bindings: &[Binding], keeps_service: bool) -> Result<bool> {
+    /// Asks for confirmation, and returns whether to unbind. Fails if the user declines.
+    fn confirm(&self, bindings: &[Binding], keeps_service: bool) -> Result<bool> {
         let name = &self.name;
-        self.consent.require(&match (self.abandon, keeps_service) {
+        self.confirmation.require(&match (self.abandon, keeps_service) {
             (true, _) => format!("Abandon instance {name}? The broker is not told, and may go on charging for it."),
             (_, true) => format!("Delete instance {name}? The service stays at the broker."),
             _ => format!("Deprovision {name}? The service and its data are deleted for good."),
         })?;
-        if self.unbind || bindings.is_empty() || !self.consent.is_asked_for() {
+        if self.unbind || bindings.is_empty() || !self.confirmation.is_needed() {
             return Ok(self.unbind);
         }
         let names = some_of(bindings.iter().map(Binding::name), 20);
-        // Left to wait, the deletion would strike whenever someone happens to remove the last binding.
-        self.consent.require(&format!("It still has bindings: {names}. Unbind them?"))?;
+        // Without unbinding, the service would be deleted unexpectedly when someone later removes the last binding.
+        self.confirmation.require(&format!("It still has bindings: {names}. Unbind them?"))?;
         Ok(true)
     }
 
-    fn name_what_holds_it(&self, cluster: &Cluster, instance: &Instance, bindings: &[Binding]) {
+    fn warn_about_bindings(&self, cluster: &Cluster, instance: &Instance, bindings: &[Binding]) {
         if !bindings.is_empty() {
             let names = some_of(bindings.iter().map(Binding::name), 20);
             terminal::warn(format!("the deletion waits for its bindings: {names}"));
-            terminal::suggest("Remove them", cluster.aimed(format!("unbind {}", self.name)));
+            terminal::suggest("Remove them", cluster.in_context(format!("unbind {}", self.name)));
         }
         let shared = &instance.status.shared_bindings;
         if !shared.is_empty() {
             let names = some_of(shared.iter().map(|binding| format!("{}/{}", binding.namespace, binding.name)), 20);
             terminal::warn(format!("the deletion waits for bindings from other namespaces: {names}"));
-            terminal::suggest("Revoke them", cluster.aimed(format!("unshare {} --revoke", self.name)));
+            terminal::suggest("Revoke them", cluster.in_context(format!("unshare {} --revoke", self.name)));
         }
     }
 }

@@ -2,11 +2,11 @@ use anyhow::Result;
 use catalog_api::{Broker, Instance};
 
 use crate::{
-    cluster::{Cluster, Noun, Query},
+    cluster::{CatalogKind, Cluster, Query},
     completion,
     flags::OneScope,
     help::examples,
-    terminal::{self, prompt::Consent, text::some_of},
+    terminal::{self, prompt::Confirmation, text::some_of},
     wait::{WaitFlags, report_deletion},
 };
 
@@ -19,11 +19,11 @@ pub struct Args {
     /// The broker
     #[arg(add = completion::brokers())]
     name: String,
-    /// Whether it is the cluster's or this namespace's
+    /// Whether the broker is cluster-scoped or in this namespace
     #[arg(long, value_enum, default_value = "namespace", ignore_case = true)]
     scope: OneScope,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
     #[command(flatten)]
     wait: WaitFlags,
 }
@@ -40,7 +40,7 @@ impl Args {
         if !instances.is_empty() {
             let names = instances.iter().map(Instance::namespaced_name);
             terminal::warn(format!("the broker stays until its instances are deprovisioned: {}", some_of(names, 10)));
-            self.consent.require("Deregister it all the same?")?;
+            self.confirmation.require("Deregister it anyway?")?;
         }
         report_deletion(&broker, cluster.delete(&broker, false).await?, self.wait.waiter(cluster)).await
     }

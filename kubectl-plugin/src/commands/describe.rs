@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Event;
 
 use crate::{
     catalog::{Catalog, classes_named, only_plan},
-    cluster::{Cluster, Detail, Noun, Query, unless_forbidden},
+    cluster::{CatalogKind, Cluster, Detail, Query, unless_forbidden},
     completion,
     flags::{Naming, ScopeFlag},
     help::examples,
@@ -13,7 +13,7 @@ use crate::{
     views::{self, binding::Credentials},
 };
 
-/// Show one object in full: how it stands, why, and what to do
+/// Show an object's details, its status, and what to do about a problem
 #[derive(clap::Subcommand)]
 #[command(after_help = examples(&[
     ("Find out why an instance is not ready", "describe instance orders-db"),
@@ -23,7 +23,7 @@ pub enum Args {
     /// Show a broker, and how the last fetch of its catalog went
     #[command(visible_aliases = ["brokers", "brk"], after_help = examples(&[("See why it is not ready", "describe broker acme")]))]
     Broker {
-        /// The broker; this namespace's comes before the cluster's
+        /// The broker; one in this namespace is preferred to a cluster-scoped one
         #[arg(add = completion::brokers())]
         name: String,
         #[command(flatten)]
@@ -84,11 +84,11 @@ impl Args {
             Self::Instance { name } => instance(cluster, &name).await,
             Self::Binding { name, show_secrets } => binding(cluster, &name, show_secrets).await,
         };
-        terminal::show(&page?)
+        terminal::print(&page?)
     }
 }
 
-async fn events(cluster: &Cluster, object: &impl Noun) -> Result<Option<Vec<Event>>> {
+async fn events(cluster: &Cluster, object: &impl CatalogKind) -> Result<Option<Vec<Event>>> {
     unless_forbidden(cluster.events_of(object).await)
 }
 
@@ -115,7 +115,7 @@ async fn plan(cluster: &Cluster, name: &str, naming: &Naming, show_schemas: bool
     let classes = naming.classes(cluster, &cluster.here()).await?;
     let catalog =
         Catalog::of_plans_named(cluster, classes, &cluster.here(), Detail::Brief, name, naming.style()).await?;
-    // svcat looked in the namespace alone unless it was told otherwise.
+    // A namespaced plan is preferred, because svcat searched only the namespace by default.
     let plan = match Vec::from_iter(catalog.plans.iter().filter(|plan| plan.namespace().is_some()))[..] {
         [own] => own,
         _ => only_plan(&catalog)?,
@@ -129,7 +129,7 @@ async fn plan(cluster: &Cluster, name: &str, naming: &Naming, show_schemas: bool
 async fn instance(cluster: &Cluster, name: &str) -> Result<Page> {
     let instance: Instance = cluster.get(name).await?;
     let (catalog, bindings, events) = futures::try_join!(
-        Catalog::behind(cluster, std::slice::from_ref(&instance)),
+        Catalog::for_instances(cluster, std::slice::from_ref(&instance)),
         async { unless_forbidden(cluster.bindings_of(&instance).await) },
         events(cluster, &instance),
     )?;

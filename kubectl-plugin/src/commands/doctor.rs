@@ -3,11 +3,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::{
-    checkup::{self, Check, Health, brokers::ConnectTo},
     cluster::Cluster,
+    health_checks::{self, Check, Health, brokers::ConnectTo},
     help::examples,
     output::Output,
-    terminal::{Page, Tone},
+    terminal::{Color, Page},
 };
 
 /// Check the installation, and find what is down or stuck
@@ -34,8 +34,8 @@ impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<ExitCode> {
         let namespace = cluster.connection.namespace.as_deref().filter(|_| !self.all_namespaces);
         let checks = match self.brokers {
-            true => checkup::brokers::run(cluster, namespace, &self.connect_to).await?,
-            false => checkup::run(cluster, namespace).await,
+            true => health_checks::brokers::run(cluster, namespace, &self.connect_to).await?,
+            false => health_checks::run(cluster, namespace).await,
         };
         let failed = Vec::from_iter(
             checks.iter().filter(|check| check.finding.health == Health::Failed).map(|check| check.name.clone()),
@@ -50,10 +50,10 @@ fn page(checks: &[Check]) -> Page {
     let mut page = Page::default();
     for Check { name, finding } in checks {
         let mark = match finding.health {
-            Health::Ok => Tone::Good.of("✓ "),
-            Health::Warning => Tone::Busy.of("! "),
-            Health::Failed => Tone::Bad.of("✗ "),
-            Health::Skipped => Tone::Faint.of("- "),
+            Health::Ok => Color::Green.of("✓ "),
+            Health::Warning => Color::Yellow.of("! "),
+            Health::Failed => Color::Red.of("✗ "),
+            Health::Skipped => Color::Dim.of("- "),
         };
         page.row([mark + name.as_str(), (&finding.summary).into()]);
         finding.details.iter().for_each(|detail| page.row(["".into(), detail.into()]));

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use catalog_api::Binding;
 
-use crate::{cluster::Cluster, completion, help::examples, state::Tracked, terminal};
+use crate::{cluster::Cluster, completion, help::examples, state::HasStatus, terminal};
 use names::Names;
 
 /// Run a local program with a binding's credentials in its environment
@@ -40,8 +40,9 @@ impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<ExitCode> {
         let binding: Binding = cluster.get(&self.binding).await?;
         let secret = cluster.secret_of(&binding).await?;
-        let secret =
-            secret.with_context(|| format!("binding {} has no credentials yet: {}", self.binding, binding.story()))?;
+        let secret = secret.with_context(|| {
+            format!("binding {} has no credentials yet: {}", self.binding, binding.status_message())
+        })?;
         let (program, arguments) = self.command.split_first().context("name a program after --")?;
         let mut command = Command::new(program);
         let (declared, mut left_out) = (declared_keys(&binding), Vec::new());
@@ -66,7 +67,7 @@ impl Args {
                 left_out.join(", ")
             ));
         }
-        hand_over(command.args(arguments)).with_context(|| format!("cannot run {}", program.display()))
+        exec(command.args(arguments)).with_context(|| format!("cannot run {}", program.display()))
     }
 }
 
@@ -79,13 +80,13 @@ fn declared_keys(binding: &Binding) -> BTreeSet<&str> {
     transformed.chain(templated).map(String::as_str).collect()
 }
 
-/// Becomes the program, so that signals and the exit code are its own.
+/// Replaces this process with the program, so that the program gets the signals and sets the exit code.
 #[cfg(unix)]
-fn hand_over(command: &mut Command) -> io::Result<ExitCode> {
+fn exec(command: &mut Command) -> io::Result<ExitCode> {
     Err(std::os::unix::process::CommandExt::exec(command))
 }
 
 #[cfg(not(unix))]
-fn hand_over(command: &mut Command) -> io::Result<ExitCode> {
+fn exec(command: &mut Command) -> io::Result<ExitCode> {
     Ok(command.status()?.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
 }

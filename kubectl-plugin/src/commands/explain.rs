@@ -16,9 +16,9 @@ use crate::{
     views::{offering, schema},
 };
 
-/// Beyond this many plans, or different sets of parameters, the page would bury the comparison.
-const MOST_PLANS_WITH_PARAMETERS: usize = 50;
-const MOST_SETS_OF_PARAMETERS: usize = 3;
+/// Above this many plans, or distinct sets of parameters, only the comparison table is shown.
+const MAX_PLANS_WITH_PARAMETERS: usize = 50;
+const MAX_SETS_OF_PARAMETERS: usize = 3;
 
 /// Compare a class's plans, and show the parameters that they take
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ impl Args {
         };
         let classes = classes_named(classes, class_name, self.naming.style())?;
         let is_small =
-            classes.iter().all(|class| class.spec.plan_count.unwrap_or(0) <= MOST_PLANS_WITH_PARAMETERS as i64);
+            classes.iter().all(|class| class.spec.plan_count.unwrap_or(0) <= MAX_PLANS_WITH_PARAMETERS as i64);
         let detail = if is_small && plan_name.is_none() { Detail::Full } else { Detail::Brief };
         let catalog = Catalog::of_classes(cluster, classes, &cluster.here(), detail).await?;
         let access = Access::load(cluster, &catalog).await?;
@@ -67,31 +67,31 @@ impl Args {
         page.section(&format!("Closed to namespace {}", cluster.namespace), Page::of_lines(closed));
 
         let sets = by_parameters(&plans);
-        let shows_parameters = (is_small || named.is_some()) && sets.len() <= MOST_SETS_OF_PARAMETERS;
+        let shows_parameters = (is_small || named.is_some()) && sets.len() <= MAX_SETS_OF_PARAMETERS;
         for set in sets.iter().filter(|_| shows_parameters) {
             let names = some_of(set.iter().map(|plan| &plan.spec.external_name), 8);
             let suffix = if sets.len() == 1 { String::new() } else { format!(" of {names}") };
             schema::sections(&mut page, Some(class), set[0], &suffix);
         }
-        terminal::show(&page)?;
+        terminal::print(&page)?;
 
         let class_word = shell_word(&class.spec.external_name);
         let plan_word = named.as_ref().map_or("PLAN".into(), |plan| shell_word(&plan.spec.external_name));
-        terminal::say("");
+        terminal::info("");
         if !shows_parameters {
-            terminal::suggest("See a plan's parameters", cluster.aimed(format!("explain {class_word} PLAN")));
+            terminal::suggest("See a plan's parameters", cluster.in_context(format!("explain {class_word} PLAN")));
         }
         if plans.iter().any(|plan| is_live(plan) && access.is_open(class, plan)) {
             terminal::suggest(
                 "Order it",
-                cluster.aimed(format!("provision NAME --class {class_word} --plan {plan_word}")),
+                cluster.in_context(format!("provision NAME --class {class_word} --plan {plan_word}")),
             );
         }
         Ok(())
     }
 }
 
-/// Plans that take the same parameters, with the same defaults.
+/// Groups the plans that have the same parameter schemas and defaults.
 fn by_parameters<'a>(plans: &[&'a Plan]) -> Vec<Vec<&'a Plan>> {
     let parameters = |plan: &'a Plan| {
         let schemas = [Purpose::Create, Purpose::Update, Purpose::Bind].map(|purpose| purpose.schema(plan));
@@ -101,7 +101,7 @@ fn by_parameters<'a>(plans: &[&'a Plan]) -> Vec<Vec<&'a Plan>> {
     for plan in plans {
         match sets.iter().position(|set| parameters(set[0]) == parameters(plan)) {
             Some(index) => sets[index].push(plan),
-            None if sets.len() > MOST_SETS_OF_PARAMETERS => break,
+            None if sets.len() > MAX_SETS_OF_PARAMETERS => break,
             None => sets.push(vec![plan]),
         }
     }

@@ -10,9 +10,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Cluster, Noun, instance_key},
+    cluster::{CatalogKind, Cluster, instance_key},
     completion,
-    flags::Reach,
+    flags::Selection,
     help::examples,
     output::{to_json, to_yaml},
     terminal::{self, text::some_of},
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long)]
     with_secrets: bool,
     #[command(flatten)]
-    reach: Reach,
+    selection: Selection,
     /// How to print the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "yaml", ignore_case = true)]
     output: Format,
@@ -58,8 +58,8 @@ impl Args {
         let export = self.gather(cluster).await?;
         let mut manifests = if self.with_secrets { export.secrets(cluster).await? } else { Vec::new() };
         manifests.extend(export.brokers.iter().map(portable));
-        manifests.extend(export.instances.iter().map(marked).chain(export.bindings.iter().map(marked)));
-        terminal::emit(&match self.output {
+        manifests.extend(export.instances.iter().map(with_origin).chain(export.bindings.iter().map(with_origin)));
+        terminal::print_raw(&match self.output {
             Format::Json => to_json(&json!({"apiVersion": "v1", "kind": "List", "items": manifests}))?,
             Format::Yaml => manifests.iter().map(to_yaml).collect::<Result<Vec<_>>>()?.join("---\n"),
         })?;
@@ -68,42 +68,46 @@ impl Args {
             export.instances.iter().filter(|each| each.spec.deletion_policy != Some(DeletionPolicy::Retain));
         let deletable = some_of(deletable.map(Instance::name), 10);
         if manifests.is_empty() {
-            terminal::say(format!("Nothing to export {}.", self.reach.query(cluster).place()));
+            terminal::info(format!("Nothing to export {}.", self.selection.query(cluster).location()));
         } else if !deletable.is_empty() {
             terminal::warn(format!("deleting the originals would delete their services: {deletable}"));
-            terminal::suggest("After a move, let go of each", cluster.aimed("deprovision NAME --abandon --unbind"));
+            terminal::suggest(
+                "After a move, remove each original and keep its service",
+                cluster.in_context("deprovision NAME --abandon --unbind"),
+            );
         }
         Ok(())
     }
 
     async fn gather(&self, cluster: &Cluster) -> Result<Export> {
-        let everything = self.reach.everything(cluster).in_scope(Some(Scope::Namespaced));
+        let unfiltered = self.selection.unfiltered(cluster).in_scope(Some(Scope::Namespaced));
         let instances: Vec<Instance> = match self.instances.is_empty() {
-            true => cluster.list(&self.reach.query(cluster)).await?,
+            true => cluster.list(&self.selection.query(cluster)).await?,
             false => futures::future::try_join_all(self.instances.iter().map(|name| cluster.get(name))).await?,
         };
         let (mut brokers, mut bindings) =
-            futures::try_join!(cluster.list::<Broker>(&everything), cluster.list::<Binding>(&everything))?;
-        if !self.instances.is_empty() || self.reach.selector.is_some() {
-            let chosen: BTreeSet<_> = instances.iter().map(Instance::key).collect();
-            bindings.retain(|binding| chosen.contains(&instance_key(binding)));
+            futures::try_join!(cluster.list::<Broker>(&unfiltered), cluster.list::<Binding>(&unfiltered))?;
+        if !self.instances.is_empty() || self.selection.selector.is_some() {
+            let selected: BTreeSet<_> = instances.iter().map(Instance::key).collect();
+            bindings.retain(|binding| selected.contains(&instance_key(binding)));
             let namespaced = instances.iter().filter(|instance| instance.spec.class_ref(Scope::Namespaced).is_some());
             let used: BTreeSet<_> = namespaced.map(|each| (each.namespace(), each.spec.broker_name.as_str())).collect();
-            // What the Go release stored does not name its broker.
+            // An instance that the Go release stored has an empty broker name, and may use any broker of its namespace.
             brokers.retain(|broker| [broker.name(), ""].iter().any(|name| used.contains(&(broker.namespace(), *name))));
         }
-        Ok(Export { brokers: staying(brokers), instances: staying(instances), bindings: staying(bindings) })
+        Ok(Export { brokers: undeleted(brokers), instances: undeleted(instances), bindings: undeleted(bindings) })
     }
 }
 
-fn staying<K: Noun>(objects: Vec<K>) -> Vec<K> {
-    let (leaving, staying): (Vec<_>, _) = objects.into_iter().partition(K::is_terminating);
-    leaving.iter().for_each(|object| terminal::warn(format!("{} is being deleted, and is left out", object.title())));
-    staying
+fn undeleted<K: CatalogKind>(mut objects: Vec<K>) -> Vec<K> {
+    for object in objects.extract_if(.., |object| object.is_terminating()) {
+        terminal::warn(format!("{} is being deleted, and is left out", object.title()));
+    }
+    objects
 }
 
 impl Export {
-    /// What the objects read comes first, so that it is there when they are applied.
+    /// The Secrets and ConfigMaps to export. They are printed first, so that they exist when the rest is applied.
     async fn secrets(&self, cluster: &Cluster) -> Result<Vec<Value>> {
         let of_instances = self.instances.iter().map(|each| (each.key().0, &each.spec.parameters_from));
         let of_bindings = self.bindings.iter().map(|each| (each.key().0, &each.spec.parameters_from));
@@ -126,7 +130,7 @@ impl Export {
         let mut manifests = Vec::new();
         for binding in &self.bindings {
             if let Some(mut secret) = cluster.secret_of(binding).await? {
-                // Its owner reference cannot travel, and the Go release wrote nothing else to know it by.
+                // An owner reference is invalid in another cluster, and the Go release's Secrets lack this annotation.
                 secret.annotations_mut().insert(keys::SECRET_BINDING.into(), binding.spec.external_id.clone());
                 secrets.remove(&(secret.namespace().unwrap_or_default(), secret.name_any()));
                 manifests.push(portable(&secret));
@@ -142,23 +146,23 @@ impl Export {
     }
 }
 
-/// The object without what belongs to the cluster that it is in.
+/// The object without its status and its cluster-specific metadata.
 fn portable(object: &impl Serialize) -> Value {
     let remove = |object: &mut Value, key: &str| object.as_object_mut().map(|fields| fields.remove(key));
     let mut manifest = json!(object);
     remove(&mut manifest, "status");
     manifest.get_mut("spec").map(|spec| remove(spec, "userInfo"));
     let mut metadata = manifest["metadata"].take();
-    for spent in [keys::LAST_APPLIED, keys::ABANDON, keys::REVOKE, keys::SIGNATURE] {
-        remove(&mut metadata["annotations"], spent);
+    for key in [keys::LAST_APPLIED, keys::ABANDON, keys::REVOKE, keys::SIGNATURE] {
+        remove(&mut metadata["annotations"], key);
     }
     let kept = ["name", "namespace", "labels", "annotations"].into_iter().map(|field| (field, metadata[field].take()));
     manifest["metadata"] = kept.filter(|(_, value)| !value.is_null() && *value != json!({})).collect();
     manifest
 }
 
-/// An object that arrives with a mark counts as restored. Those of the Go release have none.
-fn marked(object: &impl Noun) -> Value {
+/// Admission treats a new object with an origin annotation as restored. The Go release's objects lack one.
+fn with_origin(object: &impl CatalogKind) -> Value {
     let mut object = object.clone();
     object.annotations_mut().entry(keys::ORIGIN.into()).or_insert(Origin::Restored.as_str().into());
     portable(&object)

@@ -4,9 +4,9 @@ use kube::ResourceExt;
 
 use crate::{
     catalog::{Catalog, classes_named},
-    cluster::{Cluster, Noun, Query},
+    cluster::{CatalogKind, Cluster, Query},
     completion,
-    flags::{Naming, Reach, ScopeFlag},
+    flags::{Naming, ScopeFlag, Selection},
     help::examples,
     output::Output,
     terminal::{self, Page, text::plural},
@@ -32,7 +32,7 @@ pub enum Args {
         listing: Listing,
     },
     /// List classes, whether or not this namespace may order them
-    #[command(visible_aliases = ["class", "cl"], after_help = examples(&[("List one broker's", "get classes --broker acme")]))]
+    #[command(visible_aliases = ["class", "cl"], after_help = examples(&[("List one broker's classes", "get classes --broker acme")]))]
     Classes {
         /// Only this one
         #[arg(add = completion::classes())]
@@ -44,7 +44,7 @@ pub enum Args {
     },
     /// List plans, whether or not this namespace may order them
     #[command(visible_aliases = ["plan", "pl"], after_help = examples(&[
-        ("List one class's", "get plans --class postgresql"),
+        ("List one class's plans", "get plans --class postgresql"),
         ("Print one with its schemas", "get plan postgresql/instant -o yaml"),
     ]))]
     Plans {
@@ -110,7 +110,7 @@ impl InstanceFilter {
 #[derive(clap::Args)]
 pub struct Listing {
     #[command(flatten)]
-    reach: Reach,
+    selection: Selection,
     #[command(flatten)]
     output: Output,
 }
@@ -119,12 +119,12 @@ impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         match self {
             Self::Brokers { name, scope, listing } => {
-                let query = listing.reach.query(cluster).in_scope(scope.only());
+                let query = listing.selection.query(cluster).in_scope(scope.only());
                 let brokers: Vec<Broker> = listing.fetch(cluster, &query, &name).await?;
                 listing.print(&brokers, &query, &name, views::broker::list)
             }
             Self::Classes { name, naming, listing } => {
-                let query = listing.reach.query(cluster).in_scope(naming.scope.only());
+                let query = listing.selection.query(cluster).in_scope(naming.scope.only());
                 let mut classes = naming.classes(cluster, &query).await?;
                 if let Some(name) = &name {
                     classes = classes_named(classes, name, naming.style())?;
@@ -135,16 +135,16 @@ impl Args {
                 listing.plans(cluster, &name, class.as_deref(), &naming).await
             }
             Self::Instances { name, filter, listing } => {
-                let query = listing.reach.query(cluster);
+                let query = listing.selection.query(cluster);
                 let mut instances: Vec<Instance> = listing.fetch(cluster, &query, &name).await?;
-                let catalog = Catalog::behind(cluster, &instances).await?;
+                let catalog = Catalog::for_instances(cluster, &instances).await?;
                 instances.retain(|instance| filter.admits(instance, &catalog));
                 listing.print(&instances, &query, &name, |instances, layout| {
                     views::instance::list(instances, &catalog, layout)
                 })
             }
             Self::Bindings { name, listing } => {
-                let query = listing.reach.query(cluster);
+                let query = listing.selection.query(cluster);
                 let bindings: Vec<Binding> = listing.fetch(cluster, &query, &name).await?;
                 listing.print(&bindings, &query, &name, views::binding::list)
             }
@@ -153,14 +153,14 @@ impl Args {
 }
 
 impl Listing {
-    async fn fetch<K: Noun>(&self, cluster: &Cluster, query: &Query, name: &Option<String>) -> Result<Vec<K>> {
+    async fn fetch<K: CatalogKind>(&self, cluster: &Cluster, query: &Query, name: &Option<String>) -> Result<Vec<K>> {
         let Some(name) = name else { return cluster.list(query).await };
-        if !self.reach.all_namespaces && self.reach.selector.is_none() {
+        if !self.selection.all_namespaces && self.selection.selector.is_none() {
             return Ok(vec![cluster.get_in(query.scope, name).await?]);
         }
         let mut objects = cluster.list::<K>(query).await?;
         objects.retain(|object| object.name_any() == *name);
-        ensure!(!objects.is_empty(), "no {} {name:?} {}", K::NOUN, query.place());
+        ensure!(!objects.is_empty(), "no {} {name:?} {}", K::SINGULAR, query.location());
         Ok(objects)
     }
 
@@ -171,8 +171,8 @@ impl Listing {
         class: Option<&str>,
         naming: &Naming,
     ) -> Result<()> {
-        let query = self.reach.query(cluster).in_scope(naming.scope.only());
-        let mut classes = naming.classes(cluster, &self.reach.everything(cluster)).await?;
+        let query = self.selection.query(cluster).in_scope(naming.scope.only());
+        let mut classes = naming.classes(cluster, &self.selection.unfiltered(cluster)).await?;
         if let Some(class) = class {
             classes = classes_named(classes, class, naming.style())?;
         }
@@ -184,7 +184,7 @@ impl Listing {
         self.print(&catalog.plans, &query, name, |_, layout| views::offering::plan_list(&catalog, layout))
     }
 
-    fn print<K: Noun>(
+    fn print<K: CatalogKind>(
         &self,
         objects: &[K],
         query: &Query,
@@ -194,8 +194,8 @@ impl Listing {
         let page = || view(objects, Layout { wide: self.output.is_wide(), namespaces: true });
         match objects {
             [only] if name.is_some() => self.output.one(only, page),
-            [] if self.output.is_for_people() => {
-                terminal::say(format!("No {} found {}.", plural(K::NOUN), query.place()));
+            [] if self.output.is_table() => {
+                terminal::info(format!("No {} found {}.", plural(K::SINGULAR), query.location()));
                 Ok(())
             }
             _ => self.output.list(objects, page),

@@ -30,7 +30,7 @@ impl Args {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         for link in NAMES.map(|name| folder.join(format!("{name}{EXE_SUFFIX}"))) {
             if link.symlink_metadata().is_ok() {
-                terminal::show_line(format!("{} is there already", link.display()))?;
+                terminal::print_line(format!("{} already exists", link.display()))?;
                 continue;
             }
             #[cfg(unix)]
@@ -38,7 +38,7 @@ impl Args {
             #[cfg(not(unix))]
             let linked = fs::copy(&program, &link).map(drop);
             linked.with_context(|| format!("cannot create {}", link.display()))?;
-            terminal::show_line(format!("created {}", link.display()))?;
+            terminal::print_line(format!("created {}", link.display()))?;
         }
         if !env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|listed| listed == folder) {
             terminal::warn(format!("{} is not on the PATH, so kubectl will not look there", folder.display()));

@@ -14,7 +14,7 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, root: &Command) -> Result<()> {
-        terminal::emit(&manual(root)?)
+        terminal::print_raw(&manual(root)?)
     }
 }
 
@@ -69,12 +69,12 @@ fn flags(text: &mut String, command: &Command) -> Result<()> {
         if let Some(default) = argument.get_default_values().first().filter(|_| !argument.is_hide_default_value_set()) {
             write!(meaning, " [default: {}]", default.display())?;
         }
-        writeln!(text, "| `{}` | {} |", spelling(argument), meaning.replace('|', "\\|"))?;
+        writeln!(text, "| `{}` | {} |", synopsis(argument), meaning.replace('|', "\\|"))?;
     }
     Ok(())
 }
 
-fn spelling(argument: &Arg) -> String {
+fn synopsis(argument: &Arg) -> String {
     let value = argument
         .get_value_names()
         .and_then(<[_]>::first)

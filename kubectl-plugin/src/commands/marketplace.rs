@@ -8,10 +8,10 @@ use crate::{
     catalog::{Catalog, is_live},
     cluster::Cluster,
     cost::price,
-    flags::{Naming, Reach},
+    flags::{Naming, Selection},
     help::examples,
     output::{Output, manifest, qualified_name},
-    terminal::{self, Tone, text::counted},
+    terminal::{self, Color, text::counted},
     views::{self, Layout, marketplace::Offer},
 };
 
@@ -25,31 +25,31 @@ pub struct Args {
     /// Only what has all of these words in its name, description or tags
     #[arg(short, long, value_name = "WORDS")]
     search: Option<String>,
-    /// Also what namespace selectors close to this namespace
+    /// Also list the plans that this namespace may not order
     #[arg(long)]
     all: bool,
     #[command(flatten)]
     naming: Naming,
     #[command(flatten)]
-    reach: Reach,
+    selection: Selection,
     #[command(flatten)]
     output: Output,
 }
 
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let classes = self.naming.classes(cluster, &self.reach.query(cluster)).await?;
+        let classes = self.naming.classes(cluster, &self.selection.query(cluster)).await?;
         let detail = self.output.detail();
-        let catalog = Catalog::of_classes(cluster, classes, &self.reach.everything(cluster), detail).await?;
-        let unlimited = self.all || self.reach.all_namespaces;
+        let catalog = Catalog::of_classes(cluster, classes, &self.selection.unfiltered(cluster), detail).await?;
+        let unlimited = self.all || self.selection.all_namespaces;
         let access = if unlimited { Access::default() } else { Access::load(cluster, &catalog).await? };
 
         let words: Vec<_> =
             self.search.iter().flat_map(|search| search.split_whitespace()).map(str::to_lowercase).collect();
         let (mut offers, mut closed) = (Vec::new(), 0);
         for class in &catalog.classes {
-            let sought = words_not_in_class(&words, class);
-            let found = catalog.plans_of(class).filter(|plan| has_words(plan, &sought));
+            let remaining = words_not_in_class(&words, class);
+            let found = catalog.plans_of(class).filter(|plan| has_words(plan, &remaining));
             let (plans, others): (Vec<_>, Vec<_>) = found.partition(|plan| access.is_open(class, plan));
             closed += others.into_iter().filter(|plan| is_live(plan)).count();
             if !plans.is_empty() {
@@ -72,7 +72,7 @@ impl Args {
                 false => views::marketplace::by_class(&offers, layout, terminal::width()),
             },
         )?;
-        if self.output.is_for_people() {
+        if self.output.is_table() {
             self.add_hints(cluster, &catalog, offers.is_empty(), closed);
         }
         Ok(())
@@ -81,24 +81,24 @@ impl Args {
     fn add_hints(&self, cluster: &Cluster, catalog: &Catalog, is_empty: bool, closed: usize) {
         match &self.search {
             _ if !is_empty && terminal::width().is_some() => {
-                terminal::say("");
-                terminal::suggest("Compare plans and see their parameters", cluster.aimed("explain CLASS"));
+                terminal::info("");
+                terminal::suggest("Compare plans and see their parameters", cluster.in_context("explain CLASS"));
             }
             _ if !is_empty || closed > 0 => {}
             Some(search) => {
                 let hint =
                     did_you_mean(nearest(search, catalog.classes.iter().map(|class| &*class.spec.external_name)));
-                terminal::say(format!("Nothing matches {search:?}{hint}."));
+                terminal::info(format!("Nothing matches {search:?}{hint}."));
             }
             None => {
-                terminal::say("Nothing is on offer.");
+                terminal::info("No services are available.");
                 terminal::suggest("Add a broker", "register --help");
             }
         }
         if closed > 0 {
             let closed = counted(closed, "plan");
-            terminal::say(
-                Tone::Faint.of(format!("Not shown: {closed} that namespace {} may not order.", cluster.namespace)),
+            terminal::info(
+                Color::Dim.of(format!("Not shown: {closed} that namespace {} may not order.", cluster.namespace)),
             );
         }
     }

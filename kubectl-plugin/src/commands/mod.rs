@@ -1,4 +1,4 @@
-//! One file for each command, or pair of opposites: its flags, its examples and what it does.
+//! One file for each command, or pair such as `pause` and `resume`, with its flags, examples and implementation.
 
 pub mod access;
 pub mod adopt;

@@ -3,17 +3,17 @@ use catalog_api::{Binding, Broker, Instance, keys};
 use clap::ValueEnum;
 
 use crate::{
-    cluster::{Cluster, Noun},
+    cluster::{CatalogKind, Cluster},
     completion,
     flags::ScopeFlag,
     help::examples,
     terminal,
 };
 
-/// Make no broker calls for an instance, a binding or a whole broker
+/// Pause broker calls for an instance, a binding or a whole broker
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
-    ("Hold an instance's changes back", "pause instance orders-db"),
+    ("Stop sending an instance's changes to the broker", "pause instance orders-db"),
     ("Leave a broker alone during its maintenance", "pause broker acme"),
 ]))]
 pub struct Pause {
@@ -21,9 +21,9 @@ pub struct Pause {
     target: Target,
 }
 
-/// Go on after a pause
+/// Resume broker calls for a paused instance, binding or broker
 #[derive(clap::Args)]
-#[command(after_help = examples(&[("Send what was held back", "resume instance orders-db")]))]
+#[command(after_help = examples(&[("Send the changes made during the pause", "resume instance orders-db")]))]
 pub struct Resume {
     #[command(flatten)]
     target: Target,
@@ -35,7 +35,7 @@ struct Target {
     #[arg(value_enum)]
     kind: Kind,
     /// Its name
-    #[arg(add = completion::tracked())]
+    #[arg(add = completion::of_typed_kind())]
     name: String,
     #[command(flatten)]
     scope: ScopeFlag,
@@ -73,7 +73,7 @@ impl Target {
     }
 }
 
-async fn set(cluster: &Cluster, object: impl Noun, paused: bool) -> Result<()> {
+async fn set(cluster: &Cluster, object: impl CatalogKind, paused: bool) -> Result<()> {
     cluster.annotate(&object, keys::PAUSED, paused).await?;
-    terminal::show_line(format!("{} {}", if paused { "paused" } else { "resumed" }, object.title()))
+    terminal::print_line(format!("{} {}", if paused { "paused" } else { "resumed" }, object.title()))
 }

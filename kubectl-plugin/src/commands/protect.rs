@@ -3,7 +3,7 @@ use catalog_api::{Instance, keys};
 use kube::ResourceExt;
 
 use crate::{
-    cluster::{Cluster, Noun, switch},
+    cluster::{CatalogKind, Cluster, set_marker},
     completion,
     help::examples,
     terminal,
@@ -11,7 +11,7 @@ use crate::{
 
 /// Refuse an instance's deletion, even with its namespace
 #[derive(clap::Args)]
-#[command(after_help = examples(&[("Guard a production database", "protect orders-db")]))]
+#[command(after_help = examples(&[("Protect a production database", "protect orders-db")]))]
 pub struct Protect {
     /// The instance
     #[arg(add = completion::instances())]
@@ -20,7 +20,7 @@ pub struct Protect {
 
 /// Allow an instance's deletion again
 #[derive(clap::Args)]
-#[command(after_help = examples(&[("Lift the guard before deprovisioning", "unprotect orders-db")]))]
+#[command(after_help = examples(&[("Remove the protection before deprovisioning", "unprotect orders-db")]))]
 pub struct Unprotect {
     /// The instance
     #[arg(add = completion::instances())]
@@ -30,21 +30,21 @@ pub struct Unprotect {
 impl Protect {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let instance: Instance = cluster.get(&self.instance).await?;
-        let rescue = terminal::command(cluster.aimed(format!("deprovision {} --retain", self.instance)));
+        let rescue = terminal::command(cluster.in_context(format!("deprovision {} --retain", self.instance)));
         ensure!(
             !instance.is_deleting(),
             "{} is being deleted already\nTo keep the service: {rescue}",
             instance.title()
         );
-        cluster.change(&instance, |instance| switch(instance.labels_mut(), keys::PROTECTED, true)).await?;
-        terminal::show_line(format!("protected {}", self.instance))
+        cluster.change(&instance, |instance| set_marker(instance.labels_mut(), keys::PROTECTED, true)).await?;
+        terminal::print_line(format!("protected {}", self.instance))
     }
 }
 
 impl Unprotect {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let instance: Instance = cluster.get(&self.instance).await?;
-        cluster.change(&instance, |instance| switch(instance.labels_mut(), keys::PROTECTED, false)).await?;
-        terminal::show_line(format!("unprotected {}", self.instance))
+        cluster.change(&instance, |instance| set_marker(instance.labels_mut(), keys::PROTECTED, false)).await?;
+        terminal::print_line(format!("unprotected {}", self.instance))
     }
 }

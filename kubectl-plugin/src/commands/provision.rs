@@ -10,23 +10,23 @@ use serde_json::{Value, json};
 
 use crate::{
     catalog::Catalog,
-    cluster::{Cluster, Connection, describe_error, is_forbidden, is_unreachable, switch},
+    cluster::{Cluster, Connection, describe_error, is_forbidden, is_unreachable, set_marker},
     flags::DryRun,
     help::examples,
-    order::{self, Choice, Chosen, WriteFlags},
-    parameters::{self, ParameterFlags, ask::Form},
+    parameters::{self, ParameterFlags, prompt::ParameterPrompt},
     terminal::{self, prompt},
     views,
+    write::{self, ChosenPlan, PlanFlags, WriteFlags},
 };
 
 /// Order a service
 ///
-/// On a terminal it asks for what is missing: the class, the plan and each required parameter. The same order given
-/// twice makes one instance.
+/// On a terminal it asks for what is missing: the class, the plan and each required parameter. Repeating the same
+/// request does not create a second instance.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
-    ("Be asked for everything", "provision orders-db --wait"),
-    ("Say it all", "provision orders-db --class postgresql --plan instant -p connectionLimit=20 --wait"),
+    ("Choose the class, plan and parameters interactively", "provision orders-db --wait"),
+    ("Give every value as a flag", "provision orders-db --class postgresql --plan instant -p connectionLimit=20 --wait"),
     ("Keep a password out of the instance", "provision cache --class redis --secret 'admin.password=cache-admin[password]'"),
     ("Write a manifest for git", "provision orders-db --class postgresql --plan instant --dry-run=server -o yaml"),
 ]))]
@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     external_id: Option<String>,
     #[command(flatten)]
-    order: Order,
+    flags: ProvisionFlags,
 }
 
 impl Args {
@@ -48,15 +48,15 @@ impl Args {
             None => bail!("give the instance a name: {}", terminal::command("provision NAME --class CLASS")),
         };
         let spec = InstanceSpec { external_id: self.external_id.unwrap_or_default(), ..InstanceSpec::default() };
-        self.order.place(connection, Instance::new(&name, None, spec)).await
+        self.flags.create(connection, Instance::new(&name, None, spec)).await
     }
 }
 
 /// The flags of a new instance.
 #[derive(clap::Args)]
-pub struct Order {
+pub struct ProvisionFlags {
     #[command(flatten)]
-    choice: Choice,
+    plan_flags: PlanFlags,
     #[command(flatten)]
     flags: WriteFlags,
     #[command(flatten)]
@@ -110,13 +110,13 @@ impl Policies {
     }
 }
 
-impl Order {
-    /// Completes `instance`, which has its name and perhaps an id, and creates it.
-    pub async fn place(&self, connection: &Connection, mut instance: Instance) -> Result<()> {
-        order::check_name(&instance)?;
+impl ProvisionFlags {
+    /// Fills in `instance`, which has only its name and perhaps an id, and creates it.
+    pub async fn create(&self, connection: &Connection, mut instance: Instance) -> Result<()> {
+        write::check_name(&instance)?;
         let dry_run = self.flags.dry_run;
         let cluster = match Cluster::open(connection).await {
-            Err(error) if dry_run != DryRun::Client || self.choice.class.is_none() => return Err(error),
+            Err(error) if dry_run != DryRun::Client || self.plan_flags.class.is_none() => return Err(error),
             cluster => cluster.ok(),
         };
         instance.metadata.namespace =
@@ -124,33 +124,34 @@ impl Order {
         let chosen = self.choose(cluster.as_ref()).await?;
         self.complete(&mut instance, chosen.as_ref())?;
         let Some(cluster) = cluster.as_ref().filter(|_| dry_run == DryRun::None) else {
-            return order::rehearse(cluster.as_ref(), &instance, &self.flags).await;
+            return write::print_dry_run(cluster.as_ref(), &instance, &self.flags).await;
         };
 
         let is_bindable = chosen.as_ref().is_none_or(|chosen| is_bindable(&chosen.class, &chosen.plan));
         let catalog = chosen.as_ref().map(|chosen| Catalog::new(vec![chosen.class.clone()], vec![chosen.plan.clone()]));
         let catalog = catalog.unwrap_or_default();
-        let mut placed = order::place(cluster, &instance, |each| essence(each, &instance, chosen.as_ref())).await?;
+        let mut created =
+            write::create_or_get(cluster, &instance, |each| comparable(each, &instance, chosen.as_ref())).await?;
         if let Some(waiter) = self.flags.wait.waiter(cluster) {
-            placed = waiter.ready(&placed).await?;
-            terminal::done(format!("Instance {} is ready.", placed.name()));
+            created = waiter.ready(&created).await?;
+            terminal::done(format!("Instance {} is ready.", created.name()));
         }
-        self.flags.output.one(&placed, || views::instance::summary(&placed, &catalog))?;
+        self.flags.output.one(&created, || views::instance::summary(&created, &catalog))?;
         if !self.flags.wait.wait {
-            terminal::suggest("See how it goes", cluster.aimed(format!("describe instance {}", placed.name())));
+            terminal::suggest("Check its status", cluster.in_context(format!("describe instance {}", created.name())));
         }
         if is_bindable {
-            terminal::suggest("Get credentials", cluster.aimed(format!("bind {} --wait", placed.name())));
+            terminal::suggest("Get credentials", cluster.in_context(format!("bind {} --wait", created.name())));
         }
         Ok(())
     }
 
-    /// `None` if the catalog cannot be read, and the names have to be taken on trust.
-    async fn choose(&self, cluster: Option<&Cluster>) -> Result<Option<Chosen>> {
+    /// Looks up the class and the plan. `None` if the catalog cannot be read; the names are then used unchecked.
+    async fn choose(&self, cluster: Option<&Cluster>) -> Result<Option<ChosenPlan>> {
         let why = match cluster {
             None => "no cluster is configured".into(),
-            Some(cluster) => match self.choice.settle(cluster).await {
-                Err(error) if self.choice.class.is_none() => return Err(error),
+            Some(cluster) => match self.plan_flags.resolve(cluster).await {
+                Err(error) if self.plan_flags.class.is_none() => return Err(error),
                 Err(error) if is_forbidden(&error) => "you may not read the catalog".into(),
                 Err(error) if is_unreachable(&error) && self.flags.dry_run == DryRun::Client => describe_error(&error),
                 chosen => return chosen.map(Some),
@@ -160,28 +161,28 @@ impl Order {
         Ok(None)
     }
 
-    fn complete(&self, instance: &mut Instance, chosen: Option<&Chosen>) -> Result<()> {
+    fn complete(&self, instance: &mut Instance, chosen: Option<&ChosenPlan>) -> Result<()> {
         if self.protect {
-            switch(instance.labels_mut(), keys::PROTECTED, true);
+            set_marker(instance.labels_mut(), keys::PROTECTED, true);
         }
         let is_adopted = instance.is_annotated(keys::ADOPT);
-        let (spec, style) = (&mut instance.spec, self.choice.naming.style());
-        let scope = chosen.map_or(self.choice.assumed_scope(), |chosen| chosen.class.scope());
-        let class = chosen.map(|chosen| class_name(&chosen.class, style)).or(self.choice.class.as_deref());
-        let plan = chosen.map(|chosen| plan_name(&chosen.plan, style)).or(self.choice.plan.as_deref());
+        let (spec, style) = (&mut instance.spec, self.plan_flags.naming.style());
+        let scope = chosen.map_or(self.plan_flags.assumed_scope(), |chosen| chosen.class.scope());
+        let class = chosen.map(|chosen| class_name(&chosen.class, style)).or(self.plan_flags.class.as_deref());
+        let plan = chosen.map(|chosen| plan_name(&chosen.plan, style)).or(self.plan_flags.plan.as_deref());
         let broker = chosen.filter(|chosen| chosen.needs_broker).map(|chosen| chosen.class.broker_name());
         spec.choose_class(scope, style, class.unwrap_or_default());
         spec.choose_plan(scope, style, plan.unwrap_or_default());
-        spec.broker_name = broker.or(self.choice.naming.broker.as_deref()).unwrap_or_default().into();
+        spec.broker_name = broker.or(self.plan_flags.naming.broker.as_deref()).unwrap_or_default().into();
         self.policies.apply(spec);
 
         spec.parameters_from = self.parameters.sources();
         let mut values = json!({});
         self.parameters
             .apply(&mut values, &[parameters::schema(chosen.map(|chosen| &chosen.plan), Purpose::Create)])?;
-        if let Some(Chosen { class, plan, .. }) = chosen.filter(|_| !is_adopted) {
+        if let Some(ChosenPlan { class, plan, .. }) = chosen.filter(|_| !is_adopted) {
             let defaults = provision_defaults(class, plan);
-            let form = Form { plan, purpose: Purpose::Create, defaults, sources: &spec.parameters_from };
+            let form = ParameterPrompt { plan, purpose: Purpose::Create, defaults, sources: &spec.parameters_from };
             form.finish(&mut values, self.flags.dry_run)?;
         }
         spec.parameters = parameters::for_spec(values);
@@ -189,21 +190,23 @@ impl Order {
     }
 }
 
-/// What two orders must agree in to be the same. An id or a policy counts only if `wanted` gives one.
-fn essence(instance: &Instance, wanted: &Instance, chosen: Option<&Chosen>) -> Value {
-    let (requested, mut fields) = (order::instance_fields(wanted), order::instance_fields(instance));
+/// The fields that make two requests the same. Apart from parameters, a field counts only if `wanted` sets it.
+fn comparable(instance: &Instance, wanted: &Instance, chosen: Option<&ChosenPlan>) -> Value {
+    let (requested, mut fields) = (write::instance_fields(wanted), write::instance_fields(instance));
     fields.retain(|field, _| requested.contains_key(field) || field == "parameters" || field == "parametersFrom");
-    let mut essence = Value::from(fields);
+    let mut comparable = Value::from(fields);
     let spec = &instance.spec;
     let class = chosen.map(|chosen| &chosen.class).filter(|class| spec.class_ref(class.scope()) == Some(class.name()));
     let plan = chosen.map(|chosen| &chosen.plan).filter(|plan| spec.plan_ref(plan.scope()) == Some(plan.name()));
     // An instance that resolved to the same objects is the same, in whichever style it names them.
-    essence["class"] = json!(if class.is_some() { &wanted.spec } else { spec }.class_choice().map(|class| class.value));
+    comparable["class"] =
+        json!(if class.is_some() { &wanted.spec } else { spec }.class_choice().map(|class| class.value));
     if wanted.spec.plan_choice().is_some() {
-        essence["plan"] = json!(if plan.is_some() { &wanted.spec } else { spec }.plan_choice().map(|plan| plan.value));
+        comparable["plan"] =
+            json!(if plan.is_some() { &wanted.spec } else { spec }.plan_choice().map(|plan| plan.value));
     }
     if wanted.label(keys::PROTECTED).is_some() {
-        essence["protected"] = instance.is_protected().into();
+        comparable["protected"] = instance.is_protected().into();
     }
-    essence
+    comparable
 }

@@ -22,12 +22,12 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use crate::{
-    cluster::{Cluster, describe_error, switch, unless_forbidden},
+    cluster::{Cluster, describe_error, set_marker, unless_forbidden},
     completion,
     flags::ScopeFlag,
     help::examples,
     terminal::{self, text::shell_word},
-    wait::{Patience, Waiter},
+    wait::{TimeoutFlags, Waiter},
 };
 
 /// The garbage collector removes this finalizer once no dependent names the object as its owner.
@@ -42,7 +42,7 @@ pub enum Args {
         ("Finish a recovery that was interrupted", "recover broker acme --file recover-broker-acme.json"),
     ]))]
     Broker {
-        /// The broker; this namespace's comes before the cluster's
+        /// The broker; one in this namespace is preferred to a cluster-scoped one
         #[arg(add = completion::brokers())]
         name: String,
         /// Where the broker is saved until it is recovered; by default a file in the current folder
@@ -51,22 +51,22 @@ pub enum Args {
         #[command(flatten)]
         scope: ScopeFlag,
         #[command(flatten)]
-        patience: Patience,
+        limits: TimeoutFlags,
     },
 }
 
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let Self::Broker { name, file, scope, patience } = self;
+        let Self::Broker { name, file, scope, limits } = self;
         let (path, backup) = prepare(cluster, &name, scope.only(), file.as_deref()).await?;
-        let waiter = patience.waiter(cluster);
+        let waiter = limits.waiter(cluster);
         let broker = replace(cluster, &backup, waiter).await.map_err(|error| {
             let arguments = format!("recover broker {name} --file {}", shell_word(&path.to_string_lossy()));
-            let command = terminal::command(cluster.aimed_at(&backup.broker, arguments));
+            let command = terminal::command(cluster.in_context_of(&backup.broker, arguments));
             anyhow!("{}\nThe broker is saved. To finish its recovery, run: {command}", describe_error(&error))
         })?;
         std::fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
-        terminal::show_line(format!("recovered broker {name}"))?;
+        terminal::print_line(format!("recovered broker {name}"))?;
         if broker.is_annotated(keys::PAUSED) {
             terminal::warn(format!("broker {name} is paused, as before; its catalog is listed once you resume it"));
             return Ok(());
@@ -102,7 +102,7 @@ async fn prepare(cluster: &Cluster, name: &str, only: Option<Scope>, file: Optio
             (Some(deleted), earlier) => {
                 let backup = back_up(cluster, server, deleted, earlier).await?;
                 backup.write(&path)?;
-                terminal::say(format!("Broker {name} is saved in {} until it is recovered.", path.display()));
+                terminal::info(format!("Broker {name} is saved in {} until it is recovered.", path.display()));
                 return Ok((path, backup));
             }
             (None, Some(earlier)) => return Ok((path, earlier)),
@@ -165,7 +165,7 @@ async fn replace(cluster: &Cluster, backup: &Backup, waiter: Waiter<'_>) -> Resu
     cluster.change(&broker, |broker| restore_pause(broker, &backup.broker)).await
 }
 
-/// Lets the deleted broker go, without its classes and plans.
+/// Completes the broker's deletion, and orphans its classes and plans so that they remain.
 async fn finish_deletion(cluster: &Cluster, deleted: &Broker, waiter: Waiter<'_>) -> Result<()> {
     let (api, name) = (cluster.api_of(deleted), deleted.name());
     let preconditions = Preconditions { uid: deleted.uid(), resource_version: None };
@@ -180,11 +180,11 @@ async fn finish_deletion(cluster: &Cluster, deleted: &Broker, waiter: Waiter<'_>
     cluster.change(&live, |broker| broker.finalizers_mut().retain(|one| one != keys::FINALIZER)).await.map(drop)
 }
 
-/// It is paused so that no class or plan is listed before the settings are in its status.
+/// The copy is paused so that no class or plan is listed before the settings are in its status.
 fn paused_copy(deleted: &Broker) -> Broker {
     let mut broker =
         Broker { metadata: new_metadata(&deleted.metadata), spec: deleted.spec.clone(), ..Broker::default() };
-    switch(broker.annotations_mut(), keys::PAUSED, true);
+    set_marker(broker.annotations_mut(), keys::PAUSED, true);
     broker
 }
 

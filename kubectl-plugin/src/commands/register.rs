@@ -12,10 +12,10 @@ use crate::{
     cluster::Cluster,
     flags::{DryRun, OneScope},
     help::examples,
-    order::{self, WriteFlags},
     terminal,
     value_parsers::parse_spec_duration,
     views,
+    write::{self, WriteFlags},
 };
 
 /// Add a broker, so that its services can be ordered
@@ -40,7 +40,7 @@ pub struct Args {
     /// A Secret in this namespace with the key token
     #[arg(long, value_name = "NAME")]
     bearer_secret: Option<String>,
-    /// The PEM certificates that the broker's must be signed by
+    /// The PEM CA certificates to verify the broker with
     #[arg(long, value_name = "FILE", conflicts_with = "skip_tls")]
     ca: Option<PathBuf>,
     /// Do not verify the broker's certificate
@@ -78,16 +78,16 @@ impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let wanted = self.broker(&cluster.namespace)?;
         if self.flags.dry_run != DryRun::None {
-            return order::rehearse(Some(cluster), &wanted, &self.flags).await;
+            return write::print_dry_run(Some(cluster), &wanted, &self.flags).await;
         }
-        let mut broker = order::place(cluster, &wanted, essence).await?;
+        let mut broker = write::create_or_get(cluster, &wanted, comparable).await?;
         if let Some(waiter) = self.flags.wait.waiter(cluster) {
             broker = waiter.ready(&broker).await?;
             terminal::done(format!("The catalog of broker {} is listed.", broker.name()));
         }
         self.flags.output.one(&broker, || views::broker::summary(&broker))?;
         broker.status.skipped_entries.iter().for_each(|entry| terminal::warn(format!("not listed: {entry}")));
-        terminal::suggest("See what it offers", cluster.aimed("marketplace"));
+        terminal::suggest("See what it offers", cluster.in_context("marketplace"));
         Ok(())
     }
 
@@ -122,7 +122,7 @@ impl Args {
     }
 }
 
-fn essence(broker: &Broker) -> Value {
+fn comparable(broker: &Broker) -> Value {
     let relist_behavior = Some(broker.spec.relist_behavior.unwrap_or_default());
     json!(BrokerSpec { relist_behavior, relist_requests: 0, namespace_selector: None, ..broker.spec.clone() })
 }

@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 use catalog_api::{Binding, GoDuration, Rotation};
 
 use crate::{
-    cluster::Cluster, completion, help::examples, state::Tracked, terminal, value_parsers::parse_spec_duration,
+    cluster::Cluster, completion, help::examples, state::HasStatus, terminal, value_parsers::parse_spec_duration,
     wait::WaitFlags,
 };
 
@@ -39,15 +39,16 @@ impl Args {
         let binding: Binding = cluster.get(name).await?;
         ensure!(!binding.is_deleting(), "binding {name} is being deleted");
         let binding = cluster.change(&binding, |binding| self.edit(binding)).await?;
-        terminal::show_line(match &self.every {
+        terminal::print_line(match &self.every {
             Some(every) => format!("binding {name} rotates every {}", every.0),
             None if self.unschedule => format!("binding {name} rotates only on request"),
             None => format!("rotation requested for binding {name}"),
         })?;
-        let Some(waiter) = self.wait.waiter(cluster).filter(|_| self.is_for_now()) else { return Ok(()) };
+        let Some(waiter) = self.wait.waiter(cluster).filter(|_| self.rotates_now()) else { return Ok(()) };
         let request = binding.spec.rotate_requests;
-        let served = |binding: &Binding| binding.is_ready() && binding.status.credentials.rotate_requests >= request;
-        let binding = waiter.until(&binding, served).await?;
+        let is_rotated =
+            |binding: &Binding| binding.is_ready() && binding.status.credentials.rotate_requests >= request;
+        let binding = waiter.until(&binding, is_rotated).await?;
         let overlap = binding.spec.rotation.as_ref().and_then(|rotation| rotation.keep_old.as_ref());
         let overlap = overlap.map_or("1h", |overlap| &overlap.0);
         let old = if binding.status.credentials.retired.is_empty() {
@@ -59,7 +60,7 @@ impl Args {
         Ok(())
     }
 
-    fn is_for_now(&self) -> bool {
+    fn rotates_now(&self) -> bool {
         self.every.is_none() && !self.unschedule
     }
 
@@ -68,6 +69,6 @@ impl Args {
         let every = self.every.clone().or(old.every).filter(|_| !self.unschedule);
         let rotation = Rotation { every, keep_old: self.keep_old.clone().or(old.keep_old) };
         binding.spec.rotation = Some(rotation).filter(|rotation| *rotation != Rotation::default());
-        binding.spec.rotate_requests += i64::from(self.is_for_now());
+        binding.spec.rotate_requests += i64::from(self.rotates_now());
     }
 }

@@ -8,7 +8,7 @@ use crate::{cluster::Cluster, completion, help::examples, namespaces, terminal, 
 
 /// Let other namespaces bind to an instance
 ///
-/// Each gets credentials and a Secret of its own. Their bindings hold up the instance's deletion.
+/// Each namespace gets its own credentials and Secret. Their bindings block the instance's deletion.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Add two namespaces to those that may bind", "share orders-db reports billing"),
@@ -31,13 +31,13 @@ impl Args {
         let instance: Instance = cluster.get(&self.instance).await?;
         let share = |instance: &mut Instance| {
             instance.spec.shared_with = Some(self.selector_after(instance.spec.shared_with.as_ref())?);
-            // An old order to revoke must not strike a binding that is made from now on.
+            // A leftover revoke annotation would also revoke bindings that are created from now on.
             instance.annotations_mut().remove(keys::REVOKE);
             Ok(())
         };
         let shared = cluster.try_change(&instance, false, share).await?;
         let with = shared.spec.shared_with.as_ref().map(views::namespaces).unwrap_or_default();
-        terminal::show_line(format!("instance {} is shared with {with}", self.instance))?;
+        terminal::print_line(format!("instance {} is shared with {with}", self.instance))?;
         let namespace = self.names.first().map_or("NAMESPACE", String::as_str);
         terminal::suggest("They bind with", format!("bind {}/{} -n {namespace}", cluster.namespace, self.instance));
         Ok(())

@@ -10,7 +10,7 @@ pub enum Args {
     /// Fetch a broker's catalog now
     #[command(aliases = ["brokers", "brk"], after_help = examples(&[("List what the broker has added", "sync broker acme --wait")]))]
     Broker {
-        /// The broker; this namespace's comes before the cluster's
+        /// The broker; one in this namespace is preferred to a cluster-scoped one
         #[arg(add = completion::brokers())]
         name: String,
         #[command(flatten)]
@@ -25,7 +25,7 @@ impl Args {
         let Self::Broker { name, scope, wait } = self;
         let broker: Broker = cluster.get_in(scope.only(), &name).await?;
         let broker = cluster.change(&broker, |broker| broker.spec.relist_requests += 1).await?;
-        terminal::show_line(format!("Synchronization requested for broker: {name}"))?;
+        terminal::print_line(format!("Synchronization requested for broker: {name}"))?;
         if let Some(waiter) = wait.waiter(cluster) {
             waiter.ready(&broker).await?;
             terminal::done(format!("The catalog of broker {name} is listed."));

@@ -7,7 +7,7 @@ use crate::{cluster::Cluster, completion, help::examples, terminal, wait::WaitFl
 #[derive(clap::Subcommand)]
 pub enum Args {
     /// Send an instance's parameters again, or retry after a refusal
-    #[command(aliases = ["instances", "inst"], after_help = examples(&[("Pass on a change to a Secret of parameters", "touch instance orders-db --wait")]))]
+    #[command(aliases = ["instances", "inst"], after_help = examples(&[("Send parameters that changed in a Secret", "touch instance orders-db --wait")]))]
     Instance {
         /// The instance
         #[arg(add = completion::instances())]
@@ -22,7 +22,7 @@ impl Args {
         let Self::Instance { name, wait } = self;
         let instance: Instance = cluster.get(&name).await?;
         let instance = cluster.change(&instance, |instance| instance.spec.update_requests += 1).await?;
-        terminal::show_line(format!("touched {name}"))?;
+        terminal::print_line(format!("touched {name}"))?;
         if let Some(waiter) = wait.waiter(cluster) {
             waiter.ready(&instance).await?;
             terminal::done(format!("Instance {name} is ready."));

@@ -15,12 +15,12 @@ use serde_json::Value;
 
 use crate::{
     catalog::Catalog,
-    cluster::{Cluster, Noun, Query, instance_key, is_forbidden},
+    cluster::{CatalogKind, Cluster, Query, instance_key, is_forbidden},
     completion,
-    flags::Reach,
+    flags::Selection,
     help::examples,
     terminal,
-    views::lineage::{Lineage, Users},
+    views::dependencies::{DependencyTree, SecretUsers},
 };
 
 /// Show what depends on what, from broker to workload
@@ -34,36 +34,36 @@ pub struct Args {
     #[arg(conflicts_with_all = ["all_namespaces", "selector"], add = completion::instances())]
     instance: Option<String>,
     #[command(flatten)]
-    reach: Reach,
+    selection: Selection,
 }
 
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let everything = self.reach.everything(cluster);
+        let unfiltered = self.selection.unfiltered(cluster);
         let instances: Vec<Instance> = match &self.instance {
             Some(name) => vec![cluster.get(name).await?],
-            None => cluster.list(&self.reach.query(cluster)).await?,
+            None => cluster.list(&self.selection.query(cluster)).await?,
         };
-        let mut bindings: Vec<Binding> = cluster.list(&everything).await?;
-        if self.instance.is_some() || self.reach.selector.is_some() {
+        let mut bindings: Vec<Binding> = cluster.list(&unfiltered).await?;
+        if self.instance.is_some() || self.selection.selector.is_some() {
             let shown: BTreeSet<_> = instances.iter().map(Instance::key).collect();
             bindings.retain(|binding| shown.contains(&instance_key(binding)));
         }
         if instances.is_empty() && bindings.is_empty() {
-            terminal::say(format!("No instances found {}.", everything.place()));
+            terminal::info(format!("No instances found {}.", unfiltered.location()));
             return Ok(());
         }
         let (brokers, catalog, users) = futures::try_join!(
-            cluster.list_visible::<Broker>(&everything),
-            Catalog::behind(cluster, &instances),
-            secret_users(cluster, &everything),
+            cluster.list_visible::<Broker>(&unfiltered),
+            Catalog::for_instances(cluster, &instances),
+            secret_users(cluster, &unfiltered),
         )?;
-        let tree = Lineage { catalog, users, namespace: everything.namespace.as_deref() };
-        terminal::show(&tree.page(&brokers, &instances, &bindings))
+        let tree = DependencyTree { catalog, users, namespace: unfiltered.namespace.as_deref() };
+        terminal::print(&tree.page(&brokers, &instances, &bindings))
     }
 }
 
-async fn secret_users(cluster: &Cluster, query: &Query) -> Result<Users> {
+async fn secret_users(cluster: &Cluster, query: &Query) -> Result<SecretUsers> {
     let kinds = [
         ApiResource::erase::<Deployment>(&()),
         ApiResource::erase::<StatefulSet>(&()),
@@ -86,13 +86,13 @@ async fn secret_users(cluster: &Cluster, query: &Query) -> Result<Users> {
             list => list.map(|list| list.items),
         }
     });
-    let mut users = Users::new();
+    let mut users = SecretUsers::new();
     for (kind, workloads) in kinds.iter().zip(futures::future::try_join_all(lists).await?) {
-        // A Deployment stands for its ReplicaSets and their pods.
-        let is_stood_for = |workload: &DynamicObject| {
+        // Only the top-level workload is shown: a Deployment, but not its ReplicaSets and Pods.
+        let has_listed_owner = |workload: &DynamicObject| {
             workload.owner_references().iter().any(|owner| kinds.iter().any(|kind| kind.kind == owner.kind))
         };
-        for workload in workloads.iter().filter(|workload| !is_stood_for(workload)) {
+        for workload in workloads.iter().filter(|workload| !has_listed_owner(workload)) {
             for secret in secrets_in(&workload.data["spec"]) {
                 let secret = (workload.namespace().unwrap_or_default(), secret.to_owned());
                 users.entry(secret).or_default().push(format!("{}/{}", kind.kind, workload.name_any()));

@@ -5,7 +5,7 @@ use crate::{
     cluster::{Cluster, instance_key},
     completion,
     help::examples,
-    terminal::{self, prompt::Consent, text::some_of},
+    terminal::{self, prompt::Confirmation, text::some_of},
     wait::{WaitFlags, Waiter, report_deletion},
 };
 
@@ -22,11 +22,11 @@ pub struct Args {
     /// Remove only these bindings
     #[arg(long, value_delimiter = ',', add = completion::bindings())]
     name: Vec<String>,
-    /// Do not call the broker: for one that is gone for good. The credentials are not revoked
+    /// Do not call the broker, for example if it no longer exists. The credentials are not revoked
     #[arg(long)]
     abandon: bool,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
     #[command(flatten)]
     wait: WaitFlags,
 }
@@ -36,12 +36,12 @@ impl Args {
         let bindings = self.bindings(cluster).await?;
         let names = some_of(bindings.iter().map(Binding::name), 20);
         if bindings.is_empty() {
-            terminal::say(format!("Instance {} has no bindings here.", self.instance.unwrap_or_default()));
+            terminal::info(format!("Instance {} has no bindings here.", self.instance.unwrap_or_default()));
             return Ok(());
         } else if self.abandon {
-            self.consent.require(&format!("Abandon {names}? The credentials stay valid at the broker."))?;
+            self.confirmation.require(&format!("Abandon {names}? The credentials stay valid at the broker."))?;
         } else if self.name.is_empty() && bindings.len() > 1 {
-            self.consent.require(&format!("Revoke the credentials of {names}?"))?;
+            self.confirmation.require(&format!("Revoke the credentials of {names}?"))?;
         }
         remove(cluster, &bindings, self.abandon, self.wait.waiter(cluster)).await
     }
@@ -50,8 +50,8 @@ impl Args {
         let named = futures::future::try_join_all(self.name.iter().map(|name| cluster.get::<Binding>(name))).await?;
         let Some(instance) = &self.instance else { return Ok(named) };
         let key = instance.split_once('/').unwrap_or((&cluster.namespace, instance));
-        if let Some(stranger) = named.iter().find(|binding| instance_key(binding) != key) {
-            bail!("binding {} is not to instance {instance}", stranger.name());
+        if let Some(unrelated) = named.iter().find(|binding| instance_key(binding) != key) {
+            bail!("binding {} does not belong to instance {instance}", unrelated.name());
         } else if !named.is_empty() {
             return Ok(named);
         }
@@ -68,12 +68,12 @@ impl Args {
     }
 }
 
-/// Asks for all of the deletions before it waits for any.
+/// Deletes all of the bindings before it waits for any.
 pub async fn remove(cluster: &Cluster, bindings: &[Binding], abandon: bool, waiter: Option<Waiter<'_>>) -> Result<()> {
     let mut remains = Vec::new();
     for binding in bindings {
         if abandon {
-            // The mark must not stay on a binding whose deletion is then refused.
+            // The dry run comes first, so that the annotation is not left on a binding whose deletion is denied.
             cluster.delete(binding, true).await?;
             cluster.annotate(binding, keys::ABANDON, true).await?;
         }

@@ -10,14 +10,14 @@ use crate::{
     namespaces,
     terminal::{
         self,
-        prompt::{self, Consent},
+        prompt::{self, Confirmation},
         text::some_of,
     },
     views,
     wait::WaitFlags,
 };
 
-/// Stop sharing an instance, and perhaps revoke what was bound
+/// Stop sharing an instance, and optionally revoke the other namespaces' bindings
 ///
 /// New bindings and rotations are refused at once. Credentials that exist go on working unless you revoke them, which
 /// on a terminal it offers to do.
@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long)]
     revoke: bool,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
     #[command(flatten)]
     wait: WaitFlags,
 }
@@ -48,7 +48,7 @@ impl Args {
         self.selector_after(&instance)?;
         let affected: Vec<_> = self.affected(&instance).collect();
         let listed = some_of(&affected, 20);
-        let is_offered = !affected.is_empty() && !self.revoke && self.consent.is_asked_for();
+        let is_offered = !affected.is_empty() && !self.revoke && self.confirmation.is_needed();
         let revokes = self.revoke || (is_offered && prompt::confirm(&format!("Revoke the credentials of {listed}?"))?);
 
         let unshare = |instance: &mut Instance| {
@@ -60,7 +60,7 @@ impl Args {
             Ok(())
         };
         let instance = cluster.try_change(&instance, false, unshare).await?;
-        terminal::show_line(match &instance.spec.shared_with {
+        terminal::print_line(match &instance.spec.shared_with {
             Some(rest) => format!("instance {} is shared with {}", self.instance, views::namespaces(rest)),
             None => format!("instance {} is not shared", self.instance),
         })?;
@@ -69,18 +69,21 @@ impl Args {
             _ if !revokes => {
                 terminal::warn(format!("these bindings keep their credentials: {listed}"));
                 let names = String::from_iter(self.names.iter().map(|name| format!(" {name}")));
-                terminal::suggest("Revoke them", cluster.aimed(format!("unshare {}{names} --revoke", self.instance)));
+                terminal::suggest(
+                    "Revoke them",
+                    cluster.in_context(format!("unshare {}{names} --revoke", self.instance)),
+                );
             }
             Some(waiter) => {
                 waiter.until_or_gone(&instance, |instance| self.affected(instance).next().is_none()).await?;
                 terminal::done(format!("Revoked {listed}."));
             }
-            None => terminal::say(format!("Revoking {listed}.")),
+            None => terminal::info(format!("Revoking {listed}.")),
         }
         Ok(())
     }
 
-    /// `namespace/name` of each binding that loses consent, or has lost it.
+    /// `namespace/name` of each binding from the namespaces that are being removed.
     fn affected<'a>(&'a self, instance: &'a Instance) -> impl Iterator<Item = String> + 'a {
         let is_affected = |binding: &&SharedBinding| self.names.is_empty() || self.names.contains(&binding.namespace);
         let bindings = instance.status.shared_bindings.iter().filter(is_affected);

@@ -11,10 +11,10 @@ use crate::{
     cost::price,
     flags::DryRun,
     help::examples,
-    order::{WriteFlags, instance_fields},
     parameters::{self, ParameterFlags},
-    terminal::{self, prompt::Consent},
+    terminal::{self, prompt::Confirmation},
     views::{self, difference},
+    write::{WriteFlags, instance_fields},
 };
 
 /// Change an instance's plan, parameters or policies
@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(short, long)]
     kube_name: bool,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
     #[command(flatten)]
     flags: WriteFlags,
     #[command(flatten)]
@@ -55,20 +55,20 @@ pub struct Args {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let before: Instance = cluster.get(&self.instance).await?;
-        let catalog = Catalog::behind(cluster, std::slice::from_ref(&before)).await?;
+        let catalog = Catalog::for_instances(cluster, std::slice::from_ref(&before)).await?;
         let plan = self.plan_after(&before, &catalog)?;
         let after = self.edited(&before, &catalog, cluster, plan).await?;
 
-        let changes = difference::between(&outline(&before, catalog.plan_of(&before)), &outline(&after, plan));
+        let changes = difference::between(&diff_fields(&before, catalog.plan_of(&before)), &diff_fields(&after, plan));
         let dry_run = self.flags.dry_run;
         let mut instance = if changes.is_empty() {
-            terminal::say(format!("Instance {} already is as you ask; nothing to change.", self.instance));
+            terminal::info(format!("Instance {} already has the requested spec; nothing to change.", self.instance));
             before
         } else {
-            if self.flags.output.is_for_people() {
-                terminal::show(&changes)?
+            if self.flags.output.is_table() {
+                terminal::print(&changes)?
             } else {
-                terminal::say_page(&changes)
+                terminal::info_page(&changes)
             }
             self.write(cluster, before, after).await?
         };
@@ -76,7 +76,7 @@ impl Args {
             instance = waiter.ready(&instance).await?;
             terminal::done(format!("Instance {} is up to date.", self.instance));
         } else if !changes.is_empty() {
-            terminal::say(if dry_run == DryRun::None {
+            terminal::info(if dry_run == DryRun::None {
                 "The update is requested."
             } else {
                 "Nothing was changed (dry run)."
@@ -106,7 +106,7 @@ impl Args {
         let mut after = before.clone();
         let spec = &mut after.spec;
         if let Some(name) = self.plan.as_deref().filter(|_| plan.is_none() || plan != catalog.plan_of(before)) {
-            // A plan is named in the style of the class.
+            // The plan has to be named in the same style as the class.
             let class = before.spec.class_choice().context("the instance names no class")?;
             ensure!(
                 plan.is_some() || class.style == self.style(),
@@ -157,25 +157,25 @@ impl Args {
             };
             cluster.try_change(&before, dry_run, edit).await
         };
-        if dry_run == DryRun::None && self.consent.is_asked_for() {
-            // There is no point in asking about what admission will refuse.
+        if dry_run == DryRun::None && self.confirmation.is_needed() {
+            // A dry run comes first, so that the user is not asked to confirm an update that admission rejects.
             write(true).await?;
-            self.consent.require(&format!("Update instance {}?", self.instance))?;
+            self.confirmation.require(&format!("Update instance {}?", self.instance))?;
         }
         write(dry_run == DryRun::Server).await
     }
 }
 
-/// What the difference is taken of.
-fn outline(instance: &Instance, plan: Option<&Plan>) -> Value {
-    let mut outline = Value::from(instance_fields(instance));
-    outline["plan"] =
+/// The fields that are compared to show what an update changes.
+fn diff_fields(instance: &Instance, plan: Option<&Plan>) -> Value {
+    let mut diff_fields = Value::from(instance_fields(instance));
+    diff_fields["plan"] =
         json!(plan.map(|plan| &*plan.spec.external_name).or(instance.spec.plan_choice().map(|plan| plan.value)));
     if let Some(plan) = plan {
-        outline["cost"] = price(plan).into();
+        diff_fields["cost"] = price(plan).into();
     }
     if !instance.spec.parameters_from.is_empty() {
-        outline["parametersFrom"] = instance.spec.parameters_from.iter().map(views::source_line).collect();
+        diff_fields["parametersFrom"] = instance.spec.parameters_from.iter().map(views::source_line).collect();
     }
-    outline
+    diff_fields
 }

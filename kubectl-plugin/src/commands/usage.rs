@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use crate::{
     catalog::Catalog,
     cluster::Cluster,
-    flags::Reach,
+    flags::Selection,
     help::examples,
     output::{to_json, to_yaml},
     terminal,
@@ -20,11 +20,11 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("See what this namespace has", "usage"),
-    ("Take the whole cluster's into a spreadsheet", "usage -A -o csv > usage.csv"),
+    ("Export the whole cluster's usage to a spreadsheet", "usage -A -o csv > usage.csv"),
 ]))]
 pub struct Args {
     #[command(flatten)]
-    reach: Reach,
+    selection: Selection,
     /// How to print the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table", ignore_case = true)]
     output: Format,
@@ -41,19 +41,19 @@ enum Format {
 
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let (query, everything) = (self.reach.query(cluster), self.reach.everything(cluster));
+        let (query, unfiltered) = (self.selection.query(cluster), self.selection.unfiltered(cluster));
         let (instances, bindings) =
-            futures::try_join!(cluster.list::<Instance>(&query), cluster.list::<Binding>(&everything))?;
-        let usage = Usage::of(&instances, &bindings, &Catalog::behind(cluster, &instances).await?);
+            futures::try_join!(cluster.list::<Instance>(&query), cluster.list::<Binding>(&unfiltered))?;
+        let usage = Usage::of(&instances, &bindings, &Catalog::for_instances(cluster, &instances).await?);
         match self.output {
             Format::Table if instances.is_empty() => {
-                terminal::say(format!("No instances found {}.", query.place()));
+                terminal::info(format!("No instances found {}.", query.location()));
                 Ok(())
             }
-            Format::Table => terminal::show(&views::usage::page(&usage)),
-            Format::Json => terminal::emit(&to_json(&usage)?),
-            Format::Yaml => terminal::emit(&to_yaml(&usage)?),
-            Format::Csv => terminal::emit(&views::usage::csv(&usage)?),
+            Format::Table => terminal::print(&views::usage::page(&usage)),
+            Format::Json => terminal::print_raw(&to_json(&usage)?),
+            Format::Yaml => terminal::print_raw(&to_yaml(&usage)?),
+            Format::Csv => terminal::print_raw(&views::usage::csv(&usage)?),
         }
     }
 }

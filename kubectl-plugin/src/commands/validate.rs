@@ -8,16 +8,16 @@ use crate::{
     help::examples,
     input::manifests,
     output::to_json,
-    terminal::{self, Page, Text, Tone, text::counted},
-    validation::{self, Diagnostic, Reference, Report, Severity},
+    terminal::{self, Color, Page, Text, text::counted},
+    validation::{self, Diagnostic, Report, Severity, Target},
 };
 
 pub const COULD_NOT_CHECK: u8 = 2;
 
 /// Check manifests by the webhook's own rules, with or without a cluster
 ///
-/// It reads YAML as kubectl does, finds misspelt fields too, and skips objects of other kinds. Each fault is given as
-/// FILE:LINE:COLUMN. It exits 0 if all is valid, 1 if not, and 2 if it could not check.
+/// It reads YAML as kubectl does, finds misspelt fields too, and skips objects of other kinds. Each error is reported
+/// as FILE:LINE:COLUMN. It exits 0 if all is valid, 1 if not, and 2 if it could not check.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Check a folder against the cluster, storing nothing", "validate -f deploy/"),
@@ -31,10 +31,10 @@ pub struct Args {
     /// Look in subfolders too
     #[arg(short = 'R', long)]
     recursive: bool,
-    /// A broker's catalog to check against, in place of the cluster (repeatable). A class that is in none is a fault
+    /// A broker's catalog to check against, in place of the cluster (repeatable). A class that is in none is an error
     #[arg(long, value_name = "FILE")]
     catalog: Vec<PathBuf>,
-    /// Count warnings as faults
+    /// Treat warnings as errors
     #[arg(long)]
     strict: bool,
     /// How to print the result
@@ -56,7 +56,7 @@ impl Args {
             Err(error) => {
                 terminal::report_error(&format!("could not check: {}", describe_error(&error)));
                 if self.catalog.is_empty() && is_unreachable(&error) {
-                    terminal::say("To check without a cluster, pass --catalog FILE.");
+                    terminal::info("To check without a cluster, pass --catalog FILE.");
                 }
                 COULD_NOT_CHECK.into()
             }
@@ -66,35 +66,35 @@ impl Args {
     async fn check(&self, connection: &Connection) -> Result<Report> {
         let files =
             self.filename.iter().map(|path| manifests::files(path, self.recursive)).collect::<Result<Vec<_>>>()?;
-        let reference = if self.catalog.is_empty() {
-            Reference::Cluster(Box::new(Cluster::open(connection).await?))
+        let target = if self.catalog.is_empty() {
+            Target::Cluster(Box::new(Cluster::open(connection).await?))
         } else {
             let namespace = connection.namespace.clone().unwrap_or("default".into());
-            Reference::Files { catalogs: self.catalog.clone(), namespace }
+            Target::Files { catalogs: self.catalog.clone(), namespace }
         };
-        validation::check(&files.concat(), &reference).await
+        validation::check(&files.concat(), &target).await
     }
 
     /// Returns whether all is valid.
     fn print(&self, report: &Report) -> Result<bool> {
         match self.output {
-            Format::Json => terminal::emit(&to_json(&report.diagnostics)?)?,
-            Format::Text => terminal::show(&Page::of_lines(report.diagnostics.iter().map(line)))?,
+            Format::Json => terminal::print_raw(&to_json(&report.diagnostics)?)?,
+            Format::Text => terminal::print(&Page::of_lines(report.diagnostics.iter().map(line)))?,
         }
-        let faults = report.diagnostics.iter().filter(|each| each.severity == Severity::Error).count();
-        let warnings = report.diagnostics.len() - faults;
+        let errors = report.diagnostics.iter().filter(|each| each.severity == Severity::Error).count();
+        let warnings = report.diagnostics.len() - errors;
         let skipped =
             if report.skipped > 0 { format!("; {} of other kinds skipped", report.skipped) } else { String::new() };
         let (checked, found) =
-            (counted(report.checked, "object"), [counted(faults, "fault"), counted(warnings, "warning")]);
-        terminal::say(format!("Checked {checked}: {}{skipped}.", found.join(", ")));
-        Ok(faults == 0 && (warnings == 0 || !self.strict))
+            (counted(report.checked, "object"), [counted(errors, "error"), counted(warnings, "warning")]);
+        terminal::info(format!("Checked {checked}: {}{skipped}.", found.join(", ")));
+        Ok(errors == 0 && (warnings == 0 || !self.strict))
     }
 }
 
 fn line(diagnostic: &Diagnostic) -> Text {
     let Diagnostic { file, line, column, severity, object, message } = diagnostic;
-    let severity = if *severity == Severity::Error { Tone::Bad.of("error: ") } else { Tone::Busy.of("warning: ") };
+    let severity = if *severity == Severity::Error { Color::Red.of("error: ") } else { Color::Yellow.of("warning: ") };
     let object = object.as_ref().map(|object| format!("{object}: ")).unwrap_or_default();
-    Tone::Strong.of(format!("{file}:{line}:{column}: ")) + severity + object + message
+    Color::Bold.of(format!("{file}:{line}:{column}: ")) + severity + object + message
 }

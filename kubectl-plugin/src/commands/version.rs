@@ -11,7 +11,7 @@ use crate::{
 
 /// Show the versions of this program, Kubernetes and the catalog
 #[derive(clap::Args)]
-#[command(after_help = examples(&[("Ask the cluster too", "version"), ("Only this program's", "version --client")]))]
+#[command(after_help = examples(&[("Ask the cluster too", "version"), ("Show only this program's version", "version --client")]))]
 pub struct Args {
     /// Do not ask the cluster
     #[arg(short, long)]
@@ -44,8 +44,8 @@ async fn ask_cluster(connection: &Connection, lines: &mut Vec<Line>) -> Result<(
         let version = version.map_or("not installed".into(), |version| format!("v{version}"));
         lines.push(("Catalog Version", "catalogVersion", version));
     }
-    let operated = unless_forbidden(installation::operated(&cluster).await)?.unwrap_or_default();
-    let summaries = operated.into_iter().map(|operated| operated.summary).reduce(|all, next| format!("{all}; {next}"));
+    let statuses = unless_forbidden(installation::operator_status(&cluster).await)?.unwrap_or_default();
+    let summaries = statuses.into_iter().map(|status| status.summary).reduce(|all, next| format!("{all}; {next}"));
     lines.extend(summaries.map(|summaries| ("Operator", "operator", summaries)));
     Ok(())
 }

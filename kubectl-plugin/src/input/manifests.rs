@@ -1,4 +1,4 @@
-//! Cuts a file into objects the way that `kubectl apply -f` does.
+//! Splits a file into objects as `kubectl apply -f` does.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, ScalarStyle, StructureStyle};
 
-use super::{Document, Places, Position, Remark, Source, scalar, yaml};
+use super::{Document, Position, Positions, Problem, Source, scalar, yaml};
 
 /// The file itself, or the manifests in a folder, in order of their names.
 pub fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
@@ -26,7 +26,7 @@ pub fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
 }
 
 /// Each object of the file, or why kubectl would not read it. A `List` gives its items.
-pub fn objects(source: &Source) -> Vec<Result<Document, Remark>> {
+pub fn objects(source: &Source) -> Vec<Result<Document, Problem>> {
     let (json, rest, origin) = leading_json(&source.text);
     let yaml = chunks(rest, origin)
         .into_iter()
@@ -35,7 +35,7 @@ pub fn objects(source: &Source) -> Vec<Result<Document, Remark>> {
     for document in json.into_iter().map(Ok).chain(yaml) {
         match document {
             Ok(document) => flatten(document, &mut objects),
-            Err(remark) => objects.push(Err(remark)),
+            Err(problem) => objects.push(Err(problem)),
         }
     }
     objects
@@ -51,7 +51,7 @@ fn leading_json(mut text: &str) -> (Vec<Document>, &str, Position) {
         let value = scalar::with_whole_numbers(value);
         documents.push(match yaml::documents(written, origin).next() {
             Some(Ok(as_yaml)) => Document { value, ..as_yaml },
-            _ => Document { value, places: Places::leaf(origin), warnings: Vec::new() },
+            _ => Document { value, positions: Positions::leaf(origin), warnings: Vec::new() },
         });
         (text, origin) = (rest, origin.after(written));
     }
@@ -59,7 +59,7 @@ fn leading_json(mut text: &str) -> (Vec<Document>, &str, Position) {
 }
 
 /// kubectl splits at each line that begins with `---` before any YAML is parsed.
-fn chunks(text: &str, mut origin: Position) -> Vec<Result<(&str, Position), Remark>> {
+fn chunks(text: &str, mut origin: Position) -> Vec<Result<(&str, Position), Problem>> {
     let (mut chunks, mut start, mut offset) = (Vec::new(), 0, 0);
     for line in text.split_inclusive('\n') {
         if let Some(after) = line.strip_prefix("---") {
@@ -67,7 +67,7 @@ fn chunks(text: &str, mut origin: Position) -> Vec<Result<(&str, Position), Rema
             chunks.push(Ok((chunk, origin)));
             let separator = origin.after(chunk);
             if !after.trim().is_empty() && !after.trim().starts_with('#') {
-                chunks.push(Err(Remark::new(separator, "kubectl allows only a comment after ---")));
+                chunks.push(Err(Problem::new(separator, "kubectl allows only a comment after ---")));
             }
             (start, origin) = (offset + line.len(), separator.after(line));
         }
@@ -77,15 +77,15 @@ fn chunks(text: &str, mut origin: Position) -> Vec<Result<(&str, Position), Rema
     chunks
 }
 
-fn first_document(text: &str, origin: Position) -> Result<Option<Document>, Remark> {
+fn first_document(text: &str, origin: Position) -> Result<Option<Document>, Problem> {
     if let Some((offset, why)) = refused_by_kubectl(text) {
-        return Err(Remark::new(origin.after(&text[..offset]), why));
+        return Err(Problem::new(origin.after(&text[..offset]), why));
     }
     let mut documents = yaml::documents(text, origin);
     let Some(mut document) = documents.next().transpose()? else { return Ok(None) };
     if let Some(Ok(ignored)) = documents.next() {
-        document.warnings.push(Remark::new(
-            ignored.places.at,
+        document.warnings.push(Problem::new(
+            ignored.positions.at,
             "kubectl ignores this: put a line --- before it, and end lines in LF or CRLF",
         ));
     }
@@ -123,21 +123,21 @@ fn refused_by_kubectl(text: &str) -> Option<(usize, &'static str)> {
     None
 }
 
-fn flatten(mut document: Document, objects: &mut Vec<Result<Document, Remark>>) {
+fn flatten(mut document: Document, objects: &mut Vec<Result<Document, Problem>>) {
     if document.value.is_null() {
         return;
     }
     if let Some(Value::Array(items)) = document.value.get_mut("items").map(Value::take) {
-        let mut places = document.places.children.remove("items").map(|items| items.children).unwrap_or_default();
+        let mut positions = document.positions.children.remove("items").map(|items| items.children).unwrap_or_default();
         for (index, mut value) in items.into_iter().enumerate() {
-            // The API server leaves the type out of the items of a typed list.
+            // The API server omits `kind` and `apiVersion` from the items of a typed list.
             let kind = document.value["kind"].as_str().and_then(|kind| kind.strip_suffix("List"));
             if let (Some(item), Some(kind)) = (value.as_object_mut(), kind.filter(|kind| !kind.is_empty())) {
                 item.entry("kind").or_insert(kind.into());
                 item.entry("apiVersion").or_insert(document.value["apiVersion"].clone());
             }
-            let places = places.remove(&index.to_string()).unwrap_or(Places::leaf(document.places.at));
-            flatten(Document { value, places, warnings: std::mem::take(&mut document.warnings) }, objects);
+            let positions = positions.remove(&index.to_string()).unwrap_or(Positions::leaf(document.positions.at));
+            flatten(Document { value, positions, warnings: std::mem::take(&mut document.warnings) }, objects);
         }
     } else {
         objects.push(Ok(document));
@@ -150,9 +150,9 @@ mod tests {
 
     /// Each object's `id` and the place of that key, or the error.
     fn outline(text: &str) -> Vec<String> {
-        let describe = |object: Result<Document, Remark>| match object {
-            Ok(document) => format!("{} at {}", document.value["id"], document.places.of("id")),
-            Err(remark) => format!("{}: {}", remark.at, remark.message),
+        let describe = |object: Result<Document, Problem>| match object {
+            Ok(document) => format!("{} at {}", document.value["id"], document.positions.of("id")),
+            Err(problem) => format!("{}: {}", problem.at, problem.message),
         };
         objects(&Source::from_bytes("f".into(), text.as_bytes())).into_iter().map(describe).collect()
     }

@@ -1,4 +1,4 @@
-//! The files that users hand in: manifests, parameters and catalogs.
+//! Reads input files: manifests, parameters and catalogs.
 
 pub mod manifests;
 mod scalar;
@@ -36,36 +36,36 @@ impl fmt::Display for Position {
     }
 }
 
-/// Something to say about a place in a file.
+/// An error or a warning at a position in a file.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Remark {
+pub struct Problem {
     pub at: Position,
     pub message: String,
 }
 
-impl Remark {
+impl Problem {
     fn new(at: Position, message: impl Into<String>) -> Self {
         Self { at, message: message.into() }
     }
 }
 
-/// Where a value and everything in it was written. A field is where its key is.
+/// The positions of a value and its descendants. A field has the position of its key.
 #[derive(Clone, Debug)]
-pub struct Places {
+pub struct Positions {
     pub at: Position,
     /// By key, or by index in decimal.
-    children: BTreeMap<String, Places>,
+    children: BTreeMap<String, Positions>,
 }
 
-impl Places {
+impl Positions {
     fn leaf(at: Position) -> Self {
         Self { at, children: BTreeMap::new() }
     }
 
-    /// The place of a path such as `spec.items[0].name`, or of as much of it as was written.
+    /// The position of a path such as `spec.items[0].name`, or of its nearest ancestor in the file.
     pub fn of(&self, path: &str) -> Position {
         let path = path.trim_start_matches(['.', '[', '"']);
-        // Keys may hold dots themselves, so the longest one that fits is the one that is meant.
+        // Keys may contain dots, so the longest matching key is chosen.
         let ends = path.match_indices(['.', '[', ']', '"']).map(|(end, _)| end).chain([path.len()]);
         let step = ends.rev().find_map(|end| Some((self.children.get(&path[..end])?, &path[end..])));
         match step {
@@ -79,16 +79,16 @@ impl Places {
 #[derive(Debug)]
 pub struct Document {
     pub value: Value,
-    pub places: Places,
-    pub warnings: Vec<Remark>,
+    pub positions: Positions,
+    pub warnings: Vec<Problem>,
 }
 
 /// A file's text.
 pub struct Source {
     pub name: String,
     text: String,
-    /// Where the first bytes were that are not text. They read as U+FFFD, as they do for kubectl.
-    garbled: Option<Position>,
+    /// The position of the first invalid bytes. They are read as U+FFFD, as kubectl reads them.
+    invalid_utf8: Option<Position>,
 }
 
 impl Source {
@@ -108,16 +108,20 @@ impl Source {
     }
 
     pub fn from_bytes(name: String, bytes: &[u8]) -> Self {
-        let (text, _, garbled) = encoding_rs::UTF_8.decode(bytes);
-        let first_garbled = text.find(char::REPLACEMENT_CHARACTER).filter(|_| garbled);
-        Self { name, garbled: first_garbled.map(|end| Position::START.after(&text[..end])), text: text.into_owned() }
+        let (text, _, invalid_utf8) = encoding_rs::UTF_8.decode(bytes);
+        let first_invalid = text.find(char::REPLACEMENT_CHARACTER).filter(|_| invalid_utf8);
+        Self {
+            name,
+            invalid_utf8: first_invalid.map(|end| Position::START.after(&text[..end])),
+            text: text.into_owned(),
+        }
     }
 
-    /// The file's only document, with what is doubtful about it. A file without one holds `null`.
+    /// The file's only document, and its warnings. An empty file gives `null`.
     pub fn single_value(&self) -> Result<(Value, Vec<String>)> {
-        let describe = |remark: &Remark| format!("{}:{}: {}", self.name, remark.at, remark.message);
-        if let Some(remark) = self.encoding_remark() {
-            bail!(describe(&remark));
+        let describe = |problem: &Problem| format!("{}:{}: {}", self.name, problem.at, problem.message);
+        if let Some(problem) = self.encoding_problem() {
+            bail!(describe(&problem));
         }
         let json_error = match serde_json::from_str(&self.text) {
             Ok(value) => return Ok((scalar::with_whole_numbers(value), Vec::new())),
@@ -126,18 +130,20 @@ impl Source {
         let documents = match yaml::documents(&self.text, Position::START).collect::<Result<Vec<_>, _>>() {
             Ok(documents) => documents,
             Err(_) if self.name.ends_with(".json") => bail!("{} is not valid JSON: {json_error}", self.name),
-            Err(remark) => bail!(describe(&remark)),
+            Err(problem) => bail!(describe(&problem)),
         };
         let mut documents = documents.into_iter().filter(|document| !document.value.is_null());
         match (documents.next(), documents.next()) {
             (None, _) => Ok((Value::Null, vec![format!("{} is empty", self.name)])),
             (Some(only), None) => Ok((only.value, only.warnings.iter().map(describe).collect())),
-            (_, Some(second)) => bail!(describe(&Remark::new(second.places.at, "a second document: keep only one"))),
+            (_, Some(second)) => {
+                bail!(describe(&Problem::new(second.positions.at, "a second document: keep only one")))
+            }
         }
     }
 
-    pub fn encoding_remark(&self) -> Option<Remark> {
-        self.garbled.map(|at| Remark::new(at, "this is not UTF-8 text: save the file as UTF-8"))
+    pub fn encoding_problem(&self) -> Option<Problem> {
+        self.invalid_utf8.map(|at| Problem::new(at, "this is not UTF-8 text: save the file as UTF-8"))
     }
 }
 
@@ -177,7 +183,7 @@ mod tests {
     #[test]
     fn a_path_leads_to_its_key_or_the_nearest_parent() {
         let text = "spec:\n  pools:\n  - name: a\n  - labels:\n      example.com/tier: 1\n";
-        let places = yaml::documents(text, Position::START).next().unwrap().unwrap().places;
+        let positions = yaml::documents(text, Position::START).next().unwrap().unwrap().positions;
         for (path, expected) in [
             ("spec.pools[0].name", "3:5"),
             ("spec.pools[1].labels.example.com/tier", "5:7"),
@@ -186,7 +192,7 @@ mod tests {
             ("spec.pools[1].missing", "4:5"),
             ("status", "1:1"),
         ] {
-            assert_eq!(places.of(path).to_string(), expected, "{path}");
+            assert_eq!(positions.of(path).to_string(), expected, "{path}");
         }
     }
 }

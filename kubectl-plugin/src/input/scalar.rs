@@ -1,32 +1,34 @@
-//! What an unquoted word means to kubectl, whose YAML is neither quite 1.1 nor 1.2.
+//! Resolves unquoted scalars as kubectl does, which follows neither YAML 1.1 nor YAML 1.2 exactly.
 
 use serde_json::{Number, Value};
 
-pub fn resolve(word: &str) -> Result<Value, String> {
-    Ok(match word {
+pub fn resolve(text: &str) -> Result<Value, String> {
+    Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
-        _ if is_not_finite(word) => return Err(format!("{word} has no form in JSON: quote it if it is text")),
-        _ => number(word).map_or_else(|| word.into(), Value::Number),
+        _ if is_not_finite(text) => {
+            return Err(format!("{text} cannot be represented in JSON: quote it if it is text"));
+        }
+        _ => number(text).map_or_else(|| text.into(), Value::Number),
     })
 }
 
-fn is_not_finite(word: &str) -> bool {
-    matches!(word, ".nan" | ".NaN" | ".NAN")
-        || matches!(word.strip_prefix(['+', '-']).unwrap_or(word), ".inf" | ".Inf" | ".INF")
+fn is_not_finite(text: &str) -> bool {
+    matches!(text, ".nan" | ".NaN" | ".NAN")
+        || matches!(text.strip_prefix(['+', '-']).unwrap_or(text), ".inf" | ".Inf" | ".INF")
 }
 
-fn number(word: &str) -> Option<Number> {
-    if !word.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) || word.starts_with("._") {
+fn number(text: &str) -> Option<Number> {
+    if !text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) || text.starts_with("._") {
         return None;
     }
-    let digits = word.replace('_', "");
+    let digits = text.replace('_', "");
     integer(&digits).or_else(|| whole_if_possible(digits.parse().ok()?))
 }
 
-fn integer(word: &str) -> Option<Number> {
-    let unsigned = word.strip_prefix(['+', '-']).unwrap_or(word).to_ascii_lowercase();
+fn integer(text: &str) -> Option<Number> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
     let (radix, digits) = match unsigned.split_at_checked(2) {
         Some(("0x", digits)) => (16, digits),
         Some(("0o", digits)) => (8, digits),
@@ -35,7 +37,7 @@ fn integer(word: &str) -> Option<Number> {
         _ => (10, unsigned.as_str()),
     };
     let magnitude = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
-    Number::from_i128(if word.starts_with('-') { -magnitude } else { magnitude })
+    Number::from_i128(if text.starts_with('-') { -magnitude } else { magnitude })
 }
 
 /// kubectl sends `1.0` as `1`, which a schema's `integer` accepts.
@@ -67,11 +69,11 @@ mod tests {
             "1_000": 1000, "1e3": 1000, "1.0": 1, "1.": 1, "+.5": 0.5, "+1": 1, "1_0.5": 10.5, "-0.0": 0, "0_8": 8,
             "1e21": 1e21, "9007199254740993": 9007199254740993_u64, "99999999999999999999": 1e20,
         });
-        for (word, meaning) in meanings.as_object().unwrap() {
-            assert_eq!(&resolve(word).unwrap(), meaning, "{word}");
+        for (text, meaning) in meanings.as_object().unwrap() {
+            assert_eq!(&resolve(text).unwrap(), meaning, "{text}");
         }
-        for word in ["yEs", "nULL", "1:30", "2001-01-01", "1e400", "_1", "._5", "5.7.21", "+inf", "-", "++1"] {
-            assert_eq!(resolve(word).unwrap(), json!(word));
+        for text in ["yEs", "nULL", "1:30", "2001-01-01", "1e400", "_1", "._5", "5.7.21", "+inf", "-", "++1"] {
+            assert_eq!(resolve(text).unwrap(), json!(text));
         }
         assert!(resolve("-.inf").is_err());
     }

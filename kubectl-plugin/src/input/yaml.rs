@@ -9,10 +9,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag, options};
 
-use super::{Document, Places, Position, Remark, scalar};
+use super::{Document, Position, Positions, Problem, scalar};
 
 const MAX_DEPTH: usize = 100;
-/// How much one document's anchors and aliases may copy, in about the bytes that the copies take.
+/// The limit on what one document's anchors and aliases expand to, in approximate bytes of memory.
 const MAX_COPIED: usize = 32 << 20;
 const NODE_WEIGHT: usize = 128;
 
@@ -20,19 +20,19 @@ pub fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
     Parser::new_from_str_with_options(text, options! { emit_comments: false })
 }
 
-/// The place of a parser's mark, in a text that begins at `origin`.
+/// The position of a parser's marker, in a text that begins at `origin`.
 pub fn position(origin: Position, mark: &Marker) -> Position {
     let line = mark.line().max(1);
     Position { line: origin.line + line - 1, column: mark.col() + if line == 1 { origin.column } else { 1 } }
 }
 
 /// The documents of a text that begins at `origin`. Stop at the first error.
-pub fn documents(text: &str, origin: Position) -> impl Iterator<Item = Result<Document, Remark>> {
+pub fn documents(text: &str, origin: Position) -> impl Iterator<Item = Result<Document, Problem>> {
     let mut builder = Builder { parser: parser(text), origin, anchors: HashMap::new(), copied: 0, warnings: vec![] };
-    // Text that was copied from a web page has these, and the parser stumbles only on the next line.
-    let name_cause = move |remark: Remark| match text.find(":\u{a0}").map(|end| origin.after(&text[..=end])) {
-        Some(at) if at <= remark.at => Remark::new(at, "a no-break space follows the colon: type an ordinary one"),
-        _ => remark,
+    // Text copied from a web page may contain no-break spaces, which the parser reports only on the next line.
+    let name_cause = move |problem: Problem| match text.find(":\u{a0}").map(|end| origin.after(&text[..=end])) {
+        Some(at) if at <= problem.at => Problem::new(at, "a no-break space follows the colon: type an ordinary one"),
+        _ => problem,
     };
     std::iter::from_fn(move || builder.document().map_err(name_cause).transpose())
 }
@@ -40,7 +40,7 @@ pub fn documents(text: &str, origin: Position) -> impl Iterator<Item = Result<Do
 #[derive(Clone)]
 struct Node {
     value: Value,
-    places: Places,
+    positions: Positions,
     weight: usize,
     height: usize,
 }
@@ -48,10 +48,10 @@ struct Node {
 impl Node {
     fn new(value: Value, at: Position) -> Self {
         let weight = NODE_WEIGHT + value.as_str().map_or(0, str::len);
-        Self { value, places: Places::leaf(at), weight, height: 0 }
+        Self { value, positions: Positions::leaf(at), weight, height: 0 }
     }
 
-    fn make_room_for(&mut self, child: &Node) {
+    fn add_size_of(&mut self, child: &Node) {
         self.weight += child.weight;
         self.height = self.height.max(child.height + 1);
     }
@@ -62,50 +62,50 @@ struct Builder<'a> {
     origin: Position,
     anchors: HashMap<usize, Node>,
     copied: usize,
-    warnings: Vec<Remark>,
+    warnings: Vec<Problem>,
 }
 
 impl<'a> Builder<'a> {
-    fn next(&mut self) -> Result<(Event<'a>, Position), Remark> {
+    fn next(&mut self) -> Result<(Event<'a>, Position), Problem> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, position(self.origin, &span.start))),
             Some(Err(error)) => {
-                Err(Remark::new(position(self.origin, error.marker()), format!("not valid YAML: {}", error.info())))
+                Err(Problem::new(position(self.origin, error.marker()), format!("not valid YAML: {}", error.info())))
             }
             None => Ok((Event::stream_end(), self.origin)),
         }
     }
 
-    fn document(&mut self) -> Result<Option<Document>, Remark> {
+    fn document(&mut self) -> Result<Option<Document>, Problem> {
         self.anchors.clear();
         self.copied = 0;
         loop {
             match self.next()? {
                 (Event::StreamEnd { .. }, _) => return Ok(None),
                 (event, at) if event.is_node() => {
-                    let Node { value, places, .. } = self.node(event, at, 0)?;
+                    let Node { value, positions, .. } = self.node(event, at, 0)?;
                     self.next()?; // The document's end, or the error of what follows the value.
-                    return Ok(Some(Document { value, places, warnings: std::mem::take(&mut self.warnings) }));
+                    return Ok(Some(Document { value, positions, warnings: std::mem::take(&mut self.warnings) }));
                 }
                 _ => {}
             }
         }
     }
 
-    fn node(&mut self, event: Event, at: Position, depth: usize) -> Result<Node, Remark> {
-        let too_deep = || Remark::new(at, format!("nested more than {MAX_DEPTH} levels deep"));
+    fn node(&mut self, event: Event, at: Position, depth: usize) -> Result<Node, Problem> {
+        let too_deep = || Problem::new(at, format!("nested more than {MAX_DEPTH} levels deep"));
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
         let node = match &event {
             Event::Scalar { value, style, tag, .. } => {
-                Node::new(scalar_value(value, *style, tag.as_deref()).map_err(|why| Remark::new(at, why))?, at)
+                Node::new(scalar_value(value, *style, tag.as_deref()).map_err(|why| Problem::new(at, why))?, at)
             }
             Event::SequenceStart { .. } => self.sequence(at, depth)?,
             Event::MappingStart { .. } => self.mapping(at, depth)?,
             _ => {
                 let anchored = event.alias_id().and_then(|id| self.anchors.get(&id));
-                let node = anchored.ok_or_else(|| Remark::new(at, "this alias is inside its own anchor"))?.clone();
+                let node = anchored.ok_or_else(|| Problem::new(at, "this alias is inside its own anchor"))?.clone();
                 self.count_copy(&node, at)?;
                 node
             }
@@ -120,15 +120,15 @@ impl<'a> Builder<'a> {
         Ok(node)
     }
 
-    fn count_copy(&mut self, node: &Node, at: Position) -> Result<(), Remark> {
+    fn count_copy(&mut self, node: &Node, at: Position) -> Result<(), Problem> {
         self.copied += node.weight;
         if self.copied > MAX_COPIED {
-            return Err(Remark::new(at, format!("aliases expand to more than {} MiB", MAX_COPIED >> 20)));
+            return Err(Problem::new(at, format!("aliases expand to more than {} MiB", MAX_COPIED >> 20)));
         }
         Ok(())
     }
 
-    fn sequence(&mut self, at: Position, depth: usize) -> Result<Node, Remark> {
+    fn sequence(&mut self, at: Position, depth: usize) -> Result<Node, Problem> {
         let (mut node, mut items) = (Node::new(Value::Null, at), Vec::new());
         loop {
             let (event, at) = self.next()?;
@@ -136,13 +136,13 @@ impl<'a> Builder<'a> {
                 return Ok(Node { value: items.into(), ..node });
             }
             let item = self.node(event, at, depth + 1)?;
-            node.make_room_for(&item);
-            node.places.children.insert(items.len().to_string(), item.places);
+            node.add_size_of(&item);
+            node.positions.children.insert(items.len().to_string(), item.positions);
             items.push(item.value);
         }
     }
 
-    fn mapping(&mut self, at: Position, depth: usize) -> Result<Node, Remark> {
+    fn mapping(&mut self, at: Position, depth: usize) -> Result<Node, Problem> {
         let (mut node, mut fields) = (Node::new(Value::Null, at), Map::new());
         let mut written = HashMap::new();
         loop {
@@ -151,37 +151,42 @@ impl<'a> Builder<'a> {
                 return Ok(Node { value: fields.into(), ..node });
             }
             let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
-            let key = key_text(self.node(event, at, depth + 1)?.value).map_err(|why| Remark::new(at, why))?;
+            let key = key_text(self.node(event, at, depth + 1)?.value).map_err(|why| Problem::new(at, why))?;
             let (event, value_at) = self.next()?;
             let field = self.node(event, value_at, depth + 1)?;
-            node.make_room_for(&field);
+            node.add_size_of(&field);
             node.weight += key.len();
             if merges {
-                merge(field.value, field.places, &mut fields, &mut node.places)?;
+                merge(field.value, field.positions, &mut fields, &mut node.positions)?;
                 continue;
             }
             if let Some(first) = written.insert(key.clone(), at.line) {
-                self.warnings.push(Remark::new(at, format!("{key:?} is also on line {first}; the last one counts")));
+                self.warnings.push(Problem::new(at, format!("{key:?} is also on line {first}; the last one counts")));
             }
-            node.places.children.insert(key.clone(), Places { at, ..field.places });
+            node.positions.children.insert(key.clone(), Positions { at, ..field.positions });
             fields.insert(key, field.value);
         }
     }
 }
 
 /// As in kubectl, `<<` overwrites the keys before it, and the first mapping of a list wins.
-fn merge(from: Value, mut places: Places, fields: &mut Map<String, Value>, into: &mut Places) -> Result<(), Remark> {
+fn merge(
+    from: Value,
+    mut positions: Positions,
+    fields: &mut Map<String, Value>,
+    into: &mut Positions,
+) -> Result<(), Problem> {
     match from {
         Value::Object(merged) => {
             fields.extend(merged);
-            into.children.extend(places.children);
+            into.children.extend(positions.children);
             Ok(())
         }
         Value::Array(items) => items.into_iter().enumerate().rev().try_for_each(|(index, item)| {
-            let item_places = places.children.remove(&index.to_string()).unwrap_or(Places::leaf(places.at));
-            merge(item, item_places, fields, into)
+            let item_positions = positions.children.remove(&index.to_string()).unwrap_or(Positions::leaf(positions.at));
+            merge(item, item_positions, fields, into)
         }),
-        _ => Err(Remark::new(places.at, "<< needs a mapping, or a list of mappings")),
+        _ => Err(Problem::new(positions.at, "<< needs a mapping, or a list of mappings")),
     }
 }
 
@@ -209,7 +214,7 @@ fn scalar_value(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Val
         }
         _ => return Ok(text.into()),
     };
-    Some(scalar::resolve(text)?).filter(fits).ok_or_else(|| format!("{text:?} is no {}", tag.original()))
+    Some(scalar::resolve(text)?).filter(fits).ok_or_else(|| format!("{text:?} is not a valid {}", tag.original()))
 }
 
 #[cfg(test)]
@@ -218,7 +223,7 @@ mod tests {
 
     use super::*;
 
-    fn read(text: &str) -> Result<Document, Remark> {
+    fn read(text: &str) -> Result<Document, Problem> {
         documents(text, Position::START).next().unwrap()
     }
 
@@ -258,9 +263,9 @@ d: {<<: [{q: 1}, {q: 2}], '<<': 0}
 
     #[test]
     fn a_no_break_space_is_named() {
-        let remark = read("a:\u{a0}1\nb: 2\n").unwrap_err();
+        let problem = read("a:\u{a0}1\nb: 2\n").unwrap_err();
         assert_eq!(
-            format!("{} {}", remark.at, remark.message),
+            format!("{} {}", problem.at, problem.message),
             "1:3 a no-break space follows the colon: type an ordinary one"
         );
     }

@@ -6,71 +6,71 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use catalog_rules::wording::type_of;
 use serde_json::{Map, Value};
 
-use crate::field_schema::{Shape, as_typed};
+use crate::field_schema::{FieldSchema, as_typed};
 
-const MAX_STEPS: usize = 32;
+const MAX_SEGMENTS: usize = 32;
 
 /// Applies each `KEY=VALUE` or `KEY:=JSON` in turn. A key that is repeated makes a list.
-pub fn assign_all(parameters: &mut Value, assignments: &[String], schemas: &[Shape]) -> Result<()> {
-    let (mut assigned, unknown) = (HashSet::new(), Shape::of(&Value::Null));
+pub fn assign_all(parameters: &mut Value, assignments: &[String], schemas: &[FieldSchema]) -> Result<()> {
+    let (mut assigned, unknown) = (HashSet::new(), FieldSchema::of(&Value::Null));
     for assignment in assignments.iter().flat_map(|text| split(text, schemas)) {
         // Neither message repeats the value, which may be a password.
         let (key, text) = assignment.split_once('=').context("a --param has no '=': write it as KEY=VALUE")?;
-        let schema = knowing(key, schemas).or(schemas.first()).unwrap_or(&unknown);
+        let schema = schema_declaring(key, schemas).or(schemas.first()).unwrap_or(&unknown);
         assign(parameters, key.trim(), text, schema, !assigned.insert(key.trim()))
             .with_context(|| format!("--param {key}"))?;
     }
     Ok(())
 }
 
-fn knowing<'a, 's>(key: &str, schemas: &'a [Shape<'s>]) -> Option<&'a Shape<'s>> {
+fn schema_declaring<'a, 's>(key: &str, schemas: &'a [FieldSchema<'s>]) -> Option<&'a FieldSchema<'s>> {
     let first = key.trim().split(['.', '[', ':']).next().unwrap_or_default();
     schemas.iter().find(|schema| schema.declares(key.trim()) || schema.declares(first))
 }
 
 /// `a=1,b=2` is two assignments, as for svcat, unless the schema or the syntax shows that the comma is in the value.
-fn split<'t>(text: &'t str, schemas: &[Shape]) -> Vec<&'t str> {
+fn split<'t>(text: &'t str, schemas: &[FieldSchema]) -> Vec<&'t str> {
     let is_key = |key: &str| key.trim().chars().all(|c| c.is_alphanumeric() || "_-./[]\\".contains(c));
     let key_of = |part: &'t str| part.split_once('=').map(|(key, _)| key).filter(|key| is_key(key));
     let Some(keys) = text.split(',').map(key_of).collect::<Option<Vec<_>>>() else { return vec![text] };
-    let is_known = |key: &&str| knowing(key, schemas).is_some();
+    let is_known = |key: &&str| schema_declaring(key, schemas).is_some();
     if is_known(&keys[0]) && !keys.iter().all(is_known) { vec![text] } else { text.split(',').collect() }
 }
 
-fn assign(parameters: &mut Value, key: &str, text: &str, schema: &Shape, repeated: bool) -> Result<()> {
+fn assign(parameters: &mut Value, key: &str, text: &str, schema: &FieldSchema, repeated: bool) -> Result<()> {
     if let Some(key) = key.strip_suffix(':') {
-        *reach(parameters, &steps(key)?, schema)?.0 = serde_json::from_str(text).context("not JSON after :=")?;
+        *entry_at(parameters, &segments(key)?, schema)?.0 = serde_json::from_str(text).context("not JSON after :=")?;
         return Ok(());
     }
-    let (place, shape) = reach(parameters, &steps(key)?, schema)?;
-    let value = typed(text, &shape, place)?;
+    let (target, field) = entry_at(parameters, &segments(key)?, schema)?;
+    let value = typed(text, &field, target)?;
     if !repeated {
-        *place = value;
+        *target = value;
         return Ok(());
     }
-    let types = shape.types();
-    ensure!(types.is_empty() || types.contains("array"), "given twice, but it takes one {}", shape.type_name());
+    let types = field.types();
+    ensure!(types.is_empty() || types.contains("array"), "given twice, but it takes one {}", field.type_name());
     let items = |value| if let Value::Array(items) = value { items } else { vec![value] };
-    *place = [items(place.take()), items(value)].concat().into();
+    *target = [items(target.take()), items(value)].concat().into();
     Ok(())
 }
 
 /// Removes the value at a dotted path.
 pub fn unset(parameters: &mut Value, key: &str) -> Result<()> {
-    let (steps, mut place) = (steps(key)?, parameters);
+    let (segments, mut target) = (segments(key)?, parameters);
     let missing = || anyhow!("--unset {key}: no such parameter is set");
-    for (index, step) in steps.iter().enumerate() {
-        let rest = steps[index..].join(".");
-        if place.as_object_mut().and_then(|fields| fields.remove(&rest)).is_some() {
+    for (index, segment) in segments.iter().enumerate() {
+        let rest = segments[index..].join(".");
+        if target.as_object_mut().and_then(|fields| fields.remove(&rest)).is_some() {
             return Ok(());
         }
-        place = match (place, step.parse::<usize>()) {
-            (Value::Array(items), Ok(at)) if at < items.len() && index + 1 == steps.len() => {
+        target = match (target, segment.parse::<usize>()) {
+            (Value::Array(items), Ok(at)) if at < items.len() && index + 1 == segments.len() => {
                 items.remove(at);
                 return Ok(());
             }
             (Value::Array(items), Ok(at)) => items.get_mut(at),
-            (other, _) => other.get_mut(step),
+            (other, _) => other.get_mut(segment),
         }
         .ok_or_else(missing)?;
     }
@@ -78,52 +78,56 @@ pub fn unset(parameters: &mut Value, key: &str) -> Result<()> {
 }
 
 /// `a.b[0].c` as `a`, `b`, `0`, `c`. `\.` is a dot within a key.
-fn steps(key: &str) -> Result<Vec<String>> {
+fn segments(key: &str) -> Result<Vec<String>> {
     let dotted = key.replace(r"\.", "\0").replace('[', ".").replace(']', "");
-    let steps: Vec<_> = dotted.split('.').map(|step| step.replace('\0', ".")).collect();
-    ensure!(steps.iter().all(|step| !step.is_empty()), "a part of the key is empty");
-    ensure!(steps.len() <= MAX_STEPS, "the key has more than {MAX_STEPS} parts");
-    Ok(steps)
+    let segments: Vec<_> = dotted.split('.').map(|segment| segment.replace('\0', ".")).collect();
+    ensure!(segments.iter().all(|segment| !segment.is_empty()), "a part of the key is empty");
+    ensure!(segments.len() <= MAX_SEGMENTS, "the key has more than {MAX_SEGMENTS} parts");
+    Ok(segments)
 }
 
-/// The value at `steps`, made as `null` if it was not there, and what the schema says about it.
-fn reach<'v, 's>(place: &'v mut Value, steps: &[String], shape: &Shape<'s>) -> Result<(&'v mut Value, Shape<'s>)> {
-    let Some(step) = steps.first() else { return Ok((place, shape.clone())) };
-    if place.is_null() {
-        *place = if shape.types().contains("array") { Value::Array(Vec::new()) } else { Map::new().into() };
+/// The value at `segments`, inserted as `null` if it is missing, and its schema.
+fn entry_at<'v, 's>(
+    target: &'v mut Value,
+    segments: &[String],
+    field: &FieldSchema<'s>,
+) -> Result<(&'v mut Value, FieldSchema<'s>)> {
+    let Some(segment) = segments.first() else { return Ok((target, field.clone())) };
+    if target.is_null() {
+        *target = if field.types().contains("array") { Value::Array(Vec::new()) } else { Map::new().into() };
     }
-    match place {
+    match target {
         Value::Array(items) => {
-            let index = step.parse().ok().filter(|index| *index <= items.len());
-            let index: usize = index.with_context(|| format!("{step:?} is no index from 0 to {}", items.len()))?;
+            let index = segment.parse().ok().filter(|index| *index <= items.len());
+            let index: usize = index.with_context(|| format!("{segment:?} is no index from 0 to {}", items.len()))?;
             if index == items.len() {
                 items.push(Value::Null);
             }
-            reach(&mut items[index], &steps[1..], &shape.item())
+            entry_at(&mut items[index], &segments[1..], &field.item())
         }
         Value::Object(fields) => {
             // Some schemas have dots in their keys, as in `log.level`.
-            let is_known = |key: &str| shape.declares(key) || fields.contains_key(key);
-            let length = (1..=steps.len()).rev().find(|length| is_known(&steps[..*length].join("."))).unwrap_or(1);
-            let key = steps[..length].join(".");
-            let shape = shape.field(&key);
-            reach(fields.entry(key).or_insert(Value::Null), &steps[length..], &shape)
+            let is_known = |key: &str| field.declares(key) || fields.contains_key(key);
+            let length =
+                (1..=segments.len()).rev().find(|length| is_known(&segments[..*length].join("."))).unwrap_or(1);
+            let key = segments[..length].join(".");
+            let field = field.field(&key);
+            entry_at(fields.entry(key).or_insert(Value::Null), &segments[length..], &field)
         }
-        other => bail!("cannot set {step:?} inside a {}", type_of(other)),
+        other => bail!("cannot set {segment:?} inside a {}", type_of(other)),
     }
 }
 
 /// Reads `text` as the type that the schema asks for, else as the type of the value it replaces, else as a string.
-pub fn typed(text: &str, shape: &Shape, replaced: &Value) -> Result<Value> {
-    if let Some(choice) = shape.choices().into_iter().find(|choice| as_typed(choice) == text) {
+pub fn typed(text: &str, field: &FieldSchema, replaced: &Value) -> Result<Value> {
+    if let Some(choice) = field.choices().into_iter().find(|choice| as_typed(choice) == text) {
         return Ok(choice.clone());
     }
-    let types = shape.types();
+    let types = field.types();
     let json = serde_json::from_str::<Value>(text).ok();
     if types.is_empty() {
-        let like_before =
-            json.filter(|json| !json.is_null() && !json.is_string() && type_of(json) == type_of(replaced));
-        return Ok(like_before.unwrap_or_else(|| text.into()));
+        let same_type = json.filter(|json| !json.is_null() && !json.is_string() && type_of(json) == type_of(replaced));
+        return Ok(same_type.unwrap_or_else(|| text.into()));
     }
     let allowed = |json: &Value| match json {
         Value::String(_) => false,
@@ -136,19 +140,19 @@ pub fn typed(text: &str, shape: &Shape, replaced: &Value) -> Result<Value> {
         return Ok(json);
     }
     match text.to_lowercase().as_str() {
-        // A type that JSON Schema does not have says nothing.
+        // A type name that JSON Schema does not define is ignored.
         _ if types.contains("string") || types.is_disjoint(&NOT_TEXT.into()) => Ok(text.into()),
         "true" | "yes" | "on" if types.contains("boolean") => Ok(true.into()),
         "false" | "no" | "off" if types.contains("boolean") => Ok(false.into()),
         "" if types.contains("array") => Ok(Value::Array(Vec::new())),
-        _ if types.contains("array") && !text.starts_with('[') && !shape.item().types().contains("array") => {
-            Ok(vec![typed(text, &shape.item(), &Value::Null)?].into())
+        _ if types.contains("array") && !text.starts_with('[') && !field.item().types().contains("array") => {
+            Ok(vec![typed(text, &field.item(), &Value::Null)?].into())
         }
-        _ if types.contains("object") || types.contains("array") => bail!("expected {}, as JSON", shape.type_name()),
+        _ if types.contains("object") || types.contains("array") => bail!("expected {}, as JSON", field.type_name()),
         _ if types.contains("boolean") => bail!("expected true or false, not {text:?}"),
         _ => bail!(
             "expected {}, not {text:?}",
-            shape.type_name().replace("integer", "an integer").replace("number", "a number")
+            field.type_name().replace("integer", "an integer").replace("number", "a number")
         ),
     }
 }
@@ -175,7 +179,7 @@ mod tests {
             "quotas": {"additionalProperties": {"type": "integer"}},
         }});
         let assignments: Vec<_> = assignments.split(' ').map(str::to_owned).collect();
-        assign_all(&mut parameters, &assignments, &[Shape::of(&schema)])?;
+        assign_all(&mut parameters, &assignments, &[FieldSchema::of(&schema)])?;
         Ok(parameters)
     }
 

@@ -1,7 +1,7 @@
-//! Parameters, from flags, files and questions.
+//! Collects parameters from flags, files and prompts.
 
-pub mod ask;
 mod assign;
+pub mod prompt;
 
 use std::path::PathBuf;
 
@@ -14,7 +14,7 @@ use catalog_rules::{
 };
 use serde_json::Value;
 
-use crate::{field_schema::Shape, input::Source, terminal};
+use crate::{field_schema::FieldSchema, input::Source, terminal};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Parameters")]
@@ -22,7 +22,7 @@ pub struct ParameterFlags {
     /// A parameter, typed by the plan's schema. KEY may be a dotted path; repeat it for a list; KEY:=JSON is taken as is
     #[arg(short, long, value_name = "KEY=VALUE")]
     param: Vec<String>,
-    /// Parameters from a YAML or JSON file, or - for standard input; --param goes over them
+    /// Parameters from a YAML or JSON file, or - for standard input; --param overrides them
     #[arg(long, value_name = "FILE")]
     params_file: Option<PathBuf>,
     /// Parameters as a JSON object
@@ -46,7 +46,7 @@ fn parse_source(text: &str) -> Result<(String, KeyRef), &'static str> {
 }
 
 impl ParameterFlags {
-    /// Lays the file, the JSON and each `--param` over `parameters`. The first schema that knows a key types it.
+    /// Merges the file, the JSON and each `--param` into `parameters`. The first schema with a key gives its type.
     pub fn apply(&self, parameters: &mut Value, schemas: &[Value]) -> Result<()> {
         let mut lay_over =
             |over| *parameters = overlaid(parameters.as_object().unwrap_or(&JsonObject::new()), over).into();
@@ -66,7 +66,7 @@ impl ParameterFlags {
                 other => bail!("--params-json holds a {}, not an object", type_of(&other)),
             }
         }
-        assign::assign_all(parameters, &self.param, &Vec::from_iter(schemas.iter().map(Shape::of)))
+        assign::assign_all(parameters, &self.param, &Vec::from_iter(schemas.iter().map(FieldSchema::of)))
     }
 
     pub fn sources(&self) -> Vec<ParametersFrom> {
@@ -86,7 +86,7 @@ pub fn schema(plan: Option<&Plan>, purpose: Purpose) -> Value {
     plan.and_then(|plan| purpose.schema(plan)).map(|schema| schema.parse()).into()
 }
 
-/// As a spec holds them: none rather than `{}`.
+/// The value for `spec.parameters`, which is omitted if it is empty.
 pub fn for_spec(parameters: Value) -> Option<JsonObject> {
     if let Value::Object(fields) = parameters { Some(fields).filter(|fields| !fields.is_empty()) } else { None }
 }

@@ -1,4 +1,4 @@
-//! Data goes to standard output, talk to standard error.
+//! Terminal output. Results go to standard output; progress, hints and warnings go to standard error.
 
 mod page;
 pub mod progress;
@@ -14,60 +14,60 @@ use std::{
 
 use anyhow::{Context, Result};
 pub use page::Page;
-pub use text::{Text, Tone};
+pub use text::{Color, Text};
 
-/// What the user typed to run us, for help and hints.
+/// The name that the program was run under, for help and hints.
 pub static PROGRAM: LazyLock<&str> = LazyLock::new(|| if runs_as("svcat") { "svcat" } else { "kubectl catalog" });
 
 pub fn runs_as(name: &str) -> bool {
     std::env::args_os().next().is_some_and(|path| Path::new(&path).file_stem().is_some_and(|stem| stem == name))
 }
 
-pub fn show(page: &Page) -> Result<()> {
+pub fn print(page: &Page) -> Result<()> {
     write_out(anstream::stdout().lock(), &page.render())
 }
 
-pub fn show_line(text: impl Into<Text>) -> Result<()> {
-    show(&Page::of_lines([text]))
+pub fn print_line(text: impl Into<Text>) -> Result<()> {
+    print(&Page::of_lines([text]))
 }
 
 /// Writes text that is meant for a program, and has been escaped in that format's own way.
-pub fn emit(data: &str) -> Result<()> {
+pub fn print_raw(data: &str) -> Result<()> {
     write_out(io::stdout().lock(), data)
 }
 
 fn write_out(mut stream: impl Write, text: &str) -> Result<()> {
     match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
-        // The reader has seen enough, as with `| head`.
+        // A closed pipe, as with `| head`, is not an error.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write the output"),
     }
 }
 
-pub fn say(text: impl Into<Text>) {
-    say_page(&Page::of_lines([text]));
+pub fn info(text: impl Into<Text>) {
+    info_page(&Page::of_lines([text]));
 }
 
-pub fn say_page(page: &Page) {
-    // There is nowhere left to report that this failed.
+pub fn info_page(page: &Page) {
+    // A failure to write to standard error cannot be reported.
     let _ = anstream::stderr().lock().write_all(page.render().as_bytes());
 }
 
-/// Gives each warning once, however many requests bring it.
+/// Prints a warning once, however many responses carry it.
 pub fn warn(message: impl AsRef<str>) {
     static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if GIVEN.lock().is_ok_and(|mut given| given.insert(message.as_ref().into())) {
-        say(Tone::Busy.of("Warning: ") + message.as_ref());
+        info(Color::Yellow.of("Warning: ") + message.as_ref());
     }
 }
 
 pub fn done(message: impl AsRef<str>) {
-    say(Tone::Good.of("✓ ") + message.as_ref());
+    info(Color::Green.of("✓ ") + message.as_ref());
 }
 
 /// Names a command that is likely to come next.
 pub fn suggest(purpose: &str, arguments: impl AsRef<str>) {
-    say(Tone::Faint.of(format!("{purpose}: ")) + command(arguments));
+    info(Color::Dim.of(format!("{purpose}: ")) + command(arguments));
 }
 
 pub fn command(arguments: impl AsRef<str>) -> String {
@@ -76,8 +76,8 @@ pub fn command(arguments: impl AsRef<str>) -> String {
 
 pub fn report_error(message: &str) {
     let mut lines = message.lines();
-    say(Tone::Bad.of("error: ") + lines.next().unwrap_or_default());
-    lines.for_each(say);
+    info(Color::Red.of("error: ") + lines.next().unwrap_or_default());
+    lines.for_each(info);
 }
 
 /// The columns of the terminal that shows standard output, if one does.

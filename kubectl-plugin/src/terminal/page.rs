@@ -4,7 +4,7 @@ use std::io::Write;
 
 use tabwriter::TabWriter;
 
-use super::{Text, Tone};
+use super::{Color, Text};
 
 #[derive(Default)]
 pub struct Page {
@@ -37,7 +37,7 @@ impl Page {
     pub fn section(&mut self, title: &str, body: Page) {
         if !body.is_empty() {
             self.gap();
-            self.line(Tone::Strong.of(format!("{title}:")));
+            self.line(Color::Bold.of(format!("{title}:")));
             self.lines.extend(body.lines.into_iter().map(|line| format!("  {line}")));
         }
     }
@@ -61,7 +61,7 @@ impl Page {
         let mut page = Self::default();
         for row in rows {
             if page.is_empty() {
-                page.row(titles.iter().map(|title| Tone::Strong.of(title)));
+                page.row(titles.iter().map(|title| Color::Bold.of(title)));
             }
             page.row(row);
         }

@@ -1,10 +1,10 @@
-//! What a wait is waiting for: a spinner on a terminal, else a line for each change.
+//! Shows the progress of a wait: a spinner on a terminal, otherwise a line for each change.
 
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Text, say};
+use super::{Text, info};
 
 pub struct Progress {
     spinner: ProgressBar,
@@ -12,9 +12,9 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// Several waits at once cannot share the terminal's last line, so they do without the spinner.
-    pub fn start(alone: bool) -> Self {
-        let spinner = if alone { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
+    /// Concurrent waits cannot share the terminal's last line, so they run without a spinner.
+    pub fn start(with_spinner: bool) -> Self {
+        let spinner = if with_spinner { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
         spinner.set_style(ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}").expect("a valid template"));
         if !spinner.is_hidden() {
             spinner.enable_steady_tick(Duration::from_millis(120));
@@ -28,7 +28,7 @@ impl Progress {
             return;
         }
         if self.spinner.is_hidden() {
-            say(&message);
+            info(&message);
         } else {
             self.spinner.set_message(message.clone());
         }

@@ -1,13 +1,13 @@
-//! Questions, asked only where someone can answer.
+//! Interactive prompts, which are shown only on a terminal.
 
 use std::io::{self, IsTerminal, Write, stderr, stdin};
 
 use anyhow::{Result, bail};
 
-use super::{Page, Text, Tone, say, say_page, text::one_line};
+use super::{Color, Page, Text, info, info_page, text::one_line};
 
-const ROWS_IN_A_MENU: usize = 20;
-const WIDEST_REMARK: usize = 90;
+const MAX_MENU_ROWS: usize = 20;
+const MAX_DESCRIPTION_WIDTH: usize = 90;
 
 pub fn is_possible() -> bool {
     stdin().is_terminal() && stderr().is_terminal()
@@ -15,20 +15,20 @@ pub fn is_possible() -> bool {
 
 /// The `--yes` flag of a command that asks before it acts.
 #[derive(clap::Args)]
-pub struct Consent {
-    /// Do not ask first (nothing is asked off a terminal)
+pub struct Confirmation {
+    /// Do not ask for confirmation (without a terminal it is never asked for)
     #[arg(short, long)]
     pub yes: bool,
 }
 
-impl Consent {
-    pub fn is_asked_for(&self) -> bool {
+impl Confirmation {
+    pub fn is_needed(&self) -> bool {
         !self.yes && is_possible()
     }
 
     /// Fails if the user is asked and declines.
     pub fn require(&self, question: &str) -> Result<()> {
-        if self.is_asked_for() && !confirm(question)? {
+        if self.is_needed() && !confirm(question)? {
             bail!("cancelled; nothing was changed");
         }
         Ok(())
@@ -39,22 +39,21 @@ pub fn confirm(question: &str) -> Result<bool> {
     Ok(matches!(line(&format!("{question} [y/N]"))?.to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// The index of the choice that the user picks by number, by name, or by a part of its text. Each choice is a name and
-/// what there is to say about it.
+/// The index of the choice that the user picks by number, name or substring. A choice is a name and a description.
 pub fn choose(question: &str, choices: &[(String, String)], default: usize) -> Result<usize> {
     let mut shown: Vec<_> = (0..choices.len()).collect();
     loop {
-        say("");
-        say_page(&menu(choices, &shown));
+        info("");
+        info_page(&menu(choices, &shown));
         let answer = line(&format!("{question} [{}]", choices[default].0))?;
         match matching(choices, &answer)[..] {
             _ if answer.is_empty() => return Ok(default),
             [only] if choices[only].0 == answer => return Ok(only),
             [only] => {
-                say(Tone::Faint.of(format!("  {}", choices[only].0)));
+                info(Color::Dim.of(format!("  {}", choices[only].0)));
                 return Ok(only);
             }
-            [] => say(Tone::Bad.of(format!("  Nothing matches {answer:?}. Type a number or a name."))),
+            [] => info(Color::Red.of(format!("  Nothing matches {answer:?}. Type a number or a name."))),
             ref several => shown = several.to_vec(),
         }
     }
@@ -62,13 +61,13 @@ pub fn choose(question: &str, choices: &[(String, String)], default: usize) -> R
 
 fn menu(choices: &[(String, String)], shown: &[usize]) -> Page {
     let mut page = Page::default();
-    for &index in shown.iter().take(ROWS_IN_A_MENU) {
+    for &index in shown.iter().take(MAX_MENU_ROWS) {
         let (name, about) = &choices[index];
-        let about = console::truncate_str(&one_line(about), WIDEST_REMARK, "…").into_owned();
-        page.row([Text::from(format!("{:>3}) ", index + 1)) + Tone::Strong.of(name), about.into()]);
+        let about = console::truncate_str(&one_line(about), MAX_DESCRIPTION_WIDTH, "…").into_owned();
+        page.row([Text::from(format!("{:>3}) ", index + 1)) + Color::Bold.of(name), about.into()]);
     }
-    if shown.len() > ROWS_IN_A_MENU {
-        page.line(format!("     and {} more; type a word to search", shown.len() - ROWS_IN_A_MENU));
+    if shown.len() > MAX_MENU_ROWS {
+        page.line(format!("     and {} more; type a word to search", shown.len() - MAX_MENU_ROWS));
     }
     page
 }
@@ -90,7 +89,7 @@ pub fn line(question: &str) -> Result<String> {
     ask(question)?;
     let mut answer = String::new();
     if stdin().read_line(&mut answer)? == 0 {
-        say("");
+        info("");
         bail!("cancelled; nothing was changed");
     }
     Ok(answer.trim().into())
@@ -102,7 +101,7 @@ pub fn hidden_line(question: &str) -> Result<String> {
 }
 
 fn ask(question: &str) -> io::Result<()> {
-    write!(anstream::stderr(), "{}: ", Tone::Strong.of(question))
+    write!(anstream::stderr(), "{}: ", Color::Bold.of(question))
 }
 
 #[cfg(test)]

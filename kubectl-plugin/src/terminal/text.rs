@@ -1,4 +1,4 @@
-//! Text on its way to a terminal. It gets there only as a [`Text`], so a broker's control characters never do.
+//! Styled text. Everything printed for people is a [`Text`], which escapes control characters from brokers.
 
 use std::{fmt, ops::Add};
 
@@ -6,16 +6,16 @@ pub use catalog_rules::wording::some_of;
 use clap::builder::styling::{AnsiColor, Style};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Tone {
+pub enum Color {
     Plain,
-    Strong,
-    Faint,
-    Good,
-    Busy,
-    Bad,
+    Bold,
+    Dim,
+    Green,
+    Yellow,
+    Red,
 }
 
-impl Tone {
+impl Color {
     pub fn of(self, text: impl AsRef<str>) -> Text {
         Text(vec![(self, one_line(text.as_ref()))])
     }
@@ -23,18 +23,18 @@ impl Tone {
     fn style(self) -> Style {
         match self {
             Self::Plain => Style::new(),
-            Self::Strong => Style::new().bold(),
-            Self::Faint => Style::new().dimmed(),
-            Self::Good => AnsiColor::Green.on_default(),
-            Self::Busy => AnsiColor::Yellow.on_default(),
-            Self::Bad => AnsiColor::Red.on_default(),
+            Self::Bold => Style::new().bold(),
+            Self::Dim => Style::new().dimmed(),
+            Self::Green => AnsiColor::Green.on_default(),
+            Self::Yellow => AnsiColor::Yellow.on_default(),
+            Self::Red => AnsiColor::Red.on_default(),
         }
     }
 }
 
-/// One line, in one or more tones. It displays with colour codes, which the output stream drops if it must.
+/// One line of colored spans. It displays with ANSI codes, which the output stream strips when color is off.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Text(Vec<(Tone, String)>);
+pub struct Text(Vec<(Color, String)>);
 
 impl Text {
     pub fn is_empty(&self) -> bool {
@@ -48,7 +48,7 @@ impl Text {
 
 impl<T: AsRef<str>> From<T> for Text {
     fn from(text: T) -> Self {
-        Tone::Plain.of(text)
+        Color::Plain.of(text)
     }
 }
 
@@ -64,29 +64,29 @@ impl<T: Into<Text>> Add<T> for Text {
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut spans = self.0.iter().filter(|(_, text)| !text.is_empty());
-        spans.try_for_each(|(tone, text)| write!(f, "{0}{text}{0:#}", tone.style()))
+        spans.try_for_each(|(color, text)| write!(f, "{0}{text}{0:#}", color.style()))
     }
 }
 
 /// Control characters, and those that reverse the direction of what follows.
-pub fn steers_terminal(c: char) -> bool {
+pub fn is_control_or_bidi(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Line breaks and tabs become spaces; whatever else could steer a terminal is spelled out.
+/// Replaces line breaks and tabs with spaces, and escapes other control characters.
 pub fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.trim_end_matches(['\r', '\n']).replace("\r\n", "\n").chars() {
         match c {
             '\n' | '\r' | '\t' => line.push(' '),
-            _ if steers_terminal(c) => line.extend(c.escape_unicode()),
+            _ if is_control_or_bidi(c) => line.extend(c.escape_unicode()),
             _ => line.push(c),
         }
     }
     line
 }
 
-/// A value as one word of a shell command that we suggest.
+/// Quotes a value for a suggested shell command.
 pub fn shell_word(value: &str) -> String {
     shell_words::quote(value).into_owned()
 }
@@ -108,7 +108,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nothing_that_steers_a_terminal_survives() {
+    fn control_characters_are_escaped() {
         let text = Text::from("a\x1b[2J\u{9b}b\r\nc\td\u{202e}é\n");
         assert_eq!(text.to_string(), r"a\u{1b}[2J\u{9b}b c d\u{202e}é");
     }

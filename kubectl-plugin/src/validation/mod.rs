@@ -1,7 +1,7 @@
-//! Puts manifests through what the API server and the webhook would, without storing them.
+//! Runs the API server's and the webhook's checks on manifests, without storing them.
 
+mod environment;
 mod structure;
-mod world;
 
 use std::{collections::HashMap, path::PathBuf};
 
@@ -11,15 +11,15 @@ use catalog_rules::{
     Findings,
     admission::{Claim, Claims, Requirement, Verdict},
 };
+use environment::Environment;
+pub use environment::Target;
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::Value;
-pub use world::Reference;
-use world::World;
 
 use crate::{
-    cluster::Noun,
-    input::{Document, Places, Position, Remark, Source, manifests},
+    cluster::CatalogKind,
+    input::{Document, Position, Positions, Problem, Source, manifests},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -51,7 +51,7 @@ pub struct Report {
 /// Where an object was written.
 struct Origin {
     file: String,
-    places: Places,
+    positions: Positions,
     object: Option<String>,
 }
 
@@ -65,20 +65,20 @@ struct Objects {
     bindings: Vec<(Origin, Binding)>,
 }
 
-pub async fn check(files: &[PathBuf], reference: &Reference) -> Result<Report> {
+pub async fn check(files: &[PathBuf], target: &Target) -> Result<Report> {
     let (mut report, mut objects) = (Report::default(), Objects::default());
     for file in files {
         let source = Source::read(file)?;
-        report.remark(&source.name, Severity::Warning, source.encoding_remark());
+        report.add_problems(&source.name, Severity::Warning, source.encoding_problem());
         for document in manifests::objects(&source) {
             match document {
-                Ok(document) => report.read(&source.name, document, reference.namespace(), &mut objects),
-                Err(remark) => report.remark(&source.name, Severity::Error, [remark]),
+                Ok(document) => report.read(&source.name, document, target.namespace(), &mut objects),
+                Err(problem) => report.add_problems(&source.name, Severity::Error, [problem]),
             }
         }
     }
-    let mut world = World::load(reference, &objects).await?;
-    report.admit(objects, &mut world).await?;
+    let mut environment = Environment::load(target, &objects).await?;
+    report.admit(objects, &mut environment).await?;
     report.diagnostics.sort();
     Ok(report)
 }
@@ -89,30 +89,30 @@ impl Report {
         self.diagnostics.push(Diagnostic { file: file.into(), line, column, severity, object, message });
     }
 
-    fn remark(&mut self, file: &str, severity: Severity, remarks: impl IntoIterator<Item = Remark>) {
-        remarks.into_iter().for_each(|remark| self.push(file, remark.at, severity, None, remark.message));
+    fn add_problems(&mut self, file: &str, severity: Severity, problems: impl IntoIterator<Item = Problem>) {
+        problems.into_iter().for_each(|problem| self.push(file, problem.at, severity, None, problem.message));
     }
 
     fn add(&mut self, origin: &Origin, findings: Findings) {
-        let faults = findings.errors.iter().map(|fault| (Severity::Error, fault.to_string()));
+        let errors = findings.errors.iter().map(|error| (Severity::Error, error.to_string()));
         let warnings = findings.warnings.into_iter().map(|warning| (Severity::Warning, warning));
-        for (severity, message) in faults.chain(warnings) {
-            // Each begins with its field, and a path leads as far as it was written.
-            let at = origin.places.of(message.split_once(": ").map_or("", |(field, _)| field));
+        for (severity, message) in errors.chain(warnings) {
+            // Each message begins with its field path, which gives the position.
+            let at = origin.positions.of(message.split_once(": ").map_or("", |(field, _)| field));
             self.push(&origin.file, at, severity, origin.object.clone(), message);
         }
     }
 
     fn read(&mut self, file: &str, document: Document, namespace: &str, objects: &mut Objects) {
-        let Document { mut value, places, warnings } = document;
-        let mut origin = Origin { file: file.into(), places, object: None };
+        let Document { mut value, positions, warnings } = document;
+        let mut origin = Origin { file: file.into(), positions, object: None };
         let kind = match structure::identify(&value) {
             Ok(Some(kind)) => kind,
             Ok(None) => return self.skipped += 1,
             Err(findings) => return self.add(&origin, findings),
         };
         self.checked += 1;
-        self.remark(file, Severity::Warning, warnings);
+        self.add_problems(file, Severity::Warning, warnings);
         let name = value["metadata"]["name"].as_str().map(|name| format!("/{name}"));
         origin.object = Some(format!("{}{}", kind.name, name.unwrap_or_default()));
         let (findings, is_readable) = kind.check(&mut value, namespace);
@@ -127,58 +127,58 @@ impl Report {
         }
     }
 
-    fn typed<K: Noun>(&mut self, origin: Origin, value: Value, objects: &mut Vec<(Origin, K)>) {
+    fn typed<K: CatalogKind>(&mut self, origin: Origin, value: Value, objects: &mut Vec<(Origin, K)>) {
         match serde_path_to_error::deserialize(value) {
             Ok(object) => objects.push((origin, object)),
             Err(error) => {
-                let at = origin.places.of(&error.path().to_string());
+                let at = origin.positions.of(&error.path().to_string());
                 self.push(&origin.file, at, Severity::Error, origin.object, error.to_string());
             }
         }
     }
 
-    async fn admit(&mut self, objects: Objects, world: &mut World<'_>) -> Result<()> {
-        let mut holders = Holders::default();
-        world.instances.values().for_each(|instance| holders.note(instance));
-        world.bindings.values().for_each(|binding| holders.note(binding));
+    async fn admit(&mut self, objects: Objects, environment: &mut Environment<'_>) -> Result<()> {
+        let mut owners = ClaimOwners::default();
+        environment.instances.values().for_each(|instance| owners.record(instance));
+        environment.bindings.values().for_each(|binding| owners.record(binding));
         for (origin, mut broker) in objects.brokers {
-            let verdict = world.admit_broker(&mut broker);
-            self.settle(&origin, &broker, verdict, world, &holders).await?;
+            let verdict = environment.admit_broker(&mut broker);
+            self.add_verdict(&origin, &broker, verdict, environment, &owners).await?;
         }
         for (origin, class) in objects.classes {
-            self.add(&origin, world.admit_class(class));
+            self.add(&origin, environment.admit_class(class));
         }
         for (origin, plan) in objects.plans {
-            self.add(&origin, world.admit_plan(plan));
+            self.add(&origin, environment.admit_plan(plan));
         }
         for (origin, mut instance) in objects.instances {
-            let verdict = world.admit_instance(&mut instance);
-            self.settle(&origin, &instance, verdict, world, &holders).await?;
-            holders.note(&instance);
+            let verdict = environment.admit_instance(&mut instance);
+            self.add_verdict(&origin, &instance, verdict, environment, &owners).await?;
+            owners.record(&instance);
         }
         for (origin, mut binding) in objects.bindings {
-            let verdict = world.admit_binding(&mut binding);
-            self.settle(&origin, &binding, verdict, world, &holders).await?;
-            holders.note(&binding);
+            let verdict = environment.admit_binding(&mut binding);
+            self.add_verdict(&origin, &binding, verdict, environment, &owners).await?;
+            owners.record(&binding);
         }
         Ok(())
     }
 
-    /// Adds a verdict's findings, and a fault for each of its needs that is not met.
-    async fn settle(
+    /// Adds a verdict's findings, and an error for each requirement that is not met.
+    async fn add_verdict(
         &mut self,
         origin: &Origin,
-        object: &impl Noun,
+        object: &impl CatalogKind,
         verdict: Verdict,
-        world: &World<'_>,
-        holders: &Holders,
+        environment: &Environment<'_>,
+        owners: &ClaimOwners,
     ) -> Result<()> {
         let mut findings = verdict.findings;
-        for need in verdict.requirements {
-            findings.errors.extend(match need {
-                Requirement::Access { access, otherwise } => (!world.allows(access).await?).then_some(otherwise),
+        for requirement in verdict.requirements {
+            findings.errors.extend(match requirement {
+                Requirement::Access { access, otherwise } => (!environment.allows(access).await?).then_some(otherwise),
                 Requirement::Unique(claim) => {
-                    holders.0.get(&claim).filter(|holder| **holder != key(object)).map(|(namespace, name)| {
+                    owners.0.get(&claim).filter(|owner| **owner != key(object)).map(|(namespace, name)| {
                         claim.fault(Some(name.as_str()).filter(|_| *namespace == key(object).0))
                     })
                 }
@@ -192,15 +192,15 @@ impl Report {
 /// A namespace and a name.
 type Key = (String, String);
 
-fn key(object: &impl Noun) -> Key {
+fn key(object: &impl CatalogKind) -> Key {
     (object.namespace().unwrap_or_default(), object.name_any())
 }
 
 #[derive(Default)]
-struct Holders(HashMap<Claim, Key>);
+struct ClaimOwners(HashMap<Claim, Key>);
 
-impl Holders {
-    fn note(&mut self, object: &(impl Noun + Claims)) {
+impl ClaimOwners {
+    fn record(&mut self, object: &(impl CatalogKind + Claims)) {
         for claim in object.claims() {
             self.0.entry(claim).or_insert_with(|| key(object));
         }

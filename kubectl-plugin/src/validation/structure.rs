@@ -17,22 +17,22 @@ pub struct Kind {
 
 static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| crd::all().into_iter().map(Kind::of_definition).collect());
 
-/// One of our kinds; `None` for what belongs to someone else.
+/// The catalog kind of a document, or `None` if it belongs to another API group.
 pub fn identify(document: &Value) -> Result<Option<&'static Kind>, Findings> {
     let mut found = Findings::default();
     let text = |field| document[field].as_str().filter(|text| !text.is_empty());
     let (Some(version), Some(name)) = (text("apiVersion"), text("kind")) else {
         let missing = if text("kind").is_none() { "kind" } else { "apiVersion" };
         let keys = document.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
-        let slip = misspelling_of(missing, keys).filter(|key| *key != missing);
-        found.required(slip.unwrap_or(missing), format!("every object needs a field {missing:?}"));
+        let misspelled = misspelling_of(missing, keys).filter(|key| *key != missing);
+        found.required(misspelled.unwrap_or(missing), format!("every object needs a field {missing:?}"));
         return Err(found);
     };
     let kind = KINDS.iter().find(|kind| kind.name == name);
     let group = version.split('/').next().unwrap_or_default();
-    let is_meant = misspelling_of(group, [GROUP]).is_some() || (kind.is_some() && !group.contains('.'));
+    let is_catalog_group = misspelling_of(group, [GROUP]).is_some() || (kind.is_some() && !group.contains('.'));
     match kind {
-        _ if !is_meant => return Ok(None),
+        _ if !is_catalog_group => return Ok(None),
         _ if version != API_VERSION => found.invalid("apiVersion", format!("must be {API_VERSION}")),
         Some(kind) => return Ok(Some(kind)),
         None => {
@@ -62,7 +62,7 @@ impl Kind {
         Self { name, is_namespaced: spec["scope"] == "Namespaced", schema }
     }
 
-    /// Also makes the object what admission would be given. The flag says whether it can be read as its type.
+    /// Checks, prunes and defaults the object as the API server does. Also returns whether it can be deserialized.
     pub fn check(&self, object: &mut Value, namespace: &str) -> (Findings, bool) {
         let mut walk = Walk { found: Findings::default(), is_readable: true };
         walk.value(object, &self.schema, "");
@@ -104,9 +104,9 @@ struct Walk {
 
 impl Walk {
     fn value(&mut self, value: &mut Value, schema: &Value, path: &str) {
-        if let Some(complaint) = mismatch(value, schema) {
+        if let Some(message) = mismatch(value, schema) {
             self.is_readable = false;
-            return self.found.invalid(path, complaint);
+            return self.found.invalid(path, message);
         }
         match value {
             Value::Array(items) => {

@@ -3,8 +3,8 @@ use k8s_openapi::api::core::v1::{Event, Secret};
 
 use super::{Layout, age_cell, namespace_cell, relative, sources_page, status, table, yaml_page};
 use crate::{
-    state::Tracked,
-    terminal::{Page, Text, Tone, text::counted},
+    state::HasStatus,
+    terminal::{Color, Page, Text, text::counted},
 };
 
 pub fn list(bindings: &[Binding], layout: Layout) -> Page {
@@ -15,12 +15,12 @@ pub fn list(bindings: &[Binding], layout: Layout) -> Page {
             ("NAME", true, &|binding| binding.name().into()),
             ("NAMESPACE", layout.namespaces, &namespace_cell),
             ("INSTANCE", true, &|binding| instance(binding).into()),
-            ("STATUS", true, &Binding::status_word),
+            ("STATUS", true, &Binding::status_label),
             ("SECRET", true, &|binding| binding.secret_name().into()),
             ("AGE", true, &age_cell),
             ("ROTATION", layout.wide, &|binding| every(binding).unwrap_or_default().into()),
             ("ID", layout.wide, &|binding| binding.credentials_id().into()),
-            ("MESSAGE", layout.wide, &|binding| binding.story().into()),
+            ("MESSAGE", layout.wide, &|binding| binding.status_message().into()),
         ],
     )
 }
@@ -36,13 +36,13 @@ pub fn summary(binding: &Binding) -> Page {
     let mut page = Page::default();
     page.field("Name", binding.name());
     page.field_if("Namespace", binding.namespace());
-    page.field("Status", binding.status_word());
+    page.field("Status", binding.status_label());
     page.field("Secret", binding.secret_name());
     page.field("Instance", instance(binding));
     page
 }
 
-/// What there is to say about a binding's Secret.
+/// What `describe` can show of a binding's Secret.
 pub enum Credentials<'a> {
     Forbidden,
     Absent,
@@ -63,9 +63,9 @@ pub fn details(binding: &Binding, credentials: &Credentials, events: Option<&[Ev
     page.field_if("Rotation", rotation(binding));
     for old in &issued.retired {
         let when = old.revoke_at.as_ref().map_or("after the next rotation".into(), |time| relative(time.0));
-        let trouble =
-            if old.last_error.is_empty() { Text::default() } else { Tone::Bad.of(format!("; {}", old.last_error)) };
-        page.field("Old credentials", Text::from(format!("{}, to be revoked {when}", old.external_id)) + trouble);
+        let last_error =
+            if old.last_error.is_empty() { Text::default() } else { Color::Red.of(format!("; {}", old.last_error)) };
+        page.field("Old credentials", Text::from(format!("{}, to be revoked {when}", old.external_id)) + last_error);
     }
     page.field_if("Created by", spec.user_info.as_ref().map(|user| &user.username));
 
@@ -89,7 +89,7 @@ fn rotation(binding: &Binding) -> Option<String> {
     Some(when + &overlap.unwrap_or_default())
 }
 
-/// Without the values, which may be secret.
+/// Describes a transform without its values, which may be secret.
 fn transform(transform: &SecretTransform) -> Option<String> {
     let SecretTransform { add_key, rename_key, add_keys_from, remove_key } = transform;
     (add_key.as_ref().map(|add| format!("add {}", add.key)))

@@ -4,8 +4,8 @@ use k8s_openapi::api::core::v1::Event;
 use super::{Layout, age_cell, namespace_cell, namespaces, relative, status, table};
 use crate::{
     catalog::is_live,
-    state::Tracked,
-    terminal::{Page, Tone, text::some_of},
+    state::HasStatus,
+    terminal::{Color, Page, text::some_of},
 };
 
 pub fn list(brokers: &[Broker], layout: Layout) -> Page {
@@ -16,10 +16,10 @@ pub fn list(brokers: &[Broker], layout: Layout) -> Page {
             ("NAME", true, &|broker| broker.name().into()),
             ("NAMESPACE", some_are_namespaced, &namespace_cell),
             ("URL", true, &|broker| (&broker.spec.url).into()),
-            ("STATUS", true, &Broker::status_word),
+            ("STATUS", true, &Broker::status_label),
             ("AGE", true, &age_cell),
             ("FETCHED", layout.wide, &|broker| fetched(broker).unwrap_or_default().into()),
-            ("MESSAGE", layout.wide, &|broker| broker.story().into()),
+            ("MESSAGE", layout.wide, &|broker| broker.status_message().into()),
         ],
     )
 }
@@ -34,7 +34,7 @@ pub fn summary(broker: &Broker) -> Page {
     page.field_if("Namespace", broker.namespace());
     page.field("Scope", broker.scope().pick("cluster", "namespace"));
     page.field("URL", &broker.spec.url);
-    page.field("Status", broker.status_word());
+    page.field("Status", broker.status_label());
     page
 }
 
@@ -45,7 +45,7 @@ pub fn details(broker: &Broker, classes: &[Class], events: Option<&[Event]>) -> 
     let auth =
         broker.auth_secret().map(|auth| format!("{:?}, from Secret {}/{}", auth.scheme, auth.namespace, auth.name));
     page.field("Authentication", auth.unwrap_or("none".into()));
-    page.field_if("TLS", spec.insecure_skip_tls_verify.then(|| Tone::Busy.of("the certificate is not verified")));
+    page.field_if("TLS", spec.insecure_skip_tls_verify.then(|| Color::Yellow.of("the certificate is not verified")));
     page.field_if("TLS", spec.ca_bundle.as_ref().map(|_| "verified against spec.caBundle"));
     page.field("API version", if spec.api_version.is_empty() { &broker.status.api_version } else { &spec.api_version });
     page.field_if("Timeout", spec.request_timeout.as_ref().map(|timeout| &timeout.0));

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::terminal::{Page, Tone};
+use crate::terminal::{Color, Page};
 
-/// A `-` line for each value that goes and a `+` line for each that comes, by dotted path.
+/// A `-` line for each old value and a `+` line for each new one, by dotted path.
 pub fn between(before: &Value, after: &Value) -> Page {
     let (before, after, mut page) = (leaves(before), leaves(after), Page::default());
     for path in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         let (old, new) = (before.get(path), after.get(path));
-        for (sign, tone, value) in [('-', Tone::Bad, old), ('+', Tone::Good, new)] {
+        for (sign, color, value) in [('-', Color::Red, old), ('+', Color::Green, new)] {
             if let Some(value) = value.filter(|_| old != new) {
-                page.line(tone.of(format!("{sign} {path}: {value}")));
+                page.line(color.of(format!("{sign} {path}: {value}")));
             }
         }
     }

@@ -4,14 +4,14 @@ use k8s_openapi::api::core::v1::Event;
 use super::{Layout, age_cell, namespace_cell, namespaces, offering::named, sources_page, status, table, yaml_page};
 use crate::{
     catalog::Catalog,
-    state::Tracked,
-    terminal::{Page, Text, Tone},
+    state::HasStatus,
+    terminal::{Color, Page, Text},
 };
 
 pub fn list(instances: &[Instance], catalog: &Catalog, layout: Layout) -> Page {
     let some_can_upgrade = instances.iter().any(|instance| instance.status.upgrade_available.is_some());
     let upgrade = |instance: &Instance| {
-        instance.status.upgrade_available.as_ref().map(|to| Tone::Busy.of(&to.version)).unwrap_or_default()
+        instance.status.upgrade_available.as_ref().map(|to| Color::Yellow.of(&to.version)).unwrap_or_default()
     };
     table(
         instances,
@@ -20,13 +20,13 @@ pub fn list(instances: &[Instance], catalog: &Catalog, layout: Layout) -> Page {
             ("NAMESPACE", layout.namespaces, &namespace_cell),
             ("CLASS", true, &|instance| class(instance, catalog)),
             ("PLAN", true, &|instance| plan(instance, catalog)),
-            ("STATUS", true, &Instance::status_word),
+            ("STATUS", true, &Instance::status_label),
             ("AGE", true, &age_cell),
             ("UPGRADE", some_can_upgrade, &upgrade),
             ("BROKER", layout.wide, &|instance| catalog.broker_name(instance).into()),
             ("VERSION", layout.wide, &|instance| version(instance).into()),
             ("ID", layout.wide, &|instance| (&instance.spec.external_id).into()),
-            ("MESSAGE", layout.wide, &|instance| instance.story().into()),
+            ("MESSAGE", layout.wide, &|instance| instance.status_message().into()),
         ],
     )
 }
@@ -50,7 +50,7 @@ pub fn summary(instance: &Instance, catalog: &Catalog) -> Page {
     let mut page = Page::default();
     page.field("Name", instance.name());
     page.field_if("Namespace", instance.namespace());
-    page.field("Status", instance.status_word());
+    page.field("Status", instance.status_label());
     page.field("Class", class(instance, catalog));
     page.field("Plan", plan(instance, catalog));
     page.field_if("Dashboard", instance.status.dashboard_url.as_ref());
@@ -62,9 +62,9 @@ pub fn details(instance: &Instance, catalog: &Catalog, bindings: &[Binding], eve
     page.field("Class", class(instance, catalog));
     page.field("Plan", plan(instance, catalog));
     let accepted = instance.status.progress.external_properties.as_ref();
-    let behind = accepted
+    let previous_plan = accepted
         .filter(|accepted| catalog.plan_of(instance).is_some_and(|plan| plan.spec.external_id != accepted.plan_id()));
-    page.field_if("Plan at broker", behind.map(|accepted| accepted.plan_name()));
+    page.field_if("Plan at broker", previous_plan.map(|accepted| accepted.plan_name()));
     page.field("Broker", catalog.broker_name(instance));
     let origin = match instance.origin() {
         _ if instance.is_annotated(keys::ADOPT) => " (adopted)",
@@ -76,7 +76,7 @@ pub fn details(instance: &Instance, catalog: &Catalog, bindings: &[Binding], eve
     page.field("Version", version(instance));
     if let Some(upgrade) = &instance.status.upgrade_available {
         let about = if upgrade.description.is_empty() { String::new() } else { format!(": {}", upgrade.description) };
-        page.field("Upgrade", Tone::Busy.of(format!("{} is available", upgrade.version)) + about);
+        page.field("Upgrade", Color::Yellow.of(format!("{} is available", upgrade.version)) + about);
     }
     page.field_if("Upgrade policy", (spec.upgrade_policy == Some(UpgradePolicy::Automatic)).then_some("Automatic"));
     let retained = spec.deletion_policy == Some(DeletionPolicy::Retain);
@@ -87,7 +87,7 @@ pub fn details(instance: &Instance, catalog: &Catalog, bindings: &[Binding], eve
     page.field_if("Protected", instance.is_protected().then_some("yes; it cannot be deleted"));
     page.field_if(
         "Unusable",
-        instance.status.unusable.then_some("yes, by the broker's word; it takes no new bindings"),
+        instance.status.unusable.then_some("yes, according to the broker; it accepts no new bindings"),
     );
     page.field_if("Shared with", spec.shared_with.as_ref().map(namespaces));
     page.field_if("Last changed by", spec.user_info.as_ref().map(|user| &user.username));
@@ -103,14 +103,13 @@ pub fn details(instance: &Instance, catalog: &Catalog, bindings: &[Binding], eve
 
 fn binding_table(instance: &Instance, bindings: &[Binding]) -> Page {
     let own =
-        bindings.iter().map(|binding| [binding.name().into(), binding.secret_name().into(), binding.status_word()]);
-    let shared =
-        instance.status.shared_bindings.iter().map(|shared| {
-            [format!("{}/{}", shared.namespace, shared.name).into(), "-".into(), consent(shared.consented)]
-        });
+        bindings.iter().map(|binding| [binding.name().into(), binding.secret_name().into(), binding.status_label()]);
+    let shared = instance.status.shared_bindings.iter().map(|shared| {
+        [format!("{}/{}", shared.namespace, shared.name).into(), "-".into(), sharing_status(shared.consented)]
+    });
     Page::table(&["NAME", "SECRET", "STATUS"], own.chain(shared))
 }
 
-pub fn consent(consented: bool) -> Text {
-    if consented { "Shared".into() } else { Tone::Busy.of("SharingWithdrawn") }
+pub fn sharing_status(consented: bool) -> Text {
+    if consented { "Shared".into() } else { Color::Yellow.of("SharingWithdrawn") }
 }

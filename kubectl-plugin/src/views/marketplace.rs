@@ -8,12 +8,12 @@ use super::{
 };
 use crate::{
     cost::price,
-    terminal::{Page, Text, Tone, text::one_line},
+    terminal::{Color, Page, Text, text::one_line},
 };
 
-/// The room for a class's plans; those that do not fit are counted.
+/// The width of the PLANS column. Plans that do not fit are counted.
 const PLANS_WIDTH: usize = 48;
-const NARROWEST_DESCRIPTION: usize = 24;
+const MIN_DESCRIPTION_WIDTH: usize = 24;
 
 pub struct Offer<'a> {
     pub class: &'a Class,
@@ -37,7 +37,7 @@ pub fn by_class(offers: &[Offer], layout: Layout, width: Option<usize>) -> Page 
     };
     let Some(width) = width else { return rows(&|offer| (&offer.class.spec.description).into()) };
     let taken = rows(&|_| Text::default()).render().lines().next().map_or(0, measure_text_width) - "DESCRIPTION".len();
-    let room = width.saturating_sub(taken).max(NARROWEST_DESCRIPTION);
+    let room = width.saturating_sub(taken).max(MIN_DESCRIPTION_WIDTH);
     rows(&|offer| truncate_str(&one_line(&offer.class.spec.description), room, "…").into())
 }
 
@@ -47,7 +47,7 @@ fn plan_names(plans: &[&Plan], room: Option<usize>) -> Text {
         let name = named(&plan.spec.external_name, plan);
         used += measure_text_width(&name.plain()) + ", ".len();
         if index > 0 && room.is_some_and(|room| used > room) {
-            return names + Tone::Faint.of(format!(" +{} more", plans.len() - index));
+            return names + Color::Dim.of(format!(" +{} more", plans.len() - index));
         }
         names = names + if index == 0 { "" } else { ", " } + name;
     }

@@ -2,9 +2,9 @@
 
 pub mod binding;
 pub mod broker;
+pub mod dependencies;
 pub mod difference;
 pub mod instance;
-pub mod lineage;
 pub mod marketplace;
 pub mod offering;
 pub mod schema;
@@ -63,7 +63,7 @@ pub fn relative(time: Timestamp) -> String {
     }
 }
 
-/// In the largest unit that it holds twice.
+/// Formats seconds in the largest unit that gives a number of at least 2.
 fn span(seconds: i64) -> String {
     let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, 's'));

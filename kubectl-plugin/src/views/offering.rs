@@ -8,13 +8,13 @@ use super::{Layout, namespace_cell, namespaces, schema, table, yaml_page, yes_or
 use crate::{
     catalog::{Catalog, Offering},
     cost::price,
-    terminal::{Page, Text, Tone},
+    terminal::{Color, Page, Text},
 };
 
-/// A class's or plan's name, which says so if it takes no new instances.
+/// A class's or plan's name, marked if it is retired or being deleted.
 pub fn named<Spec>(name: &str, offering: &Offering<Spec>) -> Text {
     match state(offering) {
-        Some(state) => Text::from(name) + Tone::Busy.of(format!(" ({state})")),
+        Some(state) => Text::from(name) + Color::Yellow.of(format!(" ({state})")),
         None => name.into(),
     }
 }
@@ -26,8 +26,8 @@ fn state<Spec>(offering: &Offering<Spec>) -> Option<&'static str> {
 
 fn status<Spec>(offering: &Offering<Spec>) -> Text {
     match state(offering) {
-        Some(state) => Tone::Busy.of(state) + "; it takes no new instances",
-        None => Tone::Good.of("active"),
+        Some(state) => Color::Yellow.of(state) + "; it takes no new instances",
+        None => Color::Green.of("active"),
     }
 }
 
@@ -41,7 +41,7 @@ fn bullets(plan: &Plan) -> impl Iterator<Item = &str> {
 
 pub fn plan_label(plan: &Plan) -> Text {
     let default = if plan.is_annotated(keys::DEFAULT_PLAN) { " (default)" } else { "" };
-    named(&plan.spec.external_name, plan) + Tone::Faint.of(default)
+    named(&plan.spec.external_name, plan) + Color::Dim.of(default)
 }
 
 pub fn class_list(classes: &[Class], layout: Layout) -> Page {
@@ -95,7 +95,7 @@ pub fn comparison(class: &Class, plans: &[&Plan]) -> Page {
 
 pub fn class_heading(class: &Class) -> Page {
     let mut page = Page::default();
-    page.field("Class", Tone::Strong.of(&class.spec.external_name) + named("", class));
+    page.field("Class", Color::Bold.of(&class.spec.external_name) + named("", class));
     page.field("Description", &class.spec.description);
     page.field("Broker", class.broker_name());
     page.field_if("Documentation", metadata(&class.spec.external_metadata, "documentationUrl").as_str());
@@ -104,7 +104,7 @@ pub fn class_heading(class: &Class) -> Page {
 
 pub fn class_details(class: &Class, catalog: &Catalog) -> Page {
     let (spec, mut page) = (&class.spec, Page::default());
-    page.field("Name", Tone::Strong.of(&spec.external_name));
+    page.field("Name", Color::Bold.of(&spec.external_name));
     page.field_if("Namespace", class.namespace());
     page.field("Scope", class.scope().pick("cluster", "namespace"));
     page.field("Status", status(class));
@@ -125,7 +125,7 @@ pub fn class_details(class: &Class, catalog: &Catalog) -> Page {
 
 pub fn plan_details(plan: &Plan, catalog: &Catalog, instances: Page, with_schemas: bool) -> Page {
     let (spec, class, mut page) = (&plan.spec, catalog.class_of_plan(plan), Page::default());
-    page.field("Name", Tone::Strong.of(&spec.external_name));
+    page.field("Name", Color::Bold.of(&spec.external_name));
     page.field_if("Namespace", plan.namespace());
     page.field("Status", status(plan));
     page.field("Description", &spec.description);

@@ -6,64 +6,64 @@ use serde_json::Value;
 
 use super::tree::{self, Node};
 use crate::{
-    field_schema::{Shape, as_typed},
-    terminal::{Page, Text, Tone, text::some_of},
+    field_schema::{FieldSchema, as_typed},
+    terminal::{Color, Page, Text, text::some_of},
 };
 
-/// References let a small schema describe a tree of any size.
-const MOST_FIELDS: usize = 2000;
-const MOST_LEVELS: usize = 12;
-const MOST_CHOICES: usize = 60;
+/// `$ref` lets a small schema describe a tree of any size, so the output is limited.
+const MAX_FIELDS: usize = 2000;
+const MAX_LEVELS: usize = 12;
+const MAX_CHOICES: usize = 60;
 
-/// A section for each of the plan's schemas. `whose` follows each title.
-pub fn sections(page: &mut Page, class: Option<&Class>, plan: &Plan, whose: &str) {
+/// Adds a section for each of the plan's schemas, with `suffix` after each title.
+pub fn sections(page: &mut Page, class: Option<&Class>, plan: &Plan, suffix: &str) {
     let spec = &plan.spec;
     let defaults = Value::from(class.map(|class| provision_defaults(class, plan)));
     let create = fields(&spec.instance_create_parameter_schema, &defaults);
     let none = || Page::of_lines(["The broker describes none."]);
-    page.section(&format!("Parameters{whose}"), if create.is_empty() { none() } else { create });
+    page.section(&format!("Parameters{suffix}"), if create.is_empty() { none() } else { create });
     let update = match &spec.instance_update_parameter_schema {
         Some(_) if spec.instance_update_parameter_schema == spec.instance_create_parameter_schema => {
             Page::of_lines(["The same."])
         }
         schema => fields(schema, &Value::Null),
     };
-    page.section(&format!("Update parameters{whose}"), update);
+    page.section(&format!("Update parameters{suffix}"), update);
     page.section(
-        &format!("Binding parameters{whose}"),
+        &format!("Binding parameters{suffix}"),
         fields(&spec.service_binding_create_parameter_schema, &Value::Null),
     );
 }
 
 fn fields(schema: &Option<ParameterSchema>, defaults: &Value) -> Page {
     let schema = Value::from(schema.as_ref().map(ParameterSchema::parse));
-    let mut walk = Walk { ancestors: Vec::new(), budget: MOST_FIELDS };
-    let mut page = tree::render(&walk.children(Shape::of(&schema), defaults));
+    let mut walk = Walk { ancestors: Vec::new(), budget: MAX_FIELDS };
+    let mut page = tree::render(&walk.children(FieldSchema::of(&schema), defaults));
     if walk.budget == 0 {
-        page.line(format!("Only the first {MOST_FIELDS} fields are shown."));
+        page.line(format!("Only the first {MAX_FIELDS} fields are shown."));
     }
     page
 }
 
 struct Walk<'a> {
-    ancestors: Vec<Shape<'a>>,
+    ancestors: Vec<FieldSchema<'a>>,
     budget: usize,
 }
 
 impl<'a> Walk<'a> {
-    fn children(&mut self, shape: Shape<'a>, defaults: &Value) -> Vec<Node> {
-        let shape = if shape.types().contains("array") { shape.item() } else { shape };
-        if self.ancestors.len() == MOST_LEVELS || self.ancestors.iter().any(|ancestor| ancestor.is_same(&shape)) {
-            return Vec::from_iter((!shape.keys().is_empty()).then(|| Node::new(Tone::Faint.of("and so on"))));
+    fn children(&mut self, schema: FieldSchema<'a>, defaults: &Value) -> Vec<Node> {
+        let schema = if schema.types().contains("array") { schema.item() } else { schema };
+        if self.ancestors.len() == MAX_LEVELS || self.ancestors.iter().any(|ancestor| ancestor.is_same(&schema)) {
+            return Vec::from_iter((!schema.keys().is_empty()).then(|| Node::new(Color::Dim.of("and so on"))));
         }
-        self.ancestors.push(shape.clone());
-        let (required, mut nodes) = (shape.required(), Vec::new());
-        for key in shape.keys() {
+        self.ancestors.push(schema.clone());
+        let (required, mut nodes) = (schema.required(), Vec::new());
+        for key in schema.keys() {
             let Some(left) = self.budget.checked_sub(1) else { break };
             self.budget = left;
-            let field = shape.field(key);
+            let field = schema.field(key);
             let mut node = Node::new(heading(key, &field, required.contains(&key), defaults.get(key)));
-            node.notes = notes(&field).into_iter().map(|note| Tone::Faint.of(note)).collect();
+            node.notes = notes(&field).into_iter().map(|note| Color::Dim.of(note)).collect();
             node.children = self.children(field, &defaults[key]);
             nodes.push(node);
         }
@@ -73,25 +73,25 @@ impl<'a> Walk<'a> {
 }
 
 /// `size  integer, required, 1 to 100`. A default of the class or plan stands in for a required value.
-pub fn heading(key: &str, shape: &Shape, required: bool, preset: Option<&Value>) -> Text {
-    let default = preset.or(shape.keyword("default")).filter(|default| !default.is_null());
+pub fn heading(key: &str, schema: &FieldSchema, required: bool, preset: Option<&Value>) -> Text {
+    let default = preset.or(schema.keyword("default")).filter(|default| !default.is_null());
     let default = default.map(|default| if *default == "" { default.to_string() } else { as_typed(default) });
     let facts = [
-        Some(shape.type_name()).filter(|name| !name.is_empty()).map(Text::from),
-        (required && preset.is_none()).then(|| Tone::Busy.of("required")),
+        Some(schema.type_name()).filter(|name| !name.is_empty()).map(Text::from),
+        (required && preset.is_none()).then(|| Color::Yellow.of("required")),
         default.map(|default| format!("default {default}").into()),
     ];
-    let facts = facts.into_iter().flatten().chain(shape.limits().into_iter().map(Text::from));
-    Tone::Strong.of(key)
+    let facts = facts.into_iter().flatten().chain(schema.limits().into_iter().map(Text::from));
+    Color::Bold.of(key)
         + facts.reduce(|all, fact| all + ", " + fact).map(|facts| Text::from("  ") + facts).unwrap_or_default()
 }
 
-pub fn notes(shape: &Shape) -> Vec<String> {
-    let choices = [("One of", shape.choices()), ("Each one of", shape.item().choices())];
+pub fn notes(schema: &FieldSchema) -> Vec<String> {
+    let choices = [("One of", schema.choices()), ("Each one of", schema.item().choices())];
     let choices = choices.into_iter().filter(|(_, choices)| !choices.is_empty());
     let choices =
-        choices.map(|(lead, choices)| format!("{lead}: {}", some_of(choices.into_iter().map(as_typed), MOST_CHOICES)));
-    shape.description().lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).chain(choices).collect()
+        choices.map(|(lead, choices)| format!("{lead}: {}", some_of(choices.into_iter().map(as_typed), MAX_CHOICES)));
+    schema.description().lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).chain(choices).collect()
 }
 
 #[cfg(test)]

@@ -6,22 +6,22 @@ use kube::ResourceExt;
 
 use super::{age, relative};
 use crate::{
-    state::Tracked,
-    terminal::{Page, Text, Tone, text::counted},
+    state::HasStatus,
+    terminal::{Color, Page, Text, text::counted},
 };
 
-const MOST_EVENTS: usize = 15;
+const MAX_EVENTS: usize = 15;
 
-/// What it is, how it stands, why, and what to do.
-pub fn heading<K: Tracked>(object: &K) -> Page {
+/// The name, the status with its cause, and the advice.
+pub fn heading<K: HasStatus>(object: &K) -> Page {
     let mut page = Page::default();
-    page.field("Name", Tone::Strong.of(object.name_any()));
+    page.field("Name", Color::Bold.of(object.name_any()));
     page.field_if("Namespace", object.meta().namespace.as_ref());
-    page.field("Status", object.status_word() + " - " + object.story());
-    if !object.is_current() && object.headline().is_some() {
-        page.field("Note", "The controller has yet to look at the latest change.");
+    page.field("Status", object.status_label() + " - " + object.status_message());
+    if !object.is_current() && object.primary_condition().is_some() {
+        page.field("Note", "The controller has not reconciled the latest change yet.");
     }
-    page.field_if("What to do", object.advice().map(|advice| Tone::Strong.of(advice)));
+    page.field_if("What to do", object.advice().map(|advice| Color::Bold.of(advice)));
     page.field_if(
         "Deleting",
         object.meta().deletion_timestamp.as_ref().map(|time| format!("asked for {}", relative(time.0))),
@@ -39,14 +39,14 @@ fn operation(page: &mut Page, progress: &Progress) {
     if let Some(operation) = progress.current_operation {
         let started = progress.operation_start_time.as_ref().map(|time| format!(", started {}", relative(time.0)));
         let stage = match (progress.orphan_mitigation_in_progress, progress.async_op_in_progress) {
-            (true, _) => "; undoing an attempt with an unclear result",
+            (true, _) => "; orphan mitigation is undoing an attempt with an unknown result",
             (false, true) => "; the broker is working on it",
             (false, false) => "",
         };
         page.field("Operation", format!("{operation:?}{}{stage}", started.unwrap_or_default()));
     }
-    let last_words = progress.refusal.as_ref().map(|refusal| &refusal.message);
-    page.field_if("Last error", last_words.or(progress.retry.as_ref().map(|retry| &retry.last_error)));
+    let refusal_message = progress.refusal.as_ref().map(|refusal| &refusal.message);
+    page.field_if("Last error", refusal_message.or(progress.retry.as_ref().map(|retry| &retry.last_error)));
     if let Some(retry) = progress.retry.as_ref().filter(|_| progress.refusal.is_none()) {
         let when = retry.next_attempt_time.as_ref().map(|time| time.0).filter(|time| *time > Timestamp::now());
         let failures = counted(retry.attempts.try_into().unwrap_or_default(), "failed attempt");
@@ -55,12 +55,12 @@ fn operation(page: &mut Page, progress: &Progress) {
 }
 
 /// Conditions and Events. `events` is `None` for someone who may not read them.
-pub fn history<K: Tracked>(page: &mut Page, object: &K, events: Option<&[Event]>) {
+pub fn history<K: HasStatus>(page: &mut Page, object: &K, events: Option<&[Event]>) {
     let conditions = object.conditions().0.iter().map(|condition| {
         let is_ready = condition.type_ == ConditionType::Ready.as_str();
-        let tone = if is_ready == (condition.status == ConditionStatus::True) { Tone::Good } else { Tone::Busy };
+        let color = if is_ready == (condition.status == ConditionStatus::True) { Color::Green } else { Color::Yellow };
         let since = condition.last_transition_time.as_ref().map(|time| age(time.0)).unwrap_or_default();
-        let status = tone.of(format!("{:?}", condition.status));
+        let status = color.of(format!("{:?}", condition.status));
         [(&condition.type_).into(), status, (&condition.reason).into(), since.into(), (&condition.message).into()]
     });
     page.section("Conditions", Page::table(&["TYPE", "STATUS", "REASON", "AGE", "MESSAGE"], conditions));
@@ -70,10 +70,10 @@ pub fn history<K: Tracked>(page: &mut Page, object: &K, events: Option<&[Event]>
 fn event_table(events: &[Event]) -> Page {
     let mut events: Vec<_> = events.iter().collect();
     events.sort_by_key(|event| last_seen(event));
-    let rows = events[events.len().saturating_sub(MOST_EVENTS)..].iter().map(|event| {
+    let rows = events[events.len().saturating_sub(MAX_EVENTS)..].iter().map(|event| {
         let text = |field: &Option<String>| Text::from(field.as_deref().unwrap_or_default());
         let kind =
-            if event.type_.as_deref() == Some("Warning") { Tone::Busy.of("Warning") } else { text(&event.type_) };
+            if event.type_.as_deref() == Some("Warning") { Color::Yellow.of("Warning") } else { text(&event.type_) };
         let count = event.series.as_ref().and_then(|series| series.count).or(event.count).filter(|count| *count > 1);
         let when =
             last_seen(event).map(age).unwrap_or_default() + &count.map(|n| format!(" (x{n})")).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! Draws trees.
 
-use crate::terminal::{Page, Text, Tone};
+use crate::terminal::{Color, Page, Text};
 
 pub struct Node {
     pub label: Text,
@@ -26,9 +26,9 @@ pub fn render(roots: &[Node]) -> Page {
 }
 
 fn draw(page: &mut Page, node: &Node, lead: &str, indent: &str) {
-    page.line(Tone::Faint.of(lead) + node.label.clone());
+    page.line(Color::Dim.of(lead) + node.label.clone());
     let rail = if node.children.is_empty() { "   " } else { "│  " };
-    node.notes.iter().for_each(|note| page.line(Tone::Faint.of(format!("{indent}{rail}")) + note.clone()));
+    node.notes.iter().for_each(|note| page.line(Color::Dim.of(format!("{indent}{rail}")) + note.clone()));
     for (index, child) in node.children.iter().enumerate() {
         let (branch, rail) = if index + 1 == node.children.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
         draw(page, child, &format!("{indent}{branch}"), &format!("{indent}{rail}"));

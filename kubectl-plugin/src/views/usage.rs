@@ -3,7 +3,7 @@ use anyhow::Result;
 use super::table;
 use crate::{
     terminal::{
-        Page, Tone,
+        Color, Page,
         text::{counted, one_line, some_of},
     },
     usage::{Group, Usage},
@@ -22,7 +22,7 @@ pub fn page(usage: &Usage) -> Page {
             ("INSTANCES", true, &|group| group.instances.to_string().into()),
             ("MONTHLY COST", true, &|group| monthly_cost(group).into()),
             ("OTHER COSTS, EACH", has_other_costs, &|group| group.other_costs.join(" + ").into()),
-            ("WITH NO BINDING", true, &|group| Tone::Busy.of(some_of(&group.unbound, 5))),
+            ("WITH NO BINDING", true, &|group| Color::Yellow.of(some_of(&group.unbound, 5))),
         ],
     );
     let mut total = format!("Total: {}", counted(usage.instances, "instance"));
@@ -36,7 +36,7 @@ pub fn page(usage: &Usage) -> Page {
         total += &format!("; the sum leaves out other costs for {} of them", usage.partly_priced);
     }
     page.gap();
-    page.line(Tone::Strong.of(total));
+    page.line(Color::Bold.of(total));
     page
 }
 
@@ -63,17 +63,20 @@ pub fn csv(usage: &Usage) -> Result<String> {
         currencies().map(|currency| format!("monthly_cost_{}", currency.replace(|c: char| !c.is_alphanumeric(), "_")));
     writer.write_record(titles.into_iter().chain(cost_titles).chain(["other_costs".into()]))?;
     for group in &usage.items {
-        let texts = [&group.namespace, &group.class, &group.plan, &group.broker].map(|text| inert(text));
-        let counts = [group.instances.to_string(), group.unbound.len().to_string(), inert(&group.unbound.join(" "))];
+        let texts = [&group.namespace, &group.class, &group.plan, &group.broker].map(|text| escape_formula(text));
+        let counts =
+            [group.instances.to_string(), group.unbound.len().to_string(), escape_formula(&group.unbound.join(" "))];
         let amount = |currency| Some(group.monthly_cost.as_ref()?.0.get(currency)?.to_string());
         let amounts = currencies().map(|each| amount(each).unwrap_or_default());
-        writer.write_record(texts.into_iter().chain(counts).chain(amounts).chain([inert(&other_costs(group))]))?;
+        writer.write_record(
+            texts.into_iter().chain(counts).chain(amounts).chain([escape_formula(&other_costs(group))]),
+        )?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
 /// Puts an apostrophe before what a spreadsheet would run: at the start, and after `;`, where some begin a new cell.
-fn inert(text: &str) -> String {
+fn escape_formula(text: &str) -> String {
     let is_formula =
         |part: &str| part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     let text = one_line(text);
@@ -87,7 +90,7 @@ mod tests {
         for (text, expected) in
             [("=1+1", "'=1+1"), ("\t@a", "' @a"), ("a;-b", "a;'-b"), ("+", "'+"), ("a-b=c", "a-b=c")]
         {
-            assert_eq!(super::inert(text), expected);
+            assert_eq!(super::escape_formula(text), expected);
         }
     }
 }

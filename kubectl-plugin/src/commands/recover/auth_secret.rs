@@ -1,4 +1,4 @@
-//! A broker's auth Secret that was deleted with it. Only a finalizer keeps it, and that ends with the broker.
+//! Restores an auth Secret that was deleted with its broker, and is kept only by a finalizer until the broker is gone.
 
 use anyhow::{Context, Result, ensure};
 use catalog_api::{Broker, keys};
@@ -19,7 +19,7 @@ pub async fn if_terminating(cluster: &Cluster, broker: &Broker) -> Result<Option
     Ok(secret.filter(|secret| secret.metadata.deletion_timestamp.is_some()))
 }
 
-/// Replaces it with one that is not being deleted. One that someone else has created meanwhile stays.
+/// Recreates the terminating Secret. If someone else has recreated it meanwhile, that one is kept.
 pub async fn restore(cluster: &Cluster, saved: &Secret) -> Result<()> {
     let (namespace, name) = (saved.namespace().unwrap_or_default(), saved.name_any());
     let api = cluster.api_in::<Secret>(&namespace);
@@ -41,6 +41,6 @@ pub async fn restore(cluster: &Cluster, saved: &Secret) -> Result<()> {
         api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     }
     api.create(&PostParams::default(), &secret).await.with_context(cannot_create)?;
-    terminal::say(format!("The auth Secret {namespace}/{name} was deleted too, and is created again."));
+    terminal::info(format!("The auth Secret {namespace}/{name} was deleted too, and is created again."));
     Ok(())
 }

@@ -21,12 +21,12 @@ pub struct Backup {
     pub broker: Broker,
     /// The uids of the classes and plans that it owned.
     pub dependents: BTreeSet<String>,
-    /// Only if it was being deleted too, so that credentials are not written to disk without need.
+    /// Saved only if the Secret was being deleted too, so that credentials are not written to disk needlessly.
     pub auth_secret: Option<Secret>,
 }
 
 impl Backup {
-    /// Neither a namespace nor a name can hold an underscore.
+    /// An underscore separates the namespace from the name, because neither can contain one.
     pub fn default_path(namespace: Option<&str>, name: &str) -> PathBuf {
         let namespace = namespace.map(|namespace| format!("{namespace}_")).unwrap_or_default();
         format!("recover-broker-{namespace}{name}.json").into()

@@ -11,10 +11,10 @@ use kube::{Resource, core::ObjectMeta};
 use super::backup::Backup;
 use crate::{
     catalog::Offering,
-    cluster::{Cluster, Noun, Query},
+    cluster::{CatalogKind, Cluster, Query},
 };
 
-const WRITES_AT_ONCE: usize = 8;
+const CONCURRENCY: usize = 8;
 
 pub struct Offerings {
     classes: Vec<Class>,
@@ -45,7 +45,7 @@ impl Offerings {
         owned.filter_map(|one| one.uid.clone()).collect()
     }
 
-    /// Gives them their owner back, and their settings where they were listed again without them.
+    /// Restores the owner references, and the settings of classes and plans that a relist recreated without them.
     pub async fn restore(&mut self, cluster: &Cluster, backup: &Backup, broker: &Broker) -> Result<()> {
         let restorer = Restorer { cluster, backup, broker };
         self.classes = restorer.all(&self.classes, |class| (OfferingKind::Class, &class.spec.external_id)).await?;
@@ -67,7 +67,7 @@ impl Restorer<'_> {
         key: fn(&Offering<Spec>) -> (OfferingKind, &str),
     ) -> Result<Vec<Offering<Spec>>>
     where
-        Offering<Spec>: Noun,
+        Offering<Spec>: CatalogKind,
     {
         let restore = async |entry: &Offering<Spec>| {
             let saved = self.backup.broker.status.saved_settings.iter().find(|saved| saved.key() == key(entry));
@@ -79,7 +79,7 @@ impl Restorer<'_> {
                 self.cluster.change(entry, |entry| self.edit(entry, saved)).await
             }
         };
-        stream::iter(entries).map(|entry| restore(entry)).buffered(WRITES_AT_ONCE).try_collect().await
+        stream::iter(entries).map(|entry| restore(entry)).buffered(CONCURRENCY).try_collect().await
     }
 
     fn edit<Spec: AdminFields>(&self, entry: &mut Offering<Spec>, saved: Option<&SavedSettings>) {

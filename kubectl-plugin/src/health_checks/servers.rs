@@ -1,4 +1,4 @@
-//! Is it installed, and does it run?
+//! Checks that the CRDs are installed and that the controller and the webhook run.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +18,7 @@ use crate::{
 };
 
 const LEASE: &str = "service-catalog-controller-manager";
-/// Allows for a clock that is a little off.
+/// Long enough to tolerate clock skew between this machine and the cluster.
 const STALE_LEASE: SignedDuration = SignedDuration::from_mins(1);
 
 pub async fn kubernetes(cluster: &Cluster) -> Result<Option<Finding>> {
@@ -43,12 +43,12 @@ pub async fn api(cluster: &Cluster) -> Result<Option<Finding>> {
 }
 
 pub async fn operator(cluster: &Cluster) -> Result<Option<Finding>> {
-    let mut all = installation::operated(cluster).await?;
-    all.sort_by_key(|operated| (operated.is_healthy, operated.is_busy));
+    let mut all = installation::operator_status(cluster).await?;
+    all.sort_by_key(|status| (status.is_healthy, status.is_busy));
     let mut all = all.into_iter();
     Ok(all.next().map(|worst| {
-        let unwell = if worst.is_busy { Health::Warning } else { Health::Failed };
-        if worst.is_healthy { Health::Ok } else { unwell }.because(worst.summary).with(all.map(|other| other.summary))
+        let severity = if worst.is_busy { Health::Warning } else { Health::Failed };
+        if worst.is_healthy { Health::Ok } else { severity }.because(worst.summary).with(all.map(|other| other.summary))
     }))
 }
 
@@ -60,13 +60,13 @@ pub fn replicas(deployments: &[Deployment], component: &str) -> Finding {
     let ready = deployment.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0);
     let summary = format!("{ready} of {wanted} ready, version {}", installation::version(deployment));
     match ready {
-        0 => Health::Failed.because(summary).with([where_to_look(deployment)]),
-        _ if ready < wanted => Health::Warning.because(summary).with([where_to_look(deployment)]),
+        0 => Health::Failed.because(summary).with([logs_hint(deployment)]),
+        _ if ready < wanted => Health::Warning.because(summary).with([logs_hint(deployment)]),
         _ => Health::Ok.because(summary),
     }
 }
 
-fn where_to_look(deployment: &Deployment) -> String {
+fn logs_hint(deployment: &Deployment) -> String {
     format!("See: kubectl logs deployment/{} -n {}", deployment.name_any(), deployment.namespace().unwrap_or_default())
 }
 
@@ -84,8 +84,8 @@ pub async fn controller(cluster: &Cluster, deployments: &[Deployment]) -> Result
         _ => {
             let when = renewed.map_or("never".into(), relative);
             Health::Failed
-                .because(format!("no replica is at work; the Lease was last renewed {when}"))
-                .with([where_to_look(deployment)])
+                .because(format!("no replica holds the leader Lease; it was last renewed {when}"))
+                .with([logs_hint(deployment)])
         }
     }))
 }
@@ -99,9 +99,9 @@ pub async fn go_release(cluster: &Cluster) -> Result<Option<Finding>> {
         format!("Deployment {namespace}/{name}. Stop it: kubectl scale deployment/{name} -n {namespace} --replicas=0")
     }));
 
-    // A pod can outlive its Deployment's change, as on a node that is cut off.
-    let homes = deployments.iter().filter(is_go).chain(installation::component(&deployments, "controller"));
-    for namespace in BTreeSet::from_iter(homes.filter_map(ResourceExt::namespace)) {
+    // A pod can keep running after its Deployment is scaled down, for example on an unreachable node.
+    let controllers = deployments.iter().filter(is_go).chain(installation::component(&deployments, "controller"));
+    for namespace in BTreeSet::from_iter(controllers.filter_map(ResourceExt::namespace)) {
         let pods = cluster.api_in::<Pod>(&namespace).list(&Default::default()).await?;
         let has_ended = |pod: &Pod| {
             matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))

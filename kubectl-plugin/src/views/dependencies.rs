@@ -1,31 +1,31 @@
-//! From brokers down to the workloads that use their credentials.
+//! The output of `tree`: brokers, classes, instances, bindings, and the workloads that use their Secrets.
 
 use std::collections::{BTreeMap, HashMap};
 
 use catalog_api::{Binding, Broker, Instance};
 
 use super::{
-    instance::{consent, plan},
+    instance::{plan, sharing_status},
     tree::{self, Node},
 };
 use crate::{
     catalog::Catalog,
-    cluster::{Noun, instance_key},
-    state::Tracked,
-    terminal::{Page, Text, Tone},
+    cluster::{CatalogKind, instance_key},
+    state::HasStatus,
+    terminal::{Color, Page, Text},
 };
 
 /// `Kind/name` of each workload, by the namespace and name of a Secret that it uses.
-pub type Users = HashMap<(String, String), Vec<String>>;
+pub type SecretUsers = HashMap<(String, String), Vec<String>>;
 
-pub struct Lineage<'a> {
+pub struct DependencyTree<'a> {
     pub catalog: Catalog,
-    pub users: Users,
-    /// Names in any other namespace are shown with it.
+    pub users: SecretUsers,
+    /// Names in other namespaces than this one are shown as `namespace/name`.
     pub namespace: Option<&'a str>,
 }
 
-impl Lineage<'_> {
+impl DependencyTree<'_> {
     pub fn page(&self, all_brokers: &[Broker], instances: &[Instance], all_bindings: &[Binding]) -> Page {
         let mut bindings = BTreeMap::<_, Vec<_>>::new();
         all_bindings.iter().for_each(|binding| bindings.entry(instance_key(binding)).or_default().push(binding));
@@ -47,7 +47,7 @@ impl Lineage<'_> {
         let elsewhere = bindings.into_iter().map(|((namespace, name), bindings)| {
             let is_foreign = self.namespace.is_some_and(|own| own != namespace);
             let remark =
-                if is_foreign { Tone::Faint.of("  in another namespace") } else { Tone::Bad.of("  not found") };
+                if is_foreign { Color::Dim.of("  in another namespace") } else { Color::Red.of("  not found") };
             Node::with(
                 label("Instance", &self.name(Some(namespace), name)) + remark,
                 bindings.into_iter().map(|each| self.binding(each)),
@@ -61,7 +61,9 @@ impl Lineage<'_> {
         let unlisted = instance.status.shared_bindings.iter().filter(|shared| !is_listed(&shared.namespace));
         let unlisted = unlisted.map(|shared| {
             Node::new(
-                label("Binding", &self.name(Some(&shared.namespace), &shared.name)) + "  " + consent(shared.consented),
+                label("Binding", &self.name(Some(&shared.namespace), &shared.name))
+                    + "  "
+                    + sharing_status(shared.consented),
             )
         });
         let name = self.name(instance.namespace(), instance.name());
@@ -73,7 +75,7 @@ impl Lineage<'_> {
         let secret = (binding.namespace().unwrap_or_default().to_owned(), binding.secret_name().to_owned());
         let users = self.users.get(&secret).into_iter().flatten().filter_map(|user| user.split_once('/'));
         let is_written = binding.status.binding.is_some() || binding.conditions().is_ready();
-        let remark = Tone::Faint.of(if is_written { "" } else { "  not written" });
+        let remark = Color::Dim.of(if is_written { "" } else { "  not written" });
         let secret =
             Node::with(label("Secret", &secret.1) + remark, users.map(|(kind, name)| Node::new(label(kind, name))));
         Node::with(label("Binding", &self.name(binding.namespace(), binding.name())) + state(binding), [secret])
@@ -85,10 +87,10 @@ impl Lineage<'_> {
 }
 
 fn label(kind: &str, name: &str) -> Text {
-    Tone::Faint.of(format!("{kind} ")) + Tone::Strong.of(name)
+    Color::Dim.of(format!("{kind} ")) + Color::Bold.of(name)
 }
 
-fn state(object: &impl Tracked) -> Text {
-    let why = if object.is_ready() { String::new() } else { format!(" - {}", object.story()) };
-    Text::from("  ") + object.status_word() + why
+fn state(object: &impl HasStatus) -> Text {
+    let why = if object.is_ready() { String::new() } else { format!(" - {}", object.status_message()) };
+    Text::from("  ") + object.status_label() + why
 }

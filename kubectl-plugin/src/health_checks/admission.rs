@@ -1,4 +1,4 @@
-//! Does admission answer, and will it go on doing so?
+//! Checks that the admission webhook responds and that its certificate is valid.
 
 use anyhow::{Context, Result};
 use catalog_api::{Instance, InstanceSpec};
@@ -15,9 +15,9 @@ use crate::{
     views::relative,
 };
 
-/// A dry run passes through the definition, the certificate and the webhook at once, and stores nothing.
-pub async fn answers(cluster: &Cluster) -> Result<Option<Finding>> {
-    // It names no class, which only the webhook objects to.
+/// A dry-run create exercises the CRD, the certificate and the webhook, and stores nothing.
+pub async fn responds(cluster: &Cluster) -> Result<Option<Finding>> {
+    // The probe names no class. Only the webhook rejects that, so a 422 proves that the webhook was called.
     let probe = Instance::new("kubectl-catalog-doctor", Some(&cluster.namespace), InstanceSpec::default());
     Ok(Some(match cluster.create(&probe, true).await {
         Ok(_) => Health::Failed
@@ -41,7 +41,7 @@ pub async fn certificate(cluster: &Cluster, deployments: &[Deployment]) -> Resul
     let pem = secret.data.unwrap_or_default().remove("tls.crt").unwrap_or_default();
     let (from, until) =
         validity(&pem.0).with_context(|| format!("Secret {namespace}/{name} holds no certificate in tls.crt"))?;
-    Ok(Some(judge(from, until, Timestamp::now())))
+    Ok(Some(check_validity(from, until, Timestamp::now())))
 }
 
 fn validity(pem: &[u8]) -> Option<(Timestamp, Timestamp)> {
@@ -51,8 +51,8 @@ fn validity(pem: &[u8]) -> Option<(Timestamp, Timestamp)> {
     Some((from.ok()?, until.unwrap_or(Timestamp::MAX)))
 }
 
-/// The webhook renews with a third of the lifetime left, so a fifth means that something is wrong.
-fn judge(from: Timestamp, until: Timestamp, now: Timestamp) -> Finding {
+/// The webhook renews its certificate with a third of the lifetime left, so a fifth means that renewal fails.
+fn check_validity(from: Timestamp, until: Timestamp, now: Timestamp) -> Finding {
     let left = until.duration_since(now);
     match relative(until) {
         when if now >= until => Health::Failed.because(format!("expired {when}")),
@@ -69,10 +69,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_certificate_is_judged_by_how_much_of_its_life_is_left() {
+    fn certificate_health_follows_the_remaining_lifetime() {
         let at = |second| Timestamp::from_second(second).unwrap();
         for (now, expected) in [(-1, Health::Failed), (79, Health::Ok), (81, Health::Warning), (100, Health::Failed)] {
-            assert!(judge(at(0), at(100), at(now)).health == expected, "{now}");
+            assert!(check_validity(at(0), at(100), at(now)).health == expected, "{now}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What `provision`, `adopt` and `bind` share: finding the plan, and placing an order that may be a repeat.
+//! Shared by the commands that write an object: choosing a plan, dry runs, and idempotent creation.
 
 use anyhow::{Context, Result, bail, ensure};
 use catalog_api::{Class, Instance, JsonObject, Plan, Scope, Style};
@@ -15,14 +15,14 @@ use crate::{
     cost::{is_free, price},
     flags::{DryRun, Naming},
     output::Output,
-    state::Tracked,
+    state::HasStatus,
     terminal::{self, Page, prompt},
     views::difference,
     wait::WaitFlags,
 };
 
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct PlanFlags {
     /// The class, as the marketplace names it
     #[arg(long, add = completion::classes())]
     pub class: Option<String>,
@@ -33,30 +33,30 @@ pub struct Choice {
     pub naming: Naming,
 }
 
-pub struct Chosen {
+pub struct ChosenPlan {
     pub class: Class,
     pub plan: Plan,
     /// Whether the name alone would leave open which broker is meant.
     pub needs_broker: bool,
 }
 
-impl Choice {
-    /// The class and plan that the flags name. On a terminal, what they leave open is asked.
-    pub async fn settle(&self, cluster: &Cluster) -> Result<Chosen> {
+impl PlanFlags {
+    /// Looks up the class and the plan. On a terminal it prompts for whichever the flags do not determine.
+    pub async fn resolve(&self, cluster: &Cluster) -> Result<ChosenPlan> {
         let mut classes = self.naming.classes(cluster, &cluster.here()).await?;
         match &self.class {
             Some(name) => classes = classes_named(classes, name, self.naming.style())?,
             None if prompt::is_possible() => {}
-            None => bail!("name a class with --class\nSee what there is: {}", terminal::command("marketplace")),
+            None => bail!("name a class with --class\nList the classes: {}", terminal::command("marketplace")),
         }
         let catalog = Catalog::of_classes(cluster, classes, &cluster.here(), Detail::Brief).await?;
         let access = Access::load(cluster, &catalog).await?;
         let class = self.class_in(&catalog, &access)?;
         let plan = self.plan_of(class, &catalog, &access)?;
-        let is_rival =
+        let has_same_name =
             |other: &&Class| other.spec.external_name == class.spec.external_name && other.scope() == class.scope();
-        Ok(Chosen {
-            needs_broker: self.naming.broker.is_some() || catalog.classes.iter().filter(is_rival).count() > 1,
+        Ok(ChosenPlan {
+            needs_broker: self.naming.broker.is_some() || catalog.classes.iter().filter(has_same_name).count() > 1,
             plan: cluster.with_schemas(plan).await?,
             class: class.clone(),
         })
@@ -65,7 +65,7 @@ impl Choice {
     fn class_in<'a>(&self, catalog: &'a Catalog, access: &Access) -> Result<&'a Class> {
         let open = access.open_classes(catalog);
         match (&self.class, open.as_slice()) {
-            // Admission says best why it cannot be had.
+            // No class is available to this namespace. The request is sent anyway, because admission explains why.
             (Some(_), []) => only_class(&catalog.classes),
             (Some(_), [only]) => Ok(only),
             (None, []) => bail!("there is nothing that this namespace may order"),
@@ -92,7 +92,7 @@ impl Choice {
         if open.len() > 1 && prompt::is_possible() {
             let about = |plan: &Plan| format!("{} ({})", plan.spec.description, price(plan));
             let choices = open.iter().map(|plan| (plan.spec.external_name.clone(), about(plan)));
-            // A mere Enter should not cost money where it need not.
+            // Without a default plan a free one is preselected, so that pressing Enter costs nothing.
             let offered = default_at.or(open.iter().position(|plan| is_free(plan))).unwrap_or(0);
             return Ok(open[prompt::choose("Plan", &Vec::from_iter(choices), offered)?]);
         }
@@ -108,9 +108,9 @@ impl Choice {
     }
 }
 
-/// Said before any question is asked, and not after the last.
-pub fn check_name<K: Tracked>(object: &K) -> Result<()> {
-    let (name, noun) = (object.name_any(), K::NOUN);
+/// Called before any prompt, so that the user does not answer them all only to have the name rejected.
+pub fn check_name<K: HasStatus>(object: &K) -> Result<()> {
+    let (name, noun) = (object.name_any(), K::SINGULAR);
     ensure!(is_dns_subdomain(&name), "{name:?} cannot name this {noun}: use lower-case letters, digits, '-' and '.'");
     Ok(())
 }
@@ -128,8 +128,8 @@ pub struct WriteFlags {
     pub output: Output,
 }
 
-/// Prints the manifest of a dry run, free of all that a cluster fills in.
-pub async fn rehearse<K: Tracked>(cluster: Option<&Cluster>, wanted: &K, flags: &WriteFlags) -> Result<()> {
+/// Prints the manifest of a dry run, without the fields that the cluster fills in.
+pub async fn print_dry_run<K: HasStatus>(cluster: Option<&Cluster>, wanted: &K, flags: &WriteFlags) -> Result<()> {
     let mut shown = wanted.clone();
     if let Some(cluster) = cluster {
         if flags.dry_run == DryRun::Server {
@@ -139,8 +139,8 @@ pub async fn rehearse<K: Tracked>(cluster: Option<&Cluster>, wanted: &K, flags: 
                 result => drop(result?),
             }
         }
-        // Without it, the manifest can be applied anywhere.
-        if cluster.connection.namespace.is_none() && !K::has_cluster_twin() {
+        // Without a namespace, the manifest can be applied anywhere.
+        if cluster.connection.namespace.is_none() && !K::has_cluster_kind() {
             shown.meta_mut().namespace = None;
         }
     }
@@ -148,10 +148,10 @@ pub async fn rehearse<K: Tracked>(cluster: Option<&Cluster>, wanted: &K, flags: 
     flags.output.one(&shown, || Page::of_lines([format!("{} would be created ({kind})", wanted.title())]))
 }
 
-/// Creates the object. One that is there already counts as well if `essence` finds it the same.
-pub async fn place<K: Tracked>(cluster: &Cluster, wanted: &K, essence: impl Fn(&K) -> Value) -> Result<K> {
+/// Creates the object, or returns the existing one if `comparable` gives the same value for both.
+pub async fn create_or_get<K: HasStatus>(cluster: &Cluster, wanted: &K, comparable: impl Fn(&K) -> Value) -> Result<K> {
     let (api, name) = (cluster.api_of(wanted), wanted.name_any());
-    // Asked first, since admission would refuse a repeat for claiming the id or the Secret of the first.
+    // The object is read first, because admission would reject a repeat for reusing the id or the Secret.
     let existing = match api.get_opt(&name).await {
         Ok(Some(existing)) => existing,
         _ => match cluster.create(wanted, false).await {
@@ -162,20 +162,20 @@ pub async fn place<K: Tracked>(cluster: &Cluster, wanted: &K, essence: impl Fn(&
     if existing.is_terminating() {
         bail!("{} is still being deleted: wait until it is gone, or choose another name", existing.title());
     }
-    let differences = difference::between(&essence(&existing), &essence(wanted));
+    let differences = difference::between(&comparable(&existing), &comparable(wanted));
     if !differences.is_empty() {
         let lines = console::strip_ansi_codes(&differences.render())
             .lines()
             .map(|line| format!("\n  {line}"))
             .collect::<String>();
-        let remedy = match K::NOUN {
-            "instance" => format!("To change it: {}", terminal::command(cluster.aimed(format!("update {name}")))),
+        let remedy = match K::SINGULAR {
+            "instance" => format!("To change it: {}", terminal::command(cluster.in_context(format!("update {name}")))),
             "binding" => "Choose another name with --name, or unbind it first.".into(),
             _ => "Choose another name, or change it with kubectl edit.".into(),
         };
-        bail!("{} already exists, and differs from what you ask for:{lines}\n{remedy}", existing.title());
+        bail!("{} already exists, and differs from the request:{lines}\n{remedy}", existing.title());
     }
-    terminal::say(format!("The {} is there already, just as you ask for it.", existing.title()));
+    terminal::info(format!("The {} already exists with the requested spec.", existing.title()));
     Ok(existing)
 }
 

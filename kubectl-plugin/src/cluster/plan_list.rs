@@ -1,4 +1,4 @@
-//! Lists plans as the answer streams in, and never holds their schemas.
+//! Lists plans without their parameter schemas. The response is parsed as a stream to keep memory use low.
 
 use std::io::{self, BufReader, Read};
 

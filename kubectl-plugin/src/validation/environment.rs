@@ -1,4 +1,4 @@
-//! What manifests are judged against: a cluster, or catalog files.
+//! The objects that manifests are validated against, loaded from a cluster or from catalog files.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -24,17 +24,17 @@ use kube::{Api, ResourceExt};
 use super::{Key, Objects, key};
 use crate::{
     catalog::Catalog,
-    cluster::{Cluster, Detail, Noun, Query, unless_forbidden},
+    cluster::{CatalogKind, Cluster, Detail, Query, unless_forbidden},
     input::Source,
     terminal,
 };
 
-pub enum Reference {
+pub enum Target {
     Cluster(Box<Cluster>),
     Files { catalogs: Vec<PathBuf>, namespace: String },
 }
 
-impl Reference {
+impl Target {
     /// The namespace of an object that names none.
     pub fn namespace(&self) -> &str {
         match self {
@@ -45,12 +45,12 @@ impl Reference {
 }
 
 #[derive(Default)]
-pub struct World<'a> {
+pub struct Environment<'a> {
     cluster: Option<&'a Cluster>,
     offerings: Offerings,
     schemas: Schemas,
     namespace_labels: HashMap<String, Labels>,
-    /// What the cluster has, which applying a manifest would update.
+    /// The stored objects, which applying a manifest would update.
     pub instances: HashMap<Key, Instance>,
     pub bindings: HashMap<Key, Binding>,
     /// The manifests' instances as admission left them.
@@ -58,19 +58,19 @@ pub struct World<'a> {
     ids_given: usize,
 }
 
-impl<'a> World<'a> {
-    pub async fn load(reference: &'a Reference, objects: &Objects) -> Result<Self> {
-        let mut world = Self::default();
-        match reference {
-            Reference::Cluster(cluster) => world.read_cluster(cluster, objects).await?,
-            Reference::Files { catalogs, .. } => {
-                catalogs.iter().try_for_each(|file| world.read_catalog(file, objects))?
+impl<'a> Environment<'a> {
+    pub async fn load(target: &'a Target, objects: &Objects) -> Result<Self> {
+        let mut environment = Self::default();
+        match target {
+            Target::Cluster(cluster) => environment.read_cluster(cluster, objects).await?,
+            Target::Files { catalogs, .. } => {
+                catalogs.iter().try_for_each(|file| environment.read_catalog(file, objects))?
             }
         }
-        Ok(world)
+        Ok(environment)
     }
 
-    /// A file does not say how its broker is registered, so it serves for the cluster and for each namespace.
+    /// A catalog file does not give its broker's scope, so it is loaded at cluster scope and in each namespace.
     fn read_catalog(&mut self, file: &Path, objects: &Objects) -> Result<()> {
         let source = Source::read(file)?;
         let text = source.single_value()?.0.to_string();
@@ -110,7 +110,7 @@ impl<'a> World<'a> {
             queries.push(query);
         }
 
-        // Plans are many and large, so only those of the classes in play are fetched.
+        // Plans are many and large, so only those of the referenced classes are fetched.
         let instances = objects.instances.iter().map(|(_, instance)| instance).chain(self.instances.values());
         let named = instances.flat_map(|instance| {
             let refs = Scope::BOTH.into_iter().filter_map(|scope| instance.spec.class_ref(scope));
@@ -135,7 +135,12 @@ impl<'a> World<'a> {
         Ok(())
     }
 
-    fn admit<K: Admit + Noun>(&self, object: &mut K, old: Option<&K>, instance: Option<&InstanceSummary>) -> Verdict {
+    fn admit<K: Admit + CatalogKind>(
+        &self,
+        object: &mut K,
+        old: Option<&K>,
+        instance: Option<&InstanceSummary>,
+    ) -> Verdict {
         let context = Context {
             policy: &Policy::default(),
             offerings: &self.offerings,
@@ -171,11 +176,11 @@ impl<'a> World<'a> {
         self.ids_given += 1;
         let is_offline = self.cluster.is_none();
         if is_offline && self.offerings.classes_of_broker(None, &instance.spec.broker_name).is_empty() {
-            // A catalog file does not know what its broker is called in a cluster.
+            // A catalog file does not give the name that its broker is registered under.
             instance.spec.broker_name.clear();
         }
         let mut verdict = self.admit(instance, self.instances.get(&key(instance)), None);
-        // In a cluster the class may yet arrive. A catalog file is all that there will be.
+        // In a cluster a missing class may appear later, so it is a warning. With catalog files it is an error.
         if let Some(why) = self.offerings.resolve(instance, None).err().filter(|why| is_offline && why.is_pending()) {
             verdict.findings.warnings.retain(|warning| !warning.contains(&why.to_string()));
             verdict.findings.invalid(why.field(&instance.spec), why.to_string());
@@ -190,17 +195,17 @@ impl<'a> World<'a> {
         let stored = self.instances.get(&instance_key).map(InstanceSummary::of);
         let instance = self.admitted.get(&instance_key).or(stored.as_ref());
         let mut verdict = self.admit(binding, self.bindings.get(&key(binding)), instance);
-        // What another namespace shares is not ours to see, and so not ours to deny.
+        // The user may be unable to read an instance in another namespace, so its absence is not an error.
         if instance.is_none() && binding.namespace() != Some(binding.instance_namespace()) {
             verdict.findings.errors.retain(|fault| fault.field != "spec.instanceRef");
             verdict
                 .findings
-                .warn("spec.instanceRef", "not checked: that instance is in another namespace, and out of sight");
+                .warn("spec.instanceRef", "not checked: that instance is in another namespace, and could not be read");
         }
         verdict
     }
 
-    /// With no cluster there is no user, and so nothing to refuse.
+    /// Whether RBAC grants the access. Without a cluster there is no user to check, so it is granted.
     pub async fn allows(&self, access: Access) -> Result<bool> {
         let Some(cluster) = self.cluster else { return Ok(true) };
         let mut review = SelfSubjectAccessReview::default();

@@ -11,25 +11,25 @@ use serde_json::Value;
 
 use super::assign::typed;
 use crate::{
-    field_schema::{Shape, as_typed},
+    field_schema::{FieldSchema, as_typed},
     flags::DryRun,
-    terminal::{self, Tone, prompt},
+    terminal::{self, Color, prompt},
     views,
 };
 
-/// A schema that requires itself would never stop asking.
-const MOST_LEVELS: usize = 8;
+/// Limits the prompts for a schema that requires itself recursively.
+const MAX_LEVELS: usize = 8;
 
-/// The parameters of one request, with all else that the broker will get.
-pub struct Form<'a> {
+/// Prompts for the parameters of one request, given the defaults and sources that the broker will also get.
+pub struct ParameterPrompt<'a> {
     pub plan: &'a Plan,
     pub purpose: Purpose,
     pub defaults: JsonObject,
     pub sources: &'a [ParametersFrom],
 }
 
-impl Form<'_> {
-    /// Asks for what is missing, if someone can answer. Where admission will not see the result, warns in its stead.
+impl ParameterPrompt<'_> {
+    /// On a terminal, prompts for missing parameters. A client dry run skips admission, so it validates them here.
     pub fn finish(&self, parameters: &mut Value, dry_run: DryRun) -> Result<()> {
         if prompt::is_possible() {
             self.ask_for_missing(parameters)?;
@@ -47,26 +47,26 @@ impl Form<'_> {
     }
 
     fn ask_for_missing(&self, parameters: &mut Value) -> Result<()> {
-        // A whole Secret may hold any of them.
+        // A source without a path may supply any parameter, so none is known to be missing.
         if self.sources.iter().any(|source| source.path.is_empty()) {
             return Ok(());
         }
         let schema = super::schema(Some(self.plan), self.purpose);
-        self.ask_within(parameters, &[], &Shape::of(&schema))
+        self.ask_within(parameters, &[], &FieldSchema::of(&schema))
     }
 
-    fn ask_within(&self, parameters: &mut Value, parent: &[&str], shape: &Shape) -> Result<()> {
+    fn ask_within(&self, parameters: &mut Value, parent: &[&str], schema: &FieldSchema) -> Result<()> {
         let defaults = Value::Object(self.defaults.clone());
-        for key in shape.required() {
-            let (path, field) = ([parent, &[key]].concat(), shape.field(key));
-            let known = within(parameters, &path).or(within(&defaults, &path));
+        for key in schema.required() {
+            let (path, field) = ([parent, &[key]].concat(), schema.field(key));
+            let known = value_at(parameters, &path).or(value_at(&defaults, &path));
             if self.sources.iter().any(|source| source.path == path.join("."))
                 || known.is_some_and(|known| !known.is_object())
             {
                 continue;
             }
             let is_known = known.is_some();
-            if !field.required().is_empty() && path.len() < MOST_LEVELS {
+            if !field.required().is_empty() && path.len() < MAX_LEVELS {
                 self.ask_within(parameters, &path, &field)?;
             } else if !is_known {
                 self.ask(parameters, &path, &field)?;
@@ -76,13 +76,13 @@ impl Form<'_> {
     }
 
     /// Asks until the schema accepts the answer.
-    fn ask(&self, parameters: &mut Value, path: &[&str], shape: &Shape) -> Result<()> {
+    fn ask(&self, parameters: &mut Value, path: &[&str], schema: &FieldSchema) -> Result<()> {
         let name = path.join(".");
-        terminal::say("");
-        terminal::say(views::schema::heading(&name, shape, true, None));
-        views::schema::notes(shape).into_iter().for_each(|note| terminal::say(Tone::Faint.of(format!("  {note}"))));
+        terminal::info("");
+        terminal::info(views::schema::heading(&name, schema, true, None));
+        views::schema::notes(schema).into_iter().for_each(|note| terminal::info(Color::Dim.of(format!("  {note}"))));
         loop {
-            let complaint = match answer(&name, shape)? {
+            let message = match answer(&name, schema)? {
                 Ok(value) => {
                     *path.iter().fold(&mut *parameters, |object, key| &mut object[*key]) = value;
                     let own = format!("spec.parameters.{name}");
@@ -90,29 +90,29 @@ impl Form<'_> {
                         field.strip_prefix(&own).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
                     };
                     let mut errors = self.check(parameters).errors.into_iter();
-                    errors.find(|fault| is_own(&fault.field)).map(|fault| fault.message)
+                    errors.find(|error| is_own(&error.field)).map(|error| error.message)
                 }
-                Err(complaint) => Some(complaint),
+                Err(message) => Some(message),
             };
-            match complaint {
-                Some(complaint) => terminal::say(Tone::Bad.of(format!("  {complaint}"))),
+            match message {
+                Some(message) => terminal::info(Color::Red.of(format!("  {message}"))),
                 None => return Ok(()),
             }
         }
     }
 }
 
-fn within<'a>(root: &'a Value, path: &[&str]) -> Option<&'a Value> {
+fn value_at<'a>(root: &'a Value, path: &[&str]) -> Option<&'a Value> {
     path.iter().try_fold(root, |value, key| value.get(key))
 }
 
 /// The value, or what is wrong with what was typed. An empty line takes the default.
-fn answer(name: &str, shape: &Shape) -> Result<Result<Value, String>> {
-    let default = shape.keyword("default").filter(|default| !default.is_null());
+fn answer(name: &str, schema: &FieldSchema) -> Result<Result<Value, String>> {
+    let default = schema.keyword("default").filter(|default| !default.is_null());
     let question = default.map_or(name.into(), |default| format!("{name} [{}]", as_typed(default)));
     let is_secret = name.to_lowercase().contains("password")
-        || shape.keyword("format").is_some_and(|format| format == "password")
-        || shape.keyword("writeOnly").is_some_and(|flag| flag == true);
+        || schema.keyword("format").is_some_and(|format| format == "password")
+        || schema.keyword("writeOnly").is_some_and(|flag| flag == true);
     let text = if is_secret {
         terminal::warn("what you type is stored in the object's spec; --secret keeps a value out of it");
         prompt::hidden_line(&question)?
@@ -122,6 +122,6 @@ fn answer(name: &str, shape: &Shape) -> Result<Result<Value, String>> {
     Ok(match (text.as_str(), default) {
         ("", Some(default)) => Ok(default.clone()),
         ("", None) => Err("a value is required".into()),
-        _ => typed(&text, shape, &Value::Null).map_err(|error| error.to_string()),
+        _ => typed(&text, schema, &Value::Null).map_err(|error| error.to_string()),
     })
 }

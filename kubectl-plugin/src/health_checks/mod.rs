@@ -17,8 +17,8 @@ use crate::{
     installation,
 };
 
-/// Longer than the API server waits for a webhook, so that its own verdict arrives first.
-const PATIENCE: Duration = Duration::from_secs(40);
+/// Longer than the API server's webhook timeout, so that the API server's error is the one reported.
+const TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,7 +26,7 @@ pub enum Health {
     Ok,
     Warning,
     Failed,
-    /// The user may not see what it would take.
+    /// The user lacks a permission that the check needs.
     Skipped,
 }
 
@@ -57,18 +57,18 @@ pub struct Check {
     pub finding: Finding,
 }
 
-/// `None` from `look` means that the check does not apply.
-async fn check(name: &'static str, look: impl Future<Output = Result<Option<Finding>>>) -> Option<Check> {
-    let finding = match tokio::time::timeout(PATIENCE, look).await {
+/// Runs one check with a timeout. `probe` returns `None` if the check does not apply.
+async fn check(name: &'static str, probe: impl Future<Output = Result<Option<Finding>>>) -> Option<Check> {
+    let finding = match tokio::time::timeout(TIMEOUT, probe).await {
         Ok(Ok(finding)) => finding?,
-        Ok(Err(error)) if is_forbidden(&error) => Health::Skipped.because("you may not see this"),
+        Ok(Err(error)) if is_forbidden(&error) => Health::Skipped.because("you lack the permissions for this check"),
         Ok(Err(error)) => Health::Failed.because(describe_error(&error).lines().next().unwrap_or_default()),
-        Err(_) => Health::Failed.because(format!("no answer within {}s", PATIENCE.as_secs())),
+        Err(_) => Health::Failed.because(format!("no answer within {}s", TIMEOUT.as_secs())),
     };
     Some(Check { name: name.into(), finding })
 }
 
-/// Objects are looked for in `namespace`, or everywhere that the user may look.
+/// Checks the installation, and the objects in `namespace` or in all namespaces.
 pub async fn run(cluster: &Cluster, namespace: Option<&str>) -> Vec<Check> {
     let has_failed = |checks: &[Check]| checks.iter().any(|check| check.finding.health == Health::Failed);
     let mut checks = Vec::from_iter(check("Kubernetes", servers::kubernetes(cluster)).await);
@@ -82,13 +82,13 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>) -> Vec<Check> {
         return checks;
     }
     let deployments = OnceCell::new();
-    let ours = || deployments.get_or_try_init(|| installation::deployments(cluster));
+    let own_deployments = || deployments.get_or_try_init(|| installation::deployments(cluster));
     let rest = tokio::join!(
-        check("Controller", async { servers::controller(cluster, ours().await?).await }),
+        check("Controller", async { servers::controller(cluster, own_deployments().await?).await }),
         check("Go release", servers::go_release(cluster)),
-        check("Webhook", async { Ok(Some(servers::replicas(ours().await?, "webhook"))) }),
-        check("Admission", admission::answers(cluster)),
-        check("Certificate", async { admission::certificate(cluster, ours().await?).await }),
+        check("Webhook", async { Ok(Some(servers::replicas(own_deployments().await?, "webhook"))) }),
+        check("Admission", admission::responds(cluster)),
+        check("Certificate", async { admission::certificate(cluster, own_deployments().await?).await }),
         check("Brokers", objects::health::<Broker>(cluster, namespace)),
         check("Instances", objects::health::<Instance>(cluster, namespace)),
         check("Bindings", objects::health::<Binding>(cluster, namespace)),

@@ -1,4 +1,4 @@
-//! Will this release be able to talk to each broker? It needs only the brokers' objects, so it works before a takeover.
+//! Checks that the controller's client can connect to each broker. It also works before a takeover.
 
 use std::{net::SocketAddr, str::FromStr, time::Duration};
 
@@ -9,10 +9,10 @@ use futures::StreamExt;
 use url::{Host, Url};
 
 use super::{Check, Finding, Health};
-use crate::cluster::{Cluster, Noun};
+use crate::cluster::{CatalogKind, Cluster};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
-const AT_ONCE: usize = 8;
+const CONCURRENCY: usize = 8;
 
 /// A host name, and the address at which it is reached from this machine.
 #[derive(Clone)]
@@ -43,10 +43,10 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, connect_to: &[Conne
     }
     let check =
         async |broker: &Broker| Check { name: broker.namespaced_name(), finding: probe(broker, connect_to).await };
-    Ok(futures::stream::iter(&brokers).map(check).buffered(AT_ONCE).collect().await)
+    Ok(futures::stream::iter(&brokers).map(check).buffered(CONCURRENCY).collect().await)
 }
 
-/// Asks for the catalog with the controller's client but without the auth Secret, so a 401 is a good answer.
+/// Requests the catalog without the auth Secret, so a 401 counts as success.
 async fn probe(broker: &Broker, connect_to: &[ConnectTo]) -> Finding {
     let url = Url::parse(&broker.spec.url).ok();
     let host = url.as_ref().and_then(Url::host_str).unwrap_or_default();
