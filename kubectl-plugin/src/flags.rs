@@ -1,7 +1,7 @@
 //! Flags that several commands share.
 
 use anyhow::Result;
-use catalog_api::{Class, Scope, Style};
+use catalog_api::{Class, Instance, Scope, Style};
 use clap::ValueEnum;
 
 use crate::{
@@ -67,6 +67,14 @@ impl Selection {
 
     pub fn query(&self, cluster: &Cluster) -> Query {
         self.unfiltered(cluster).labelled(self.selector.clone())
+    }
+
+    /// The instances with these names or, if there are none, those that the flags select.
+    pub async fn instances(&self, cluster: &Cluster, names: &[String]) -> Result<Vec<Instance>> {
+        match names {
+            [] => cluster.list(&self.query(cluster)).await,
+            _ => futures::future::try_join_all(names.iter().map(|name| cluster.get(name))).await,
+        }
     }
 }
 

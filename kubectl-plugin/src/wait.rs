@@ -40,6 +40,12 @@ impl WaitFlags {
     pub fn waiter(self, cluster: &Cluster) -> Option<Waiter<'_>> {
         self.wait.then(|| self.limits.waiter(cluster))
     }
+
+    /// With `--wait`, waits until the object is Ready and prints `message`. Returns the latest version that was seen.
+    pub async fn ready<K: HasStatus>(self, cluster: &Cluster, written: K, message: String) -> Result<K> {
+        let Some(waiter) = self.waiter(cluster) else { return Ok(written) };
+        waiter.ready(&written).await.inspect(|_| terminal::done(message))
+    }
 }
 
 impl TimeoutFlags {
@@ -128,7 +134,8 @@ impl Waiter<'_> {
 
     fn failure<K: HasStatus>(&self, object: &K, what: &str) -> anyhow::Error {
         let advice = object.advice().map(|advice| format!("\n{advice}")).unwrap_or_default();
-        let details = terminal::command(self.cluster.in_context_of(object, format!("describe {}", object.title())));
+        let details =
+            self.cluster.command_in(object.meta().namespace.as_deref(), format!("describe {}", object.title()));
         anyhow!("{} {what}: {}{advice}\nDetails: {details}", object.title(), object.status_message())
     }
 

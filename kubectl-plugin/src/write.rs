@@ -169,7 +169,7 @@ pub async fn create_or_get<K: HasStatus>(cluster: &Cluster, wanted: &K, comparab
             .map(|line| format!("\n  {line}"))
             .collect::<String>();
         let remedy = match K::SINGULAR {
-            "instance" => format!("To change it: {}", terminal::command(cluster.in_context(format!("update {name}")))),
+            "instance" => format!("To change it: {}", cluster.command(format!("update {name}"))),
             "binding" => "Choose another name with --name, or unbind it first.".into(),
             _ => "Choose another name, or change it with kubectl edit.".into(),
         };

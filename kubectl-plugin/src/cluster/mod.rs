@@ -134,21 +134,23 @@ impl Cluster {
         Query { namespace: Some(self.namespace.clone()), ..Query::default() }
     }
 
-    /// Appends `-n` and `--context` to a suggested command, so that it targets the same cluster and namespace.
-    pub fn in_context(&self, arguments: impl AsRef<str>) -> String {
-        self.with_connection_flags(&self.namespace, arguments.as_ref())
+    /// A command line to suggest, with the `-n` and `--context` that make it target this cluster and namespace.
+    pub fn command(&self, arguments: impl AsRef<str>) -> String {
+        self.command_in(None, arguments)
     }
 
-    /// Like [`Self::in_context`], for the namespace of `object`.
-    pub fn in_context_of<K: CatalogKind>(&self, object: &K, arguments: impl AsRef<str>) -> String {
-        self.with_connection_flags(object.meta().namespace.as_ref().unwrap_or(&self.namespace), arguments.as_ref())
-    }
-
-    fn with_connection_flags(&self, namespace: &str, arguments: &str) -> String {
+    /// Like [`Self::command`], for an object that may be in another namespace.
+    pub fn command_in(&self, namespace: Option<&str>, arguments: impl AsRef<str>) -> String {
+        let namespace = namespace.unwrap_or(&self.namespace);
         let is_implied = self.connection.namespace.is_none() && namespace == self.namespace;
         let flags = [("-n", (!is_implied).then_some(namespace)), ("--context", self.connection.context.as_deref())];
         let given = flags.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value?))));
-        format!("{arguments}{}", given.collect::<String>())
+        terminal::command(arguments) + &given.collect::<String>()
+    }
+
+    /// Prints a hint with a command that is likely to come next.
+    pub fn suggest(&self, purpose: &str, arguments: impl AsRef<str>) {
+        terminal::suggest(purpose, self.command(arguments));
     }
 
     /// The API of a built-in kind in one namespace.

@@ -79,17 +79,12 @@ impl Args {
         if self.flags.dry_run != DryRun::None {
             return write::print_dry_run(Some(cluster), &wanted, &self.flags).await;
         }
-        let mut binding = write::create_or_get(cluster, &wanted, |binding| comparable(binding, &wanted)).await?;
-        if let Some(waiter) = self.flags.wait.waiter(cluster) {
-            binding = waiter.ready(&binding).await?;
-            terminal::done(format!("The credentials are in Secret {}.", binding.secret_name()));
-        }
+        let binding = write::create_or_get(cluster, &wanted, |binding| comparable(binding, &wanted)).await?;
+        let done = format!("The credentials are in Secret {}.", binding.secret_name());
+        let binding = self.flags.wait.ready(cluster, binding, done).await?;
         self.flags.output.one(&binding, || views::binding::summary(&binding))?;
-        terminal::suggest(
-            "See them",
-            cluster.in_context(format!("describe binding {} --show-secrets", binding.name())),
-        );
-        terminal::suggest("Use them", cluster.in_context(format!("exec {}", binding.name())) + " -- COMMAND");
+        cluster.suggest("See them", format!("describe binding {} --show-secrets", binding.name()));
+        terminal::suggest("Use them", cluster.command(format!("exec {}", binding.name())) + " -- COMMAND");
         Ok(())
     }
 

@@ -45,7 +45,7 @@ impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let instance: Instance = cluster.get(&self.name).await?;
         if instance.is_protected() {
-            let unprotect = terminal::command(cluster.in_context(format!("unprotect {}", self.name)));
+            let unprotect = cluster.command(format!("unprotect {}", self.name));
             bail!("instance {} is protected from deletion\nIf you mean it, first run: {unprotect}", self.name);
         }
         // The dry run comes first, so that nothing is unbound or annotated if the deletion is denied.
@@ -69,7 +69,7 @@ impl Args {
         report_deletion(&instance, remains, waiter).await?;
         if keeps_service {
             let adopt = format!("adopt {} --external-id {}", self.name, shell_word(&instance.spec.external_id));
-            terminal::suggest("The service stays at the broker. To take it back", cluster.in_context(adopt));
+            cluster.suggest("The service stays at the broker. To take it back", adopt);
         }
         Ok(())
     }
@@ -95,13 +95,13 @@ impl Args {
         if !bindings.is_empty() {
             let names = some_of(bindings.iter().map(Binding::name), 20);
             terminal::warn(format!("the deletion waits for its bindings: {names}"));
-            terminal::suggest("Remove them", cluster.in_context(format!("unbind {}", self.name)));
+            cluster.suggest("Remove them", format!("unbind {}", self.name));
         }
         let shared = &instance.status.shared_bindings;
         if !shared.is_empty() {
             let names = some_of(shared.iter().map(|binding| format!("{}/{}", binding.namespace, binding.name)), 20);
             terminal::warn(format!("the deletion waits for bindings from other namespaces: {names}"));
-            terminal::suggest("Revoke them", cluster.in_context(format!("unshare {} --revoke", self.name)));
+            cluster.suggest("Revoke them", format!("unshare {} --revoke", self.name));
         }
     }
 }

@@ -79,13 +79,10 @@ impl Args {
         let plan_word = named.as_ref().map_or("PLAN".into(), |plan| shell_word(&plan.spec.external_name));
         terminal::info("");
         if !shows_parameters {
-            terminal::suggest("See a plan's parameters", cluster.in_context(format!("explain {class_word} PLAN")));
+            cluster.suggest("See a plan's parameters", format!("explain {class_word} PLAN"));
         }
         if plans.iter().any(|plan| is_live(plan) && access.is_open(class, plan)) {
-            terminal::suggest(
-                "Order it",
-                cluster.in_context(format!("provision NAME --class {class_word} --plan {plan_word}")),
-            );
+            cluster.suggest("Order it", format!("provision NAME --class {class_word} --plan {plan_word}"));
         }
         Ok(())
     }

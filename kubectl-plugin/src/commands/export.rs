@@ -71,9 +71,9 @@ impl Args {
             terminal::info(format!("Nothing to export {}.", self.selection.query(cluster).location()));
         } else if !deletable.is_empty() {
             terminal::warn(format!("deleting the originals would delete their services: {deletable}"));
-            terminal::suggest(
+            cluster.suggest(
                 "After a move, remove each original and keep its service",
-                cluster.in_context("deprovision NAME --abandon --unbind"),
+                "deprovision NAME --abandon --unbind",
             );
         }
         Ok(())
@@ -81,10 +81,7 @@ impl Args {
 
     async fn gather(&self, cluster: &Cluster) -> Result<Export> {
         let unfiltered = self.selection.unfiltered(cluster).in_scope(Some(Scope::Namespaced));
-        let instances: Vec<Instance> = match self.instances.is_empty() {
-            true => cluster.list(&self.selection.query(cluster)).await?,
-            false => futures::future::try_join_all(self.instances.iter().map(|name| cluster.get(name))).await?,
-        };
+        let instances = self.selection.instances(cluster, &self.instances).await?;
         let (mut brokers, mut bindings) =
             futures::try_join!(cluster.list::<Broker>(&unfiltered), cluster.list::<Binding>(&unfiltered))?;
         if !self.instances.is_empty() || self.selection.selector.is_some() {

@@ -82,7 +82,7 @@ impl Args {
         match &self.search {
             _ if !is_empty && terminal::width().is_some() => {
                 terminal::info("");
-                terminal::suggest("Compare plans and see their parameters", cluster.in_context("explain CLASS"));
+                cluster.suggest("Compare plans and see their parameters", "explain CLASS");
             }
             _ if !is_empty || closed > 0 => {}
             Some(search) => {
@@ -92,7 +92,7 @@ impl Args {
             }
             None => {
                 terminal::info("No services are available.");
-                terminal::suggest("Add a broker", "register --help");
+                terminal::suggest("Add a broker", terminal::command("register --help"));
             }
         }
         if closed > 0 {

@@ -30,7 +30,7 @@ pub struct Unprotect {
 impl Protect {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let instance: Instance = cluster.get(&self.instance).await?;
-        let rescue = terminal::command(cluster.in_context(format!("deprovision {} --retain", self.instance)));
+        let rescue = cluster.command(format!("deprovision {} --retain", self.instance));
         ensure!(
             !instance.is_deleting(),
             "{} is being deleted already\nTo keep the service: {rescue}",

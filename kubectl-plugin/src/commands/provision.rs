@@ -130,18 +130,16 @@ impl ProvisionFlags {
         let is_bindable = chosen.as_ref().is_none_or(|chosen| is_bindable(&chosen.class, &chosen.plan));
         let catalog = chosen.as_ref().map(|chosen| Catalog::new(vec![chosen.class.clone()], vec![chosen.plan.clone()]));
         let catalog = catalog.unwrap_or_default();
-        let mut created =
+        let created =
             write::create_or_get(cluster, &instance, |each| comparable(each, &instance, chosen.as_ref())).await?;
-        if let Some(waiter) = self.flags.wait.waiter(cluster) {
-            created = waiter.ready(&created).await?;
-            terminal::done(format!("Instance {} is ready.", created.name()));
-        }
+        let created =
+            self.flags.wait.ready(cluster, created, format!("Instance {} is ready.", instance.name())).await?;
         self.flags.output.one(&created, || views::instance::summary(&created, &catalog))?;
         if !self.flags.wait.wait {
-            terminal::suggest("Check its status", cluster.in_context(format!("describe instance {}", created.name())));
+            cluster.suggest("Check its status", format!("describe instance {}", created.name()));
         }
         if is_bindable {
-            terminal::suggest("Get credentials", cluster.in_context(format!("bind {} --wait", created.name())));
+            cluster.suggest("Get credentials", format!("bind {} --wait", created.name()));
         }
         Ok(())
     }

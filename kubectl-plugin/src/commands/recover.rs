@@ -62,7 +62,7 @@ impl Args {
         let waiter = limits.waiter(cluster);
         let broker = replace(cluster, &backup, waiter).await.map_err(|error| {
             let arguments = format!("recover broker {name} --file {}", shell_word(&path.to_string_lossy()));
-            let command = terminal::command(cluster.in_context_of(&backup.broker, arguments));
+            let command = cluster.command_in(backup.broker.namespace(), arguments);
             anyhow!("{}\nThe broker is saved. To finish its recovery, run: {command}", describe_error(&error))
         })?;
         std::fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;

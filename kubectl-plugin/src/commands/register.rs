@@ -80,14 +80,12 @@ impl Args {
         if self.flags.dry_run != DryRun::None {
             return write::print_dry_run(Some(cluster), &wanted, &self.flags).await;
         }
-        let mut broker = write::create_or_get(cluster, &wanted, comparable).await?;
-        if let Some(waiter) = self.flags.wait.waiter(cluster) {
-            broker = waiter.ready(&broker).await?;
-            terminal::done(format!("The catalog of broker {} is listed.", broker.name()));
-        }
+        let broker = write::create_or_get(cluster, &wanted, comparable).await?;
+        let done = format!("The catalog of broker {} is listed.", self.name);
+        let broker = self.flags.wait.ready(cluster, broker, done).await?;
         self.flags.output.one(&broker, || views::broker::summary(&broker))?;
         broker.status.skipped_entries.iter().for_each(|entry| terminal::warn(format!("not listed: {entry}")));
-        terminal::suggest("See what it offers", cluster.in_context("marketplace"));
+        cluster.suggest("See what it offers", "marketplace");
         Ok(())
     }
 

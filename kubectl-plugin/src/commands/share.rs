@@ -39,7 +39,8 @@ impl Args {
         let with = shared.spec.shared_with.as_ref().map(views::namespaces).unwrap_or_default();
         terminal::print_line(format!("instance {} is shared with {with}", self.instance))?;
         let namespace = self.names.first().map_or("NAMESPACE", String::as_str);
-        terminal::suggest("They bind with", format!("bind {}/{} -n {namespace}", cluster.namespace, self.instance));
+        let bind = format!("bind {}/{} -n {namespace}", cluster.namespace, self.instance);
+        terminal::suggest("They bind with", terminal::command(bind));
         Ok(())
     }
 

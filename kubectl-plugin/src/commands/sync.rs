@@ -26,10 +26,6 @@ impl Args {
         let broker: Broker = cluster.get_in(scope.only(), &name).await?;
         let broker = cluster.change(&broker, |broker| broker.spec.relist_requests += 1).await?;
         terminal::print_line(format!("Synchronization requested for broker: {name}"))?;
-        if let Some(waiter) = wait.waiter(cluster) {
-            waiter.ready(&broker).await?;
-            terminal::done(format!("The catalog of broker {name} is listed."));
-        }
-        Ok(())
+        wait.ready(cluster, broker, format!("The catalog of broker {name} is listed.")).await.map(drop)
     }
 }

@@ -23,10 +23,6 @@ impl Args {
         let instance: Instance = cluster.get(&name).await?;
         let instance = cluster.change(&instance, |instance| instance.spec.update_requests += 1).await?;
         terminal::print_line(format!("touched {name}"))?;
-        if let Some(waiter) = wait.waiter(cluster) {
-            waiter.ready(&instance).await?;
-            terminal::done(format!("Instance {name} is ready."));
-        }
-        Ok(())
+        wait.ready(cluster, instance, format!("Instance {name} is ready.")).await.map(drop)
     }
 }

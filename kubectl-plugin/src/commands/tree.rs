@@ -40,10 +40,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let unfiltered = self.selection.unfiltered(cluster);
-        let instances: Vec<Instance> = match &self.instance {
-            Some(name) => vec![cluster.get(name).await?],
-            None => cluster.list(&self.selection.query(cluster)).await?,
-        };
+        let instances = self.selection.instances(cluster, self.instance.as_slice()).await?;
         let mut bindings: Vec<Binding> = cluster.list(&unfiltered).await?;
         if self.instance.is_some() || self.selection.selector.is_some() {
             let shown: BTreeSet<_> = instances.iter().map(Instance::key).collect();

@@ -69,10 +69,7 @@ impl Args {
             _ if !revokes => {
                 terminal::warn(format!("these bindings keep their credentials: {listed}"));
                 let names = String::from_iter(self.names.iter().map(|name| format!(" {name}")));
-                terminal::suggest(
-                    "Revoke them",
-                    cluster.in_context(format!("unshare {}{names} --revoke", self.instance)),
-                );
+                cluster.suggest("Revoke them", format!("unshare {}{names} --revoke", self.instance));
             }
             Some(waiter) => {
                 waiter.until_or_gone(&instance, |instance| self.affected(instance).next().is_none()).await?;

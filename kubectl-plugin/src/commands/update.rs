@@ -1,6 +1,7 @@
 use anyhow::{Context, Result, ensure};
 use catalog_api::{Instance, Plan, Style};
 use catalog_rules::{offerings::plan_name, parameters::Purpose};
+use futures::future::OptionFuture;
 use serde_json::{Value, json};
 
 use super::provision::Policies;
@@ -125,10 +126,7 @@ impl Args {
             }
         }
 
-        let plan = match plan {
-            Some(plan) => Some(cluster.with_schemas(plan).await?),
-            None => None,
-        };
+        let plan = OptionFuture::from(plan.map(|plan| cluster.with_schemas(plan))).await.transpose()?;
         let purposes = if before.is_provisioned() {
             [Purpose::Update, Purpose::Create]
         } else {

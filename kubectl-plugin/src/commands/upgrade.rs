@@ -51,10 +51,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let mut instances: Vec<Instance> = match &self.name {
-            Some(name) => vec![cluster.get(name).await?],
-            None => cluster.list(&self.selection.query(cluster)).await?,
-        };
+        let mut instances = self.selection.instances(cluster, self.name.as_slice()).await?;
         let catalog = Catalog::for_instances(cluster, &instances).await?;
         instances.retain(|instance| self.filter.admits(instance, &catalog) && !instance.is_deleting());
         if let Some(class) = self.filter.class.as_ref().filter(|_| instances.is_empty()) {

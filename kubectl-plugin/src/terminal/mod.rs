@@ -65,9 +65,9 @@ pub fn done(message: impl AsRef<str>) {
     info(Color::Green.of("✓ ") + message.as_ref());
 }
 
-/// Names a command that is likely to come next.
-pub fn suggest(purpose: &str, arguments: impl AsRef<str>) {
-    info(Color::Dim.of(format!("{purpose}: ")) + command(arguments));
+/// Prints a hint with a whole command line.
+pub fn suggest(purpose: &str, command: String) {
+    info(Color::Dim.of(format!("{purpose}: ")) + command);
 }
 
 pub fn command(arguments: impl AsRef<str>) -> String {
