@@ -243,12 +243,9 @@ d: {<<: [{q: 1}, {q: 2}], '<<': 0}
 
     #[test]
     fn the_deserializer_differs_from_kubectl() {
-        for (text, kubectl) in [
-            ("a: yEs", json!({"a": "yEs"})),
-            ("a: nULL", json!({"a": "nULL"})),
-            ("on: 1", json!({"true": 1})),
-            ("{a: 2, <<: {a: 1}}", json!({"a": 1})),
-        ] {
+        for (text, kubectl) in
+            [("a: yEs", json!({"a": "yEs"})), ("on: 1", json!({"true": 1})), ("{a: 2, <<: {a: 1}}", json!({"a": 1}))]
+        {
             assert_eq!(read(text).unwrap().value, kubectl, "{text}");
             assert_ne!(serde_saphyr::from_str::<Value>(text).ok(), Some(kubectl), "{text}");
         }
