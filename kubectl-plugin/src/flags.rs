@@ -1,27 +1,20 @@
 //! Flags that several commands share.
 
-use std::time::Duration;
-
-use catalog_api::{GoDuration, Scope};
+use anyhow::Result;
+use catalog_api::{Class, Instance, Scope, Style};
 use clap::ValueEnum;
 
-use crate::cluster::{Cluster, Query};
+use crate::{
+    catalog::from_broker,
+    cluster::{Cluster, Query},
+    completion,
+};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum AnyScope {
+enum AnyScope {
     All,
     Cluster,
     Namespace,
-}
-
-impl AnyScope {
-    pub fn only(self) -> Option<Scope> {
-        match self {
-            Self::All => None,
-            Self::Cluster => Some(Scope::Cluster),
-            Self::Namespace => Some(Scope::Namespaced),
-        }
-    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -41,19 +34,23 @@ impl From<OneScope> for Scope {
 
 #[derive(clap::Args)]
 pub struct ScopeFlag {
-    /// Look at the cluster's, the namespace's, or all
+    /// Look at cluster-scoped objects, namespaced ones, or all
     #[arg(long, value_enum, default_value = "all", ignore_case = true)]
     scope: AnyScope,
 }
 
 impl ScopeFlag {
     pub fn only(&self) -> Option<Scope> {
-        self.scope.only()
+        match self.scope {
+            AnyScope::All => None,
+            AnyScope::Cluster => Some(Scope::Cluster),
+            AnyScope::Namespace => Some(Scope::Namespaced),
+        }
     }
 }
 
 #[derive(clap::Args)]
-pub struct Reach {
+pub struct Selection {
     /// Look in every namespace
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
@@ -62,14 +59,22 @@ pub struct Reach {
     pub selector: Option<String>,
 }
 
-impl Reach {
-    /// The namespaces to look in, whatever the labels.
-    pub fn everything(&self, cluster: &Cluster) -> Query {
+impl Selection {
+    /// The query without the label selector.
+    pub fn unfiltered(&self, cluster: &Cluster) -> Query {
         if self.all_namespaces { Query::default() } else { cluster.here() }
     }
 
     pub fn query(&self, cluster: &Cluster) -> Query {
-        self.everything(cluster).labelled(self.selector.clone())
+        self.unfiltered(cluster).labelled(self.selector.clone())
+    }
+
+    /// The instances with these names or, if there are none, those that the flags select.
+    pub async fn instances(&self, cluster: &Cluster, names: &[String]) -> Result<Vec<Instance>> {
+        match names {
+            [] => cluster.list(&self.query(cluster)).await,
+            _ => futures::future::try_join_all(names.iter().map(|name| cluster.get(name))).await,
+        }
     }
 }
 
@@ -80,31 +85,26 @@ pub enum DryRun {
     Server,
 }
 
+/// The flags that say how a class or a plan is named.
 #[derive(clap::Args)]
-pub struct DryRunFlag {
-    /// Store nothing: client only builds the object, server also puts it through admission
-    #[arg(long, value_enum, value_name = "WHERE", default_value = "none", hide_default_value = true)]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "client")]
-    pub dry_run: DryRun,
+pub struct Naming {
+    /// Only classes from this broker, if several offer the same name
+    #[arg(short, long, value_name = "NAME", add = completion::brokers())]
+    pub broker: Option<String>,
+    /// Read class and plan names as object names
+    #[arg(short, long)]
+    pub kube_name: bool,
+    #[command(flatten)]
+    pub scope: ScopeFlag,
 }
 
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    match text.parse::<kube::core::Duration>() {
-        Ok(duration) if !duration.is_negative() => Ok(duration.into()),
-        _ => Err("expected a duration with a unit, such as 90s, 15m or 720h (there is no unit for days)".into()),
+impl Naming {
+    pub fn style(&self) -> Style {
+        if self.kube_name { Style::ObjectName } else { Style::ExternalName }
     }
-}
 
-/// A duration for a spec, kept as it was typed.
-pub fn parse_spec_duration(text: &str) -> Result<GoDuration, String> {
-    match parse_duration(text)?.is_zero() {
-        true => Err("expected more than zero".into()),
-        false => Ok(GoDuration(text.into())),
+    /// The classes that `--broker` and `--scope` leave.
+    pub async fn classes(&self, cluster: &Cluster, query: &Query) -> Result<Vec<Class>> {
+        from_broker(cluster.list(&query.clone().in_scope(self.scope.only())).await?, self.broker.as_deref())
     }
-}
-
-/// `KEY=VALUE`
-pub fn parse_pair(text: &str) -> Result<(String, String), String> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.into(), value.into())).ok_or_else(|| "expected KEY=VALUE".into())
 }

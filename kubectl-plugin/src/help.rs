@@ -1,4 +1,4 @@
-//! The look of `--help`.
+//! The layout of `--help`, and suggestions for unknown commands.
 
 use std::{ffi::OsString, fmt::Write};
 
@@ -10,22 +10,22 @@ use clap::{
 
 use crate::terminal::{self, PROGRAM};
 
-/// Every command that is not hidden, in the order in which people meet them.
+/// The visible commands, grouped as `--help` and the manual list them.
 pub const GROUPS: &[(&str, &[&str])] = &[
     ("Find a service", &["marketplace", "explain"]),
     ("Order and use it", &["provision", "bind", "exec", "update", "unbind", "deprovision"]),
-    ("See what there is", &["get", "describe", "tree", "usage"]),
-    ("Look after it", &["rotate", "upgrade", "touch", "share", "unshare", "protect", "unprotect", "pause", "resume"]),
-    ("Manifests and moves", &["validate", "export", "adopt"]),
-    ("Run the catalog", &["register", "sync", "deregister", "recover", "access", "create", "doctor"]),
+    ("Inspect", &["get", "describe", "tree", "usage"]),
+    ("Manage it", &["rotate", "upgrade", "touch", "share", "unshare", "protect", "unprotect", "pause", "resume"]),
+    ("Manifests and migration", &["validate", "export", "adopt"]),
+    ("Administer the catalog", &["register", "sync", "deregister", "recover", "access", "create", "doctor"]),
     ("This program", &["version", "completion", "install"]),
 ];
 
 const HEADING: Style = Style::new().bold().underline();
 const LITERAL: Style = Style::new().bold();
 
-/// Replaces a suggestion by spelling, which for `delete` would be `deregister`, with one by meaning.
-pub fn point_the_way(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
+/// Suggests a command by meaning. clap suggests by spelling, which for `delete` would be `deregister`.
+pub fn suggest_command(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
     let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand) else { return error };
     let before = arguments.iter().take_while(|argument| *argument != word.as_str());
     let verb = before.filter_map(|argument| argument.to_str()).find(|word| ["get", "describe"].contains(word));
@@ -34,7 +34,7 @@ pub fn point_the_way(mut error: clap::Error, arguments: &[OsString]) -> clap::Er
         (Some(verb), _) => format!("'{verb}' is followed by instance, binding, broker, class or plan"),
         (_, "delete" | "remove" | "rm") => "'deprovision' deletes an instance, and 'unbind' a binding".into(),
         (_, "list" | "ls") => "'get instances' lists what you have, and 'marketplace' what you can order".into(),
-        (_, "status" | "show" | "logs") => "'describe instance NAME' shows how one stands".into(),
+        (_, "status" | "show" | "logs") => "'describe instance NAME' shows an instance's status".into(),
         (_, "order" | "new") => "'provision' orders a service".into(),
         _ => return error,
     };
@@ -43,7 +43,7 @@ pub fn point_the_way(mut error: clap::Error, arguments: &[OsString]) -> clap::Er
     error
 }
 
-/// Each example is what it does, and our arguments or a whole line for kubectl.
+/// Formats examples. Each is a description, and either this program's arguments or a whole kubectl command.
 pub fn examples(examples: &[(&str, &str)]) -> StyledStr {
     let lines = examples.iter().map(|(purpose, arguments)| {
         let line = if arguments.starts_with("kubectl ") { (*arguments).into() } else { terminal::command(arguments) };
@@ -57,7 +57,7 @@ pub fn styled(root: Command) -> Command {
     let help =
         Arg::new("help").short('h').long("help").global(true).action(ArgAction::HelpShort).help("Show this help");
     let help = help.help_heading(None).display_order(usize::MAX);
-    let root = root.mut_subcommands(with_description).disable_help_flag(true).arg(help);
+    let root = root.mut_subcommands(with_description).mut_subcommands(with_examples).disable_help_flag(true).arg(help);
     let mut groups = String::new();
     for (title, names) in GROUPS {
         let _ = writeln!(groups, "{HEADING}{title}:{HEADING:#}");
@@ -83,4 +83,11 @@ pub fn styled(root: Command) -> Command {
 fn with_description(command: Command) -> Command {
     let Some(description) = command.get_long_about().cloned() else { return command };
     command.before_help(description).help_template("{before-help}{usage-heading} {usage}\n\n{all-args}{after-help}")
+}
+
+/// A command without examples of its own, such as `sync`, shows those of its first subcommand.
+fn with_examples(command: Command) -> Command {
+    let of_subcommand = command.get_subcommands().find_map(Command::get_after_help);
+    let Some(examples) = command.get_after_help().or(of_subcommand).cloned() else { return command };
+    command.after_help(examples)
 }

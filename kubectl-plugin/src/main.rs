@@ -1,27 +1,31 @@
 //! `kubectl catalog`, which also answers to the name `svcat`.
 
 mod access;
+mod boolean_flags;
 mod catalog;
-mod checkup;
 mod cli;
 mod cluster;
 mod commands;
 mod completion;
 mod cost;
+mod field_schema;
 mod flags;
+mod health_checks;
 mod help;
 mod input;
 mod installation;
 mod namespaces;
-mod order;
 mod output;
 mod parameters;
+mod shell;
 mod state;
 mod terminal;
 mod usage;
 mod validation;
+mod value_parsers;
 mod views;
 mod wait;
+mod write;
 
 use std::{env, process::ExitCode};
 
@@ -31,7 +35,7 @@ use cli::Cli;
 fn main() -> ExitCode {
     #[expect(deprecated, reason = "rustls warns that ring has no post-quantum algorithms; it is our only provider")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    if completion::answer_if_asked() {
+    if shell::answer_if_asked() {
         return ExitCode::SUCCESS;
     }
     match Cli::read(env::args_os()) {
@@ -54,7 +58,7 @@ fn main() -> ExitCode {
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
-    // A name lookup that hangs must not keep the program from ending.
+    // A DNS lookup that hangs must not keep the program from exiting.
     runtime.shutdown_background();
     result
 }

@@ -4,32 +4,26 @@ use clap::ArgAction;
 use k8s_openapi::api::core::v1::Event;
 
 use crate::{
-    catalog::{Catalog, Detail, Naming, classes_named, only_plan},
-    cluster::{Cluster, Noun, Query, unless_forbidden},
+    catalog::{Catalog, classes_named, only_plan},
+    cluster::{CatalogKind, Cluster, Detail, Query, unless_forbidden},
     completion,
-    flags::ScopeFlag,
+    flags::{Naming, ScopeFlag},
     help::examples,
     terminal::{self, Page},
     views::{self, binding::Credentials},
 };
 
-/// Show one object in full: how it stands, why, and what to do
-#[derive(clap::Args)]
+/// Show an object's details, its status, and what to do about a problem
+#[derive(clap::Subcommand)]
 #[command(after_help = examples(&[
     ("Find out why an instance is not ready", "describe instance orders-db"),
     ("Read a binding's credentials", "describe binding orders-db --show-secrets"),
 ]))]
-pub struct Args {
-    #[command(subcommand)]
-    what: What,
-}
-
-#[derive(clap::Subcommand)]
-enum What {
+pub enum Args {
     /// Show a broker, and how the last fetch of its catalog went
     #[command(visible_aliases = ["brokers", "brk"], after_help = examples(&[("See why it is not ready", "describe broker acme")]))]
     Broker {
-        /// The broker; this namespace's comes before the cluster's
+        /// The broker; one in this namespace is preferred to a cluster-scoped one
         #[arg(add = completion::brokers())]
         name: String,
         #[command(flatten)]
@@ -81,20 +75,20 @@ enum What {
 
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let page = match self.what {
-            What::Broker { name, scope } => broker(cluster, &name, scope.only()).await,
-            What::Class { name, all_namespaces, naming } => {
+        let page = match self {
+            Self::Broker { name, scope } => broker(cluster, &name, scope.only()).await,
+            Self::Class { name, all_namespaces, naming } => {
                 class(cluster, &name, &naming, &if all_namespaces { Query::default() } else { cluster.here() }).await
             }
-            What::Plan { name, show_schemas, naming } => plan(cluster, &name, &naming, show_schemas).await,
-            What::Instance { name } => instance(cluster, &name).await,
-            What::Binding { name, show_secrets } => binding(cluster, &name, show_secrets).await,
+            Self::Plan { name, show_schemas, naming } => plan(cluster, &name, &naming, show_schemas).await,
+            Self::Instance { name } => instance(cluster, &name).await,
+            Self::Binding { name, show_secrets } => binding(cluster, &name, show_secrets).await,
         };
-        terminal::show(&page?)
+        terminal::print(&page?)
     }
 }
 
-async fn events(cluster: &Cluster, object: &impl Noun) -> Result<Option<Vec<Event>>> {
+async fn events(cluster: &Cluster, object: &impl CatalogKind) -> Result<Option<Vec<Event>>> {
     unless_forbidden(cluster.events_of(object).await)
 }
 
@@ -121,20 +115,21 @@ async fn plan(cluster: &Cluster, name: &str, naming: &Naming, show_schemas: bool
     let classes = naming.classes(cluster, &cluster.here()).await?;
     let catalog =
         Catalog::of_plans_named(cluster, classes, &cluster.here(), Detail::Brief, name, naming.style()).await?;
-    // svcat looked in the namespace alone unless it was told otherwise.
+    // A namespaced plan is preferred, because svcat searched only the namespace by default.
     let plan = match Vec::from_iter(catalog.plans.iter().filter(|plan| plan.namespace().is_some()))[..] {
         [own] => own,
         _ => only_plan(&catalog)?,
     };
     let mut instances = cluster.list_visible::<Instance>(&cluster.here()).await?;
     instances.retain(|instance| instance.spec.plan_ref(plan.scope()) == Some(plan.name()));
-    Ok(views::offering::plan_details(&cluster.with_schemas(plan).await?, &catalog, &instances, show_schemas))
+    let instances = views::instance::list(&instances, &catalog, views::Layout::default());
+    Ok(views::offering::plan_details(&cluster.with_schemas(plan).await?, &catalog, instances, show_schemas))
 }
 
 async fn instance(cluster: &Cluster, name: &str) -> Result<Page> {
     let instance: Instance = cluster.get(name).await?;
     let (catalog, bindings, events) = futures::try_join!(
-        Catalog::behind(cluster, std::slice::from_ref(&instance)),
+        Catalog::for_instances(cluster, std::slice::from_ref(&instance)),
         async { unless_forbidden(cluster.bindings_of(&instance).await) },
         events(cluster, &instance),
     )?;

@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::Cluster,
-    flags::{DryRun, DryRunFlag, OneScope, parse_spec_duration},
+    flags::{DryRun, OneScope},
     help::examples,
-    order,
-    output::Output,
-    terminal, views,
-    wait::WaitFlags,
+    terminal,
+    value_parsers::parse_spec_duration,
+    views,
+    write::{self, WriteFlags},
 };
 
 /// Add a broker, so that its services can be ordered
@@ -40,7 +40,7 @@ pub struct Args {
     /// A Secret in this namespace with the key token
     #[arg(long, value_name = "NAME")]
     bearer_secret: Option<String>,
-    /// The PEM certificates that the broker's must be signed by
+    /// The PEM CA certificates to verify the broker with
     #[arg(long, value_name = "FILE", conflicts_with = "skip_tls")]
     ca: Option<PathBuf>,
     /// Do not verify the broker's certificate
@@ -65,11 +65,7 @@ pub struct Args {
     #[arg(long, value_name = "VERSION")]
     api_version: Option<String>,
     #[command(flatten)]
-    wait: WaitFlags,
-    #[command(flatten)]
-    dry_run: DryRunFlag,
-    #[command(flatten)]
-    output: Output,
+    flags: WriteFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -81,17 +77,15 @@ enum Relist {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let wanted = self.broker(&cluster.namespace)?;
-        if self.dry_run.dry_run != DryRun::None {
-            return order::rehearse(Some(cluster), &wanted, self.dry_run.dry_run, &self.output).await;
+        if self.flags.dry_run != DryRun::None {
+            return write::print_dry_run(Some(cluster), &wanted, &self.flags).await;
         }
-        let mut broker = order::place(cluster, &wanted, essence).await?;
-        if let Some(waiter) = self.wait.waiter(cluster) {
-            broker = waiter.ready(&broker).await?;
-            terminal::done(format!("The catalog of broker {} is listed.", broker.name()));
-        }
-        self.output.one(&broker, || views::broker::summary(&broker))?;
+        let broker = write::create_or_get(cluster, &wanted, comparable).await?;
+        let done = format!("The catalog of broker {} is listed.", self.name);
+        let broker = self.flags.wait.ready(cluster, broker, done).await?;
+        self.flags.output.one(&broker, || views::broker::summary(&broker))?;
         broker.status.skipped_entries.iter().for_each(|entry| terminal::warn(format!("not listed: {entry}")));
-        terminal::suggest("See what it offers", cluster.aimed("marketplace"));
+        cluster.suggest("See what it offers", "marketplace");
         Ok(())
     }
 
@@ -126,7 +120,7 @@ impl Args {
     }
 }
 
-fn essence(broker: &Broker) -> Value {
+fn comparable(broker: &Broker) -> Value {
     let relist_behavior = Some(broker.spec.relist_behavior.unwrap_or_default());
     json!(BrokerSpec { relist_behavior, relist_requests: 0, namespace_selector: None, ..broker.spec.clone() })
 }

@@ -1,59 +1,38 @@
 //! Classes and plans.
 
-use catalog_api::{Class, Instance, JsonObject, Object, OfferingStatus, Plan, keys};
+use catalog_api::{Class, JsonObject, Plan, keys};
 use catalog_rules::offerings::{is_bindable, is_updatable};
 use serde_json::Value;
 
-use super::{Layout, instance, namespace_cell, namespaces, schema, table, yaml_page, yes_or_no};
+use super::{Layout, namespace_cell, namespaces, schema, table, yaml_page, yes_or_no};
 use crate::{
-    catalog::Catalog,
-    cost::Cost,
-    terminal::{Page, Text, Tone},
+    catalog::{Catalog, Offering},
+    cost::price,
+    terminal::{Color, Page, Text},
 };
 
-/// A class's or plan's name, which says so if it takes no new instances.
-pub fn named<Spec>(name: &str, offering: &Object<Spec, OfferingStatus>) -> Text {
+/// A class's or plan's name, marked if it is retired or being deleted.
+pub fn named<Spec>(name: &str, offering: &Offering<Spec>) -> Text {
     match state(offering) {
-        Some(state) => Text::from(name) + Tone::Busy.of(format!(" ({state})")),
+        Some(state) => Text::from(name) + Color::Yellow.of(format!(" ({state})")),
         None => name.into(),
     }
 }
 
-fn state<Spec>(offering: &Object<Spec, OfferingStatus>) -> Option<&'static str> {
+fn state<Spec>(offering: &Offering<Spec>) -> Option<&'static str> {
     let retired = offering.status.removed_from_broker_catalog.then_some("retired");
     offering.is_deleting().then_some("deleting").or(retired)
 }
 
-fn status<Spec>(offering: &Object<Spec, OfferingStatus>) -> Text {
+fn status<Spec>(offering: &Offering<Spec>) -> Text {
     match state(offering) {
-        Some(state) => Tone::Busy.of(state) + "; it takes no new instances",
-        None => Tone::Good.of("active"),
+        Some(state) => Color::Yellow.of(state) + "; it takes no new instances",
+        None => Color::Green.of("active"),
     }
 }
 
 fn metadata<'a>(metadata: &'a Option<JsonObject>, key: &str) -> &'a Value {
     metadata.as_ref().and_then(|metadata| metadata.get(key)).unwrap_or(&Value::Null)
-}
-
-pub fn costs(plan: &Plan) -> Vec<Cost> {
-    plan.spec.external_metadata.as_ref().map(Cost::all).unwrap_or_default()
-}
-
-/// `spec.free` is true when a broker does not set it, so a stated cost overrules it.
-pub fn is_free(plan: &Plan) -> bool {
-    plan.spec.free && costs(plan).iter().all(Cost::is_zero)
-}
-
-/// The costs; failing that, `free` or `paid`. A plan that is not free is not shown as costing zero and nothing else.
-pub fn price(plan: &Plan) -> String {
-    let costs = costs(plan);
-    let listed = Vec::from_iter(costs.iter().map(Cost::to_string)).join(" + ");
-    match (&costs[..], plan.spec.free) {
-        ([], true) => "free".into(),
-        ([], false) => "paid".into(),
-        (_, false) if costs.iter().all(Cost::is_zero) => format!("paid (listed as {listed})"),
-        _ => listed,
-    }
 }
 
 fn bullets(plan: &Plan) -> impl Iterator<Item = &str> {
@@ -62,7 +41,7 @@ fn bullets(plan: &Plan) -> impl Iterator<Item = &str> {
 
 pub fn plan_label(plan: &Plan) -> Text {
     let default = if plan.is_annotated(keys::DEFAULT_PLAN) { " (default)" } else { "" };
-    named(&plan.spec.external_name, plan) + Tone::Faint.of(default)
+    named(&plan.spec.external_name, plan) + Color::Dim.of(default)
 }
 
 pub fn class_list(classes: &[Class], layout: Layout) -> Page {
@@ -116,7 +95,7 @@ pub fn comparison(class: &Class, plans: &[&Plan]) -> Page {
 
 pub fn class_heading(class: &Class) -> Page {
     let mut page = Page::default();
-    page.field("Class", Tone::Strong.of(&class.spec.external_name) + named("", class));
+    page.field("Class", Color::Bold.of(&class.spec.external_name) + named("", class));
     page.field("Description", &class.spec.description);
     page.field("Broker", class.broker_name());
     page.field_if("Documentation", metadata(&class.spec.external_metadata, "documentationUrl").as_str());
@@ -125,7 +104,7 @@ pub fn class_heading(class: &Class) -> Page {
 
 pub fn class_details(class: &Class, catalog: &Catalog) -> Page {
     let (spec, mut page) = (&class.spec, Page::default());
-    page.field("Name", Tone::Strong.of(&spec.external_name));
+    page.field("Name", Color::Bold.of(&spec.external_name));
     page.field_if("Namespace", class.namespace());
     page.field("Scope", class.scope().pick("cluster", "namespace"));
     page.field("Status", status(class));
@@ -144,9 +123,9 @@ pub fn class_details(class: &Class, catalog: &Catalog) -> Page {
     page
 }
 
-pub fn plan_details(plan: &Plan, catalog: &Catalog, instances: &[Instance], with_schemas: bool) -> Page {
+pub fn plan_details(plan: &Plan, catalog: &Catalog, instances: Page, with_schemas: bool) -> Page {
     let (spec, class, mut page) = (&plan.spec, catalog.class_of_plan(plan), Page::default());
-    page.field("Name", Tone::Strong.of(&spec.external_name));
+    page.field("Name", Color::Bold.of(&spec.external_name));
     page.field_if("Namespace", plan.namespace());
     page.field("Status", status(plan));
     page.field("Description", &spec.description);
@@ -162,7 +141,7 @@ pub fn plan_details(plan: &Plan, catalog: &Catalog, instances: &[Instance], with
     page.section("Features", Page::of_lines(bullets(plan)));
     page.section("Default parameters", yaml_page(spec.default_provision_parameters.as_ref()));
     page.section("Schemas that are broken, and not enforced", Page::of_lines(&plan.status.schema_errors));
-    page.section("Instances", instance::list(instances, catalog, Layout::default()));
+    page.section("Instances", instances);
     if with_schemas {
         schema::sections(&mut page, class, plan, "");
     }

@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use catalog_api::{
-    AdminFields, Broker, Class, Object, OfferingKind, OfferingStatus, Plan, SavedSettings, Scope, SettingsSnapshot,
-};
+use catalog_api::{AdminFields, Broker, Class, OfferingKind, Plan, SavedSettings, Scope, SettingsSnapshot};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, core::ObjectMeta};
 
 use super::backup::Backup;
-use crate::cluster::{Cluster, Noun, Query};
+use crate::{
+    catalog::Offering,
+    cluster::{CatalogKind, Cluster, Query},
+};
 
-const WRITES_AT_ONCE: usize = 8;
+const CONCURRENCY: usize = 8;
 
 pub struct Offerings {
     classes: Vec<Class>,
@@ -44,7 +45,7 @@ impl Offerings {
         owned.filter_map(|one| one.uid.clone()).collect()
     }
 
-    /// Gives them their owner back, and their settings where they were listed again without them.
+    /// Restores the owner references, and the settings of classes and plans that a relist recreated without them.
     pub async fn restore(&mut self, cluster: &Cluster, backup: &Backup, broker: &Broker) -> Result<()> {
         let restorer = Restorer { cluster, backup, broker };
         self.classes = restorer.all(&self.classes, |class| (OfferingKind::Class, &class.spec.external_id)).await?;
@@ -59,18 +60,16 @@ struct Restorer<'a> {
     broker: &'a Broker,
 }
 
-type Entry<Spec> = Object<Spec, OfferingStatus>;
-
 impl Restorer<'_> {
     async fn all<Spec: AdminFields + PartialEq>(
         &self,
-        entries: &[Entry<Spec>],
-        key: fn(&Entry<Spec>) -> (OfferingKind, &str),
-    ) -> Result<Vec<Entry<Spec>>>
+        entries: &[Offering<Spec>],
+        key: fn(&Offering<Spec>) -> (OfferingKind, &str),
+    ) -> Result<Vec<Offering<Spec>>>
     where
-        Entry<Spec>: Noun,
+        Offering<Spec>: CatalogKind,
     {
-        let restore = async |entry: &Entry<Spec>| {
+        let restore = async |entry: &Offering<Spec>| {
             let saved = self.backup.broker.status.saved_settings.iter().find(|saved| saved.key() == key(entry));
             let mut edited = entry.clone();
             self.edit(&mut edited, saved);
@@ -80,10 +79,10 @@ impl Restorer<'_> {
                 self.cluster.change(entry, |entry| self.edit(entry, saved)).await
             }
         };
-        stream::iter(entries).map(|entry| restore(entry)).buffered(WRITES_AT_ONCE).try_collect().await
+        stream::iter(entries).map(|entry| restore(entry)).buffered(CONCURRENCY).try_collect().await
     }
 
-    fn edit<Spec: AdminFields>(&self, entry: &mut Entry<Spec>, saved: Option<&SavedSettings>) {
+    fn edit<Spec: AdminFields>(&self, entry: &mut Offering<Spec>, saved: Option<&SavedSettings>) {
         let is_original = entry.metadata.uid.as_ref().is_some_and(|uid| self.backup.dependents.contains(uid));
         // A relist gives an owner only to what is still in the catalog, and the controller retires and deletes a
         // cluster-scoped class or plan only if it has one.
