@@ -8,7 +8,7 @@ imagePullSecrets: []
 # The catalog's objects are named as the chart `catalog` names them for a release of this name.
 # To adopt a Helm release, give its name here. Do not change it afterwards.
 releaseName: catalog
-# The version that the operator installs and reports. Empty: the one it was built as. For builds of your own.
+# The version that the operator installs and reports. Empty: its own version. Set it for a build of your own.
 version: ""
 # How often the webhook's certificate is checked.
 certificateCheckInterval: 15s
@@ -18,7 +18,7 @@ logFormat: text
 # error, warn, info, debug or trace
 logLevel: info
 
-# One leads; the others stand by.
+# One replica is the leader, and the others are on standby.
 replicas: 1
 resources:
   requests: {cpu: 10m, memory: 32Mi}

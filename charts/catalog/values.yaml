@@ -48,11 +48,11 @@ nodeSelector: {}
 tolerations: []
 podLabels: {}
 priorityClassName: ""
-# Laid over the pod's securityContext, which meets the restricted Pod Security level.
+# Merged over the pod's securityContext, which meets the restricted Pod Security level.
 securityContext: {}
 
 controllerManager:
-  # One leads; the others stand by.
+  # One replica is the leader, and the others are on standby.
   replicas: 1
   serviceAccount: service-catalog-controller-manager
   # Durations are in Go's notation: 90s, 20m, 1h30m.
@@ -62,7 +62,7 @@ controllerManager:
   operationPollingMaximumBackoffDuration: 20m
   osbApiRequestTimeout: 60s
   osbApiPreferredVersion: "2.17"
-  # Calls in flight to one broker.
+  # The maximum number of concurrent calls to one broker.
   brokerConcurrency: 10
   # How often an instance is compared with what its broker holds. 0s: never.
   driftCheckInterval: 6h
@@ -81,7 +81,7 @@ controllerManager:
   annotations: {}
   nodeSelector: {}
   extraEnv: []
-  # Serves the metrics.
+  # This Service exposes the metrics.
   service:
     type: ClusterIP
 
@@ -97,7 +97,7 @@ webhook:
     certManager:
       enabled: false
       issuerRef: {}
-  # With more than one replica, let a node drain take only one at a time.
+  # With more than one replica, let a node drain evict only one pod at a time.
   podDisruptionBudget:
     enabled: true
   strategy:
@@ -116,7 +116,7 @@ webhook:
     type: ClusterIP
     port: 8443
 
-# See docs/monitoring.md. Each `labels` is for what picks the object up.
+# See docs/monitoring.md. Set each `labels` to match the selector of your Prometheus or Grafana.
 monitoring:
   # These two need the Prometheus operator's CRDs.
   serviceMonitor:

@@ -20,7 +20,7 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  # A deletion waits while there are any.
+  # Deleting the ServiceCatalog waits while instances exist.
   - apiGroups: [servicecatalog.k8s.io]
     resources: [serviceinstances]
     verbs: [list]
@@ -59,7 +59,7 @@ rules:
   {{- include "operator.manages" (list "policy" "poddisruptionbudgets" $names.PodDisruptionBudget) | nindent 2 }}
   {{- include "operator.manages" (list "" "services" $names.Service) | nindent 2 }}
   {{- include "operator.manages" (list "" "serviceaccounts" $names.ServiceAccount) | nindent 2 }}
-  # Only pruned.
+  # The operator prunes ConfigMaps, and never writes one.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch, delete]

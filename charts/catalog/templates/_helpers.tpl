@@ -1,6 +1,6 @@
 {{/*
-`helm upgrade --reuse-values` renders without this chart's values.yaml, so a template takes any value that the Go chart
-lacks as optional: (.Values.proxy).httpProxy.
+`helm upgrade --reuse-values` renders without this chart's values.yaml, so a template must treat any value that the
+Go chart lacks as optional: (.Values.proxy).httpProxy.
 */}}
 
 {{- define "catalog.fullname" -}}
@@ -57,7 +57,7 @@ labels:
 {{- end }}
 {{- end }}
 
-{{/* Brokers may key their records by the cluster id, and the Go controller's own default keeps it in `default`. */}}
+{{/* Brokers may key their records by the cluster id, and the Go controller kept that id in the namespace `default`. */}}
 {{- define "catalog.clusterIdNamespace" -}}
 {{- if .Values.controllerManager.clusterIdNamespace -}}
 {{ .Values.controllerManager.clusterIdNamespace }}

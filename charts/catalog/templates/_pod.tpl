@@ -1,4 +1,4 @@
-{{/* What the pods of both servers share. Each takes a dict: root, component, own (that server's values). */}}
+{{/* The parts that the pods of both servers share. Each template takes a dict: root, component, own (that server's values). */}}
 
 {{- define "catalog.pod.metadata" -}}
 {{- $values := .root.Values -}}

@@ -1,4 +1,4 @@
-{{- /* Renders nothing. Stops a takeover that would go wrong before it changes anything. */}}
+{{- /* This file renders nothing. It fails an unsafe migration from the Go release before anything is changed. */}}
 
 {{- $image := include "catalog.image" . }}
 {{- if regexMatch `(^|/)(kubernetes-service-catalog|drycc|drycc-addons)/service-catalog([:@]|$)|(^|/)service-catalog(-[a-z0-9]+)?:v0\.[0-3]\.` $image }}
@@ -16,7 +16,7 @@
 {{- fail (printf "the Go Service Catalog is installed as release %s in namespace %s. Do NOT uninstall it: its pre-delete hook deletes every broker, instance and binding. Upgrade it in place: helm upgrade %s <this chart> --namespace %s" $release $namespace $release $namespace) }}
 {{- end }}
 
-{{- /* With no earlier manifest to compare with, Helm would add our container to the Go controller's pod. */}}
+{{- /* With no earlier manifest to compare with, Helm would add this chart's container to the Go controller's pod. */}}
 {{- $controller := include "catalog.controller" . }}
 {{- if and .Release.IsInstall (include "catalog.goControllerExists" .) }}
 {{- fail (printf "the Go controller's Deployment still exists, and would run beside the new one. First: kubectl delete deployment %s %s --namespace %s --cascade=foreground" $controller (include "catalog.webhook" .) .Release.Namespace) }}

@@ -1,6 +1,7 @@
 {{/*
 The strategy that stops the old pod before it starts the new one. Server-side apply cannot switch to Recreate while the
-Deployment has a `rollingUpdate` that the API server filled in, so that one upgrade takes the field over instead.
+Deployment has a `rollingUpdate` that the API server filled in, so in that case the upgrade takes ownership of the field
+and sets an equivalent rolling update.
 */}}
 {{- define "catalog.stopFirst" -}}
 {{- $live := lookup "apps/v1" "Deployment" .Release.Namespace (include "catalog.controller" .) }}

@@ -10,7 +10,7 @@ spec:
   minReadySeconds: {{ . }}
   {{- end }}
   strategy:
-    {{- /* The Go controller takes no Lease, so it has to be gone before this one starts. */}}
+    {{- /* The Go controller does not use the Lease, so it has to stop before the new controller starts. */}}
     {{- if or (include "catalog.goControllerExists" .) (eq (($own.strategy).type | default "Recreate") "Recreate") }}
     {{- include "catalog.stopFirst" . | nindent 4 }}
     {{- else }}

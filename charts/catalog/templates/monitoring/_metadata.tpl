@@ -1,4 +1,4 @@
-{{/* Takes (list $ SUFFIX LABELS): the labels are those by which Prometheus or Grafana picks the object up. */}}
+{{/* Takes (list $ SUFFIX LABELS). Prometheus or Grafana selects the object by those labels. */}}
 {{- define "catalog.monitoring.metadata" -}}
 {{- $root := first . -}}
 name: {{ include "catalog.fullname" $root }}-{{ index . 1 }}

@@ -1,6 +1,6 @@
 {{- $own := (.Values.monitoring).serviceMonitor }}
 {{- if ($own).enabled -}}
-# One Service over the pods of both servers, ready or not.
+# This Service selects the pods of both servers, whether or not they are ready.
 apiVersion: v1
 kind: Service
 metadata:
@@ -26,7 +26,7 @@ spec:
       app.kubernetes.io/component: monitoring
   endpoints:
     - port: metrics
-      # `namespace` on a broker's series is the broker's, not the pod's.
+      # The label `namespace` on a broker's series is the broker's namespace, and must not be replaced by the pod's.
       honorLabels: true
       {{- with $own.interval }}
       interval: {{ . }}

@@ -1,4 +1,7 @@
-{{/* The head of a role or binding: a cluster's without a namespace. Takes a dict: root, name, namespace, suffix. */}}
+{{/*
+The type and metadata of a role or binding, which is cluster-scoped if it has no namespace.
+Takes a dict: root, name, namespace, suffix.
+*/}}
 {{- define "catalog.rbac.head" -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ if not .namespace }}Cluster{{ end }}Role{{ .suffix | default "" }}
@@ -11,7 +14,10 @@ metadata:
     {{- include "catalog.labels" .root | nindent 4 }}
 {{- end }}
 
-{{/* A ServiceAccount's binding, then the head of its role; `rules` follows. Takes a dict: root, name, namespace, account. */}}
+{{/*
+A ServiceAccount's binding, then its role without the `rules`, which the caller appends.
+Takes a dict: root, name, namespace, account.
+*/}}
 {{- define "catalog.rbac.grant" -}}
 {{ include "catalog.rbac.head" (merge (dict "suffix" "Binding") (pick . "root" "name" "namespace")) }}
 roleRef:
@@ -26,7 +32,7 @@ subjects:
 {{ include "catalog.rbac.head" . }}
 {{- end }}
 
-{{/* What both servers cache. */}}
+{{/* The rules that the informers of both servers need. */}}
 {{- define "catalog.rbac.readEverything" -}}
 - apiGroups: [servicecatalog.k8s.io]
   resources:

@@ -23,11 +23,11 @@ rules:
       - serviceinstances/status
       - servicebindings/status
     verbs: [patch]
-  # An owner reference that blocks deletion needs this.
+  # Setting blockOwnerDeletion in an owner reference requires this rule.
   - apiGroups: [servicecatalog.k8s.io]
     resources: [clusterservicebrokers/finalizers, servicebrokers/finalizers, servicebindings/finalizers]
     verbs: [update]
-  # Before it reads a changed Secret for a user, the controller asks whether that user still may.
+  # Before it reads a changed Secret for a user, the controller checks that the user may still read it.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]

@@ -1,4 +1,4 @@
-{{- /* No role here can write a class, a plan or a status: limits and the controller's records live there. */}}
+{{- /* No role here can write a class, a plan or a status, because those hold limits and the controller's state. */}}
 {{- if .Values.rbacEnable }}
 {{- $roles := .Values.userRoles | default dict }}
 {{- $aggregate := dig "aggregate" true $roles -}}
@@ -25,7 +25,7 @@ rules:
 ---
 {{ include "catalog.rbac.head" (dict "root" . "name" "marketplace") }}
 rules:
-  # Brokers too, since their namespaceSelector decides what a namespace may order.
+  # Brokers are included, because their namespaceSelector decides what a namespace may order.
   - apiGroups: [servicecatalog.k8s.io]
     resources: [clusterservicebrokers, clusterserviceclasses, clusterserviceplans]
     verbs: [get, list, watch]

@@ -3,7 +3,7 @@
 {{ (.Values.webhook.certificate).secretName | default (printf "%s-cert" (include "catalog.webhook" .)) }}
 {{- end }}
 
-{{/* Who writes it: the webhook (self-signed), or someone else (secret). */}}
+{{/* Who writes that Secret: the webhook (self-signed), or someone else (secret). */}}
 {{- define "catalog.certificate.source" -}}
 {{- $certificate := .Values.webhook.certificate | default dict -}}
 {{ if or $certificate.secretName ($certificate.certManager).enabled }}secret{{ else }}self-signed{{ end }}

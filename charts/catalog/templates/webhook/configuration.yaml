@@ -1,4 +1,4 @@
-{{- /* The webhook writes each caBundle itself, so an upgrade must not name one. */}}
+{{- /* The webhook writes each caBundle itself, so an upgrade must not set one. */}}
 {{- define "catalog.hook" -}}
 {{- $root := first . -}}
 admissionReviewVersions: [v1]
@@ -19,12 +19,13 @@ metadata:
   labels:
     {{- include "catalog.labels" . | nindent 4 }}
 webhooks:
-  # One call fills in and judges. It must not be repeated: it would take its own mark for that of a restored object.
+  # One call both sets defaults and validates. It must not be reinvoked, because the webhook would mistake the
+  # changes from its first call for those of an object that is restored from a backup.
   - name: mutate.servicecatalog.k8s.io
     {{- include "catalog.hook" (list . "/mutate") | nindent 4 }}
     reinvocationPolicy: Never
     {{- if include "catalog.since" (list . "1.30") }}
-    # The controller's writes always pass, so they need not wait for the webhook.
+    # The controller's writes are always admitted, so they need not wait for the webhook.
     matchConditions:
       - name: not-the-controller
         expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:{{ .Values.controllerManager.serviceAccount }}"
