@@ -1,6 +1,6 @@
 //! Installs, upgrades and repairs the service catalog.
 //!
-//! [`engine`] runs the lifecycle of any set of manifests. [`catalog`] says which those are, and fills in the hooks.
+//! [`catalog`] turns a ServiceCatalog into manifests, without any I/O. [`engine`] reconciles the cluster with them.
 
 pub mod catalog;
 pub mod engine;

@@ -1,8 +1,8 @@
 use std::{process::ExitCode, time::Duration};
 
 use catalog_operator::{
-    catalog::{Catalog, Release},
-    engine::{self, Engine},
+    catalog::{MANAGER, Release},
+    engine::{self, Reconciler},
 };
 use catalog_runtime::{Flags, parse_positive_duration};
 use clap::Parser;
@@ -35,20 +35,15 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    catalog_runtime::run(engine::MANAGER, &args.daemon, async |daemon| {
+    catalog_runtime::run(MANAGER, &args.daemon, async |daemon| {
         let release = Release {
             name: args.release_name,
             namespace: daemon.namespace.clone(),
             version: args.operator_version.to_string(),
             image: args.image,
         };
-        let engine = Engine::new(Catalog::new(daemon.client.clone(), release), args.operator_version, &daemon);
+        let reconciler = Reconciler::new(&daemon, release, args.certificate_check_interval)?;
         daemon.set_ready(true);
-        let work = async {
-            // Every step of a pass can be resumed, so it may end anywhere.
-            daemon.shutdown.run_until_cancelled(engine.run(args.certificate_check_interval)).await;
-            Ok(())
-        };
-        daemon.lead(LEASE, work).await
+        daemon.lead(LEASE, reconciler.run(&daemon)).await
     })
 }

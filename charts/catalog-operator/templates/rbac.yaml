@@ -37,10 +37,8 @@ rules:
     verbs: [create, patch]
   {{- include "operator.manages" (list $rbac "clusterroles" $names.ClusterRole "bind" "escalate") | nindent 2 }}
   {{- include "operator.manages" (list $rbac "clusterrolebindings" $names.ClusterRoleBinding) | nindent 2 }}
-  {{- /* With watchNamespaces, this ClusterRole becomes a Role in each. */}}
-  {{- $confined := "servicecatalog.k8s.io:controller-manager-secrets" }}
-  {{- include "operator.manages" (list $rbac "roles" (append $names.Role $confined) "bind" "escalate") | nindent 2 }}
-  {{- include "operator.manages" (list $rbac "rolebindings" (append $names.RoleBinding $confined)) | nindent 2 }}
+  {{- include "operator.manages" (list $rbac "roles" $names.Role "bind" "escalate") | nindent 2 }}
+  {{- include "operator.manages" (list $rbac "rolebindings" $names.RoleBinding) | nindent 2 }}
   {{- include "operator.manages" (list $admission "mutatingwebhookconfigurations" $names.MutatingWebhookConfiguration) | nindent 2 }}
   {{- include "operator.manages" (list $admission "validatingwebhookconfigurations" $names.ValidatingWebhookConfiguration) | nindent 2 }}
 ---
@@ -65,7 +63,7 @@ rules:
     verbs: [list, watch, delete]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ .Values.releaseName }}-catalog-webhook-cert]
+    resourceNames: {{ $names.Secret | required "generated/names.json lacks the certificates" | toJson }}
     verbs: [get]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -14,7 +14,7 @@ use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Status;
+use super::status::Status;
 
 /// Declares that this cluster has a service catalog, and how it is set up.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -86,7 +86,7 @@ pub struct ServiceCatalogSpec {
     pub priority_class_name: Option<String>,
     /// For the pods of both Deployments.
     pub pod_labels: Option<BTreeMap<String, String>>,
-    /// Laid over the pods' securityContext, which meets the restricted Pod Security level.
+    /// Merged over the pods' securityContext, which meets the restricted Pod Security level.
     pub security_context: Option<PodSecurityContext>,
 
     /// The controller, which talks to brokers.
@@ -96,12 +96,12 @@ pub struct ServiceCatalogSpec {
 }
 
 impl ServiceCatalog {
-    /// The derived CRD, but that a missing spec is an empty one.
+    /// The derived CRD, in which a missing spec defaults to an empty one.
     pub fn definition() -> CustomResourceDefinition {
         let mut definition = Self::crd();
         let schema = definition.spec.versions[0].schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
         if let Some(schema) = schema {
-            drop_null_choices(schema);
+            drop_null_from_enums(schema);
             if let Some(spec) = schema.properties.as_mut().and_then(|properties| properties.get_mut("spec")) {
                 spec.default = Some(JSON(serde_json::json!({})));
             }
@@ -111,12 +111,12 @@ impl ServiceCatalog {
 }
 
 /// Helm 3 refuses a null in an `enum` on old clusters. Where null is not allowed, the API server drops it.
-fn drop_null_choices(schema: &mut JSONSchemaProps) {
+fn drop_null_from_enums(schema: &mut JSONSchemaProps) {
     if let Some(choices) = &mut schema.enum_ {
         choices.retain(|choice| !choice.0.is_null());
         schema.nullable = None;
     }
-    schema.properties.iter_mut().flat_map(|properties| properties.values_mut()).for_each(drop_null_choices);
+    schema.properties.iter_mut().flat_map(|properties| properties.values_mut()).for_each(drop_null_from_enums);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -147,9 +147,9 @@ pub struct Server {
     /// How many pods run.
     #[schemars(range(min = 1, max = 100))]
     pub replicas: Option<i32>,
-    /// Laid over the default requests and limits.
+    /// Merged over the default requests and limits.
     pub resources: Option<ResourceRequirements>,
-    /// Laid over the nodeSelector of both Deployments.
+    /// Merged over the nodeSelector of both Deployments.
     pub node_selector: Option<BTreeMap<String, String>>,
     /// For the pods.
     pub annotations: Option<BTreeMap<String, String>>,

@@ -1,150 +1,147 @@
-//! The lifecycle of one cluster-wide install: create, repair, upgrade, prune and delete. It knows no product.
+//! Reconciles the cluster with its ServiceCatalog: install, repair, upgrade, prune and uninstall.
 //!
-//! Each pass reads everything live and works out where it stands from the status, so nothing is lost in a restart.
+//! Each reconcile reads from the API server and resumes from the status, so a restart loses nothing.
 
-mod converge;
+mod certificate;
+mod client;
+mod credentials;
+mod facts;
 mod install;
+mod managed_fields;
 mod object;
-mod ownership;
-mod product;
+mod preflight;
 mod readiness;
-mod remove;
-mod status;
-mod store;
+mod rollout;
+mod uninstall;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use anyhow::Context;
-use catalog_runtime::{Daemon, Events, Informer};
+use anyhow::{Context, Result};
+use catalog_runtime::{Daemon, Events, Informer, ObjectKey, Requeue, WorkQueue, writes::api_error};
 use kube::{
-    Api,
-    api::{DynamicObject, PartialObjectMeta},
+    Api, Client,
+    api::{ApiResource, DynamicObject, PartialObjectMeta},
 };
 use semver::Version;
-use tokio::{
-    sync::Notify,
-    time::{Instant, MissedTickBehavior, sleep, sleep_until},
-};
+use tokio::sync::Mutex;
 
-pub use install::Install;
-pub use object::{CREATED_VERSION, Id, Kind, MANAGER, Reach, UPDATED_VERSION, parse_version};
-pub use product::{Gate, Product};
-pub use status::{Phase, Status};
-pub use store::Store;
+pub use crate::catalog::Phase;
+pub use object::{CREATED_VERSION, UPDATED_VERSION, parse_version};
 
-use status::{Situation, Trend};
+use crate::catalog::{Outcome, Progress, Release, Rendering, ServiceCatalog};
+use client::{ObjectClient, SELECTOR};
+use install::Install;
 
-/// For what no watch reports: a gate that is closed, an object that the API server refused.
+/// No informer reports that a blocker is gone, or that the API server would now accept an object.
 const RETRY: Duration = Duration::from_secs(3);
-/// For the facts that manifests depend on, such as the version of Kubernetes.
+/// No informer reports a change to the facts that manifests depend on, such as the version of Kubernetes.
 const RESYNC: Duration = Duration::from_secs(300);
-/// Lets a burst of changes share a pass, and paces a fight with someone who keeps undoing ours.
-const SETTLE: Duration = Duration::from_millis(300);
+/// Coalesces a burst of changes, and limits the rate of writes when another controller keeps reverting them.
+const DEBOUNCE: Duration = Duration::from_millis(300);
 
-pub struct Engine<P> {
-    product: P,
-    version: Version,
-    store: Store,
-    installs: Api<DynamicObject>,
+pub struct Reconciler {
+    client: Client,
+    objects: ObjectClient,
     events: Events,
+    release: Release,
+    version: Version,
+    credentials_interval: Duration,
+    /// The Deployments whose certificate failed the last check.
+    failed_certificates: Mutex<BTreeSet<String>>,
 }
 
-impl<P: Product> Engine<P> {
-    pub fn new(product: P, version: Version, daemon: &Daemon) -> Self {
-        Self {
-            product,
-            version,
-            store: Store::new(daemon.client.clone(), &daemon.namespace, P::kinds(), P::SELECTOR),
-            installs: Api::all_with(daemon.client.clone(), &P::resource()),
+impl Reconciler {
+    pub fn new(daemon: &Daemon, release: Release, credentials_interval: Duration) -> Result<Arc<Self>> {
+        let rendering = Rendering::parse(Rendering::EMBEDDED, &release)?;
+        Ok(Arc::new(Self {
+            client: daemon.client.clone(),
+            objects: ObjectClient::new(daemon.client.clone(), &release.namespace, rendering)?,
             events: daemon.events.clone(),
-        }
+            version: release.version.parse()?,
+            release,
+            credentials_interval,
+            failed_certificates: Mutex::default(),
+        }))
     }
 
-    /// Never returns.
-    pub async fn run(&self, perishables_interval: Duration) {
-        let changed = self.watch();
-        let mut perishables = tokio::time::interval(perishables_interval);
-        perishables.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
-            let (active, pause) = self.pass().await.unwrap_or_else(|error| {
-                tracing::warn!("will try again: {error:#}");
-                (None, RETRY)
-            });
-            let running = active.filter(|install| install.status.is_running());
-            let next_pass = Instant::now() + pause;
-            loop {
-                tokio::select! {
-                    () = changed.notified() => break,
-                    () = sleep_until(next_pass) => break,
-                    _ = perishables.tick() => {}
-                }
-                if let Some(install) = &running
-                    && let Err(error) = self.product.check_perishables(install).await
-                {
-                    install.warn("PerishablesUnchecked", &format!("{error:#}"));
-                }
-            }
-            sleep(SETTLE).await;
-        }
-    }
-
-    fn watch(&self) -> Arc<Notify> {
-        let changed = Arc::new(Notify::new());
-        let wake = || {
-            let changed = changed.clone();
-            move |_| changed.notify_one()
+    /// Runs until the process is told to shut down.
+    pub async fn run(self: Arc<Self>, daemon: &Daemon) -> Result<()> {
+        let (reconciles, checks) = (WorkQueue::new(1), WorkQueue::new(1));
+        // A cluster has one install, so every change enqueues the same key.
+        let key = ObjectKey::new(None, "cluster");
+        let enqueue = || {
+            let (queue, key) = (reconciles.clone(), key.clone());
+            move |_| queue.enqueue("ServiceCatalog", key.clone())
         };
-        let installs = Api::<PartialObjectMeta<DynamicObject>>::all_with(self.installs.clone().into(), &P::resource());
-        Informer::new([installs]).spawn(wake());
-        Informer::new(self.store.collections()).labels(P::SELECTOR).spawn(wake());
-        changed
+        let resource = ApiResource::erase::<ServiceCatalog>(&());
+        let catalogs = Api::<PartialObjectMeta<DynamicObject>>::all_with(self.client.clone(), &resource);
+        Informer::new([catalogs]).spawn(enqueue());
+        Informer::new(self.objects.collections()).labels(SELECTOR).spawn(enqueue());
+        checks.enqueue("credentials", key);
+        tokio::join!(
+            reconciles.run(&daemon.shutdown, |_| self.clone().reconcile_all()),
+            checks.run(&daemon.shutdown, |_| self.clone().check_credentials()),
+        );
+        Ok(())
     }
 
-    /// Returns the install in force, and how long until the next pass if nothing changes.
-    async fn pass(&self) -> anyhow::Result<(Option<Install<P::Spec>>, Duration)> {
-        let listed = self.installs.list(&Default::default()).await.context("cannot list what is to be installed")?;
-        let open = |object| Install::open(object, self.installs.clone(), &P::resource(), &self.events, &self.version);
-        let mut installs: Vec<Install<P::Spec>> = listed.into_iter().map(open).collect();
-        installs.retain(|install| install.is_held() || !install.is_deleting());
-        installs.sort_by_key(Install::seniority);
-        let mut installs = installs.into_iter();
-        let Some(mut active) = installs.next() else { return Ok((None, RESYNC)) };
-
-        let outcome = self.reconcile(&mut active).await;
-        for mut duplicate in installs {
-            let message =
-                format!("a cluster has one {}, and that is {}; delete this one", P::resource().kind, active.name());
-            duplicate.report(Situation::error("Duplicate", message)).await?;
-            duplicate.release().await?;
+    async fn check_credentials(self: Arc<Self>) -> Result<Requeue> {
+        if let Some(install) = self.list_installs().await?.first()
+            && install.status.is_running()
+            && let Err(error) = self.restart_pods_with_invalid_credentials(install).await
+        {
+            install.warn("PerishablesUnchecked", &format!("{error:#}"));
         }
-        Ok((Some(active), outcome?))
+        Ok(Requeue::After(self.credentials_interval))
     }
 
-    async fn reconcile(&self, install: &mut Install<P::Spec>) -> anyhow::Result<Duration> {
-        let situation = if let Err(error) = install.spec() {
-            Situation::error("InvalidSpec", format!("{error:#}"))
+    /// The first is the active ServiceCatalog, and the others are duplicates.
+    async fn list_installs(&self) -> Result<Vec<Install>> {
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), &ApiResource::erase::<ServiceCatalog>(&()));
+        let listed = api.list(&Default::default()).await.map_err(api_error).context("cannot list ServiceCatalogs")?;
+        let mut installs: Vec<_> =
+            listed.into_iter().map(|object| Install::new(object, api.clone(), &self.events, &self.version)).collect();
+        installs.retain(|install| install.has_finalizer() || !install.is_deleting());
+        installs.sort_by_key(Install::precedence);
+        Ok(installs)
+    }
+
+    async fn reconcile_all(self: Arc<Self>) -> Result<Requeue> {
+        tokio::time::sleep(DEBOUNCE).await;
+        let mut installs = self.list_installs().await?;
+        let Some((active, duplicates)) = installs.split_first_mut() else { return Ok(Requeue::OnChange) };
+        let requeue = self.reconcile(active).await;
+        for duplicate in duplicates {
+            let message = format!("a cluster has one ServiceCatalog, and that is {}; delete this one", active.name());
+            duplicate.write_status(Outcome::error("Duplicate", message)).await?;
+            duplicate.remove_finalizer().await?;
+        }
+        requeue
+    }
+
+    async fn reconcile(&self, install: &mut Install) -> Result<Requeue> {
+        let result = if let Err(error) = install.spec() {
+            Ok(Outcome::error("InvalidSpec", format!("{error:#}")))
         } else if install.is_deleting() {
-            self.remove(install).await.unwrap_or_else(|error| self.setback(install, &error))
+            self.uninstall(install).await
         } else {
-            self.converge(install).await.unwrap_or_else(|error| self.setback(install, &error))
+            self.roll_out(install).await
         };
-        let (phase, trend) = (situation.phase, situation.trend);
-        install.report(situation).await?;
+        let outcome = result
+            .unwrap_or_else(|error| Outcome::degraded(self.phase_of(install), "StepFailed", format!("{error:#}")));
+        let (phase, progress) = (outcome.phase, outcome.progress);
+        install.write_status(outcome).await?;
         if phase == Phase::Deleted {
-            install.release().await?;
+            install.remove_finalizer().await?;
         }
-        Ok(if trend == Trend::Settled || phase == Phase::Error { RESYNC } else { RETRY })
+        Ok(Requeue::After(if progress == Progress::Complete || phase == Phase::Error { RESYNC } else { RETRY }))
     }
 
-    fn setback(&self, install: &Install<P::Spec>, error: &anyhow::Error) -> Situation {
-        Situation::degraded(self.phase_of(install), "StepFailed", format!("{error:#}"))
-    }
-
-    fn phase_of(&self, install: &Install<P::Spec>) -> Phase {
+    fn phase_of(&self, install: &Install) -> Phase {
         match &install.status.observed_version {
             _ if install.is_deleting() => Phase::Deleting,
             None => Phase::Deploying,
-            Some(observed) if *observed == self.version.to_string() => Phase::Deployed,
+            Some(observed) if *observed == self.release.version => Phase::Deployed,
             Some(_) => Phase::Upgrading,
         }
     }

@@ -1,25 +1,25 @@
-//! Whether an object that has been applied is doing its job.
+//! Whether an object that has been applied is ready.
 
 use kube::api::DynamicObject;
 
-use super::Id;
+use super::object::Id;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Readiness {
     Ready,
-    /// On its way to the new spec, with no replica missing.
-    Rolling,
-    /// Has fewer replicas than it should.
-    Short,
-    /// Has none, or is not there.
-    Down,
+    /// The new spec is being rolled out, and no replica is missing.
+    Updating,
+    /// Fewer replicas are available than are desired.
+    PartlyAvailable,
+    /// No replica is available, or the object does not exist.
+    Unavailable,
 }
 
 pub fn of(id: &Id, live: Option<&DynamicObject>) -> Readiness {
     match live.filter(|live| live.metadata.deletion_timestamp.is_none()) {
-        None => Readiness::Down,
+        None => Readiness::Unavailable,
         Some(live) if id.is_deployment() => of_deployment(live),
-        Some(live) if id.is_definition() && !has_condition(live, "Established", "True") => Readiness::Rolling,
+        Some(live) if id.is_crd() && !has_condition(live, "Established", "True") => Readiness::Updating,
         Some(_) => Readiness::Ready,
     }
 }
@@ -33,10 +33,10 @@ fn of_deployment(live: &DynamicObject) -> Readiness {
     let count = |field: &str| live.data["status"][field].as_i64().unwrap_or(0);
     let wanted = live.data["spec"]["replicas"].as_i64().unwrap_or(1);
     match count("availableReplicas") {
-        0 => Readiness::Down,
-        available if available < wanted => Readiness::Short,
+        0 => Readiness::Unavailable,
+        available if available < wanted => Readiness::PartlyAvailable,
         _ if is_observed(live) && count("updatedReplicas") == wanted && count("replicas") == wanted => Readiness::Ready,
-        _ => Readiness::Rolling,
+        _ => Readiness::Updating,
     }
 }
 
@@ -59,11 +59,11 @@ mod tests {
     fn a_deployment_is_ready_only_when_every_replica_is_new_and_available() {
         for (observed, replicas, updated, available, expected) in [
             (5, 2, 2, 2, Ready),
-            (4, 2, 2, 2, Rolling),
-            (5, 3, 1, 2, Rolling),
-            (5, 3, 2, 2, Rolling),
-            (5, 2, 2, 1, Short),
-            (5, 2, 2, 0, Down),
+            (4, 2, 2, 2, Updating),
+            (5, 3, 1, 2, Updating),
+            (5, 3, 2, 2, Updating),
+            (5, 2, 2, 1, PartlyAvailable),
+            (5, 2, 2, 0, Unavailable),
         ] {
             let status = json!({
                 "observedGeneration": observed, "replicas": replicas,

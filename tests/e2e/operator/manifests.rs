@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use catalog_operator::{
-    catalog::{Facts, Release, ServiceCatalogSpec, manifests},
-    engine::MANAGER,
-};
+use catalog_operator::catalog::{Facts, MANAGER, Release, Rendering, ServiceCatalogSpec, annotations, manifests};
 use catalog_tests::{Run, generate, operator_chart, tools};
+use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
 use super::VERSION;
@@ -58,6 +56,11 @@ fn every_setting() -> Value {
     })
 }
 
+fn release() -> Release {
+    let image = format!("service-catalog:{VERSION}");
+    Release { name: "prod".into(), namespace: "services".into(), version: VERSION.into(), image }
+}
+
 #[test]
 fn manifests_equal_helm_template() {
     let sparse = json!({"webhook": {"replicas": 1}, "proxy": {"httpsProxy": "http://proxy.example"}, "image": "", "tolerations": []});
@@ -71,16 +74,55 @@ fn manifests_equal_helm_template() {
         let by_helm =
             json!(by_helm).to_string().replace(r#"managed-by":"Helm""#, &format!(r#"managed-by":"{MANAGER}""#));
 
-        let image = format!("service-catalog:{VERSION}");
-        let release = Release { name: "prod".into(), namespace: "services".into(), version: VERSION.into(), image };
+        let rendering = Rendering::parse(Rendering::EMBEDDED, &release()).unwrap();
         let cluster_id_namespace =
             values["controllerManager"]["clusterIdNamespace"].as_str().unwrap_or("services").into();
         let facts = Facts { kubernetes_minor: minor, cluster_id_namespace };
-        let by_operator = manifests(&release, &facts, &serde_json::from_value(values).unwrap()).unwrap();
+        let by_operator = manifests(rendering, &release(), &facts, &serde_json::from_value(values).unwrap()).unwrap();
 
         let difference = json_patch::diff(&keyed(by_operator), &keyed(serde_json::from_str(&by_helm).unwrap()));
         assert!(difference.is_empty(), "on 1.{minor}, the chart differs by {difference:#}; try `cargo xtask generate`");
     }
+}
+
+#[test]
+fn an_extra_deployment_is_treated_as_its_rendering_says() {
+    let annotation = |name: &str| format!("operator.servicecatalog.k8s.io/{name}");
+    let recreate = annotation("recreate-on-immutable-field");
+    let deployment = |name: &str, annotations: Value| {
+        let args = ["--verbosity=value-placeholder(/logLevel)", "--cert-validity=1h"];
+        let container = json!({"name": name, "image": "value-placeholder(/image)", "args": args});
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": name, "namespace": "services", "annotations": annotations},
+            "spec": {"replicas": 7, "template": {"spec": {"containers": [container]}}},
+        })
+    };
+    let mut rendering = Rendering::parse(Rendering::EMBEDDED, &release()).unwrap();
+    rendering.objects["gateway"] = deployment("gateway", json!({annotation("stage"): "25", &recreate: "true"}));
+    rendering.objects["worker"] = deployment("worker", json!({annotation("values-section"): "controllerManager"}));
+    rendering.objects["state"] = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "state", "annotations": {&recreate: "true"}}});
+
+    let facts = Facts { kubernetes_minor: 34, cluster_id_namespace: "services".into() };
+    let objects = manifests(rendering, &release(), &facts, &serde_json::from_value(every_setting()).unwrap()).unwrap();
+    let mut objects: Vec<DynamicObject> = serde_json::from_value(objects.into()).unwrap();
+    objects.sort_by_key(annotations::stage);
+    let named = |name: &str| objects.iter().find(|object| object.name_any() == name).unwrap();
+
+    let deployments = objects.iter().filter(|object| object.types.as_ref().unwrap().kind == "Deployment");
+    assert_eq!(
+        deployments.map(ResourceExt::name_any).collect::<Vec<_>>(),
+        ["prod-catalog-webhook", "gateway", "prod-catalog-controller-manager", "worker"]
+    );
+    assert_eq!(["gateway", "worker"].map(|name| &named(name).data["spec"]["replicas"]), [7, 2]);
+    assert_eq!(["gateway", "worker", "state"].map(|name| annotations::may_recreate(named(name))), [true, false, false]);
+
+    // It gets the settings of all pods, and nothing from the sections of the webhook and the controller.
+    let pod = &named("gateway").data["spec"]["template"]["spec"];
+    assert_eq!(pod["nodeSelector"], every_setting()["nodeSelector"]);
+    let args = ["--verbosity=debug", "--cert-validity=1h"];
+    assert_eq!(pod["containers"], json!([{"name": "gateway", "image": "catalog:mine", "args": args}]));
 }
 
 #[test]

@@ -4,6 +4,11 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "catalog.metadata" (list . "controller") | nindent 2 }}
+  annotations:
+    operator.servicecatalog.k8s.io/recreate-on-immutable-field: "true"
+    {{- /* The controller is upgraded last, because a new webhook accepts what an old controller writes. */}}
+    operator.servicecatalog.k8s.io/stage: "30"
+    operator.servicecatalog.k8s.io/values-section: controllerManager
 spec:
   replicas: {{ $own.replicas }}
   {{- with $own.minReadySeconds }}

@@ -10,6 +10,10 @@ metadata:
   {{- with .namespace }}
   namespace: {{ quote . }}
   {{- end }}
+  {{- if eq (.suffix | default "") "Binding" }}
+  annotations:
+    operator.servicecatalog.k8s.io/recreate-on-immutable-field: "true"
+  {{- end }}
   labels:
     {{- include "catalog.labels" .root | nindent 4 }}
 {{- end }}

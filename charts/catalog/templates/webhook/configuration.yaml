@@ -16,6 +16,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: {{ include "catalog.webhook" . }}
+  annotations:
+    operator.servicecatalog.k8s.io/stage: "20"
   labels:
     {{- include "catalog.labels" . | nindent 4 }}
 webhooks:
@@ -48,6 +50,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ include "catalog.fullname" . }}-validating-webhook
+  annotations:
+    operator.servicecatalog.k8s.io/stage: "20"
   labels:
     {{- include "catalog.labels" . | nindent 4 }}
 webhooks:

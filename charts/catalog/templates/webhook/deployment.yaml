@@ -5,6 +5,13 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "catalog.metadata" (list . "webhook") | nindent 2 }}
+  annotations:
+    operator.servicecatalog.k8s.io/recreate-on-immutable-field: "true"
+    operator.servicecatalog.k8s.io/stage: "20"
+    operator.servicecatalog.k8s.io/values-section: webhook
+    {{- if eq (include "catalog.certificate.source" .) "self-signed" }}
+    operator.servicecatalog.k8s.io/certificate-secret: {{ include "catalog.certificate.secret" . }}
+    {{- end }}
 spec:
   replicas: {{ dig "replicas" 2 $own }}
   {{- with $own.minReadySeconds }}

@@ -1,20 +1,17 @@
-//! Judges the webhook's certificate, as the second line behind the webhook's own renewal.
+//! Checks a self-issued certificate, in case the server that issued it has failed to renew it.
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 
-use super::Release;
-
-/// The webhook renews well before only this part of a certificate's life is left.
+/// A server renews its certificate with a third of the validity left, so with a sixth left the renewal is overdue.
 const OVERDUE_FRACTION: i64 = 6;
 
 /// What is wrong with the stored certificate, if anything.
-pub async fn fault(client: &Client, release: &Release) -> Result<Option<String>> {
-    let name = format!("{}-cert", release.webhook());
-    let secrets = Api::<Secret>::namespaced(client.clone(), &release.namespace);
-    let secret = secrets.get_opt(&name).await.with_context(|| format!("cannot read the Secret {name}"))?;
+pub async fn check(client: &Client, namespace: &str, name: &str) -> Result<Option<String>> {
+    let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
+    let secret = secrets.get_opt(name).await.with_context(|| format!("cannot read the Secret {name}"))?;
     let pem = secret.and_then(|secret| secret.data?.remove("tls.crt"));
     Ok(match pem.and_then(|pem| validity(&pem.0)) {
         None => Some(format!("the Secret {name} holds no certificate")),

@@ -1,15 +1,19 @@
 //! Reads and rewrites `managedFields`, the API server's record of who set each field.
 //!
-//! Whoever changes or removes a field takes it from its manager. So an object is as we applied it exactly if we still
-//! manage all of its fields, whatever the server has defaulted or normalised and whatever others have added.
+//! Whoever changes or removes a field takes it from its manager. So an object is unchanged exactly if the operator
+//! still manages all its fields, whatever the server has defaulted or normalised and others have added.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
-use super::object::{MANAGER, applied_digest};
+use super::object::applied_digest;
+use crate::catalog::MANAGER;
 
-pub fn is_intact(manifest: &DynamicObject, live: &DynamicObject) -> bool {
+/// The field managers with which the chart may have been installed.
+const INSTALLERS: [&str; 2] = ["helm", "kubectl-client-side-apply"];
+
+pub fn is_unchanged(manifest: &DynamicObject, live: &DynamicObject) -> bool {
     let Some(FieldsV1(ours)) =
         live.managed_fields().iter().find(|entry| is_ours(entry)).and_then(|e| e.fields_v1.as_ref())
     else {
@@ -17,7 +21,7 @@ pub fn is_intact(manifest: &DynamicObject, live: &DynamicObject) -> bool {
     };
     let metadata = &manifest.metadata;
     let metadata = json!({"labels": metadata.labels, "annotations": metadata.annotations, "ownerReferences": metadata.owner_references});
-    // Before Kubernetes 1.22, scaling left no trace in the record.
+    // Before Kubernetes 1.22, the scale subresource did not update `managedFields`.
     let replicas = |object: &DynamicObject| object.data["spec"]["replicas"].as_i64();
     applied_digest(manifest) == applied_digest(live)
         && replicas(manifest).is_none_or(|wanted| replicas(live) == Some(wanted))
@@ -36,7 +40,7 @@ fn covers(fields: &Value, value: &Value) -> bool {
         // A set with no members stands for the value as a whole.
         _ if members.is_empty() => true,
         Value::Object(object) => {
-            object.iter().all(|(name, value)| is_blank(value) || covers(&fields[format!("f:{name}")], value))
+            object.iter().all(|(name, value)| is_empty(value) || covers(&fields[format!("f:{name}")], value))
         }
         Value::Array(items) => {
             items.iter().all(|item| members.iter().any(|(key, fields)| selects(key, item) && covers(fields, item)))
@@ -45,7 +49,7 @@ fn covers(fields: &Value, value: &Value) -> bool {
     }
 }
 
-fn is_blank(value: &Value) -> bool {
+fn is_empty(value: &Value) -> bool {
     value.is_null()
         || value.as_array().is_some_and(Vec::is_empty)
         || value.as_object().is_some_and(|map| map.is_empty())
@@ -62,35 +66,37 @@ fn selects(member: &str, item: &Value) -> bool {
     }
 }
 
-/// Which of other managers' fields to take.
-pub enum Claim<'a> {
-    AllOf(&'a [&'a str]),
-    /// Everyone's, but for metadata and status.
-    Body,
+/// Which fields of other managers to take over.
+#[derive(Clone, Copy)]
+pub enum Takeover {
+    FromInstallers,
+    AllButMetadataAndStatus,
 }
 
-/// The record with the claimed fields made ours, so that the next apply removes those that it lacks.
-/// `None` if there is nothing to take.
-pub fn take_over(live: &DynamicObject, claim: &Claim) -> Option<Vec<ManagedFieldsEntry>> {
+/// The `managedFields` that make the operator the manager of those fields, so that its next apply removes the ones
+/// that the manifest lacks. `None` if there are no such fields.
+pub fn take_over(live: &DynamicObject, takeover: Takeover) -> Option<Vec<ManagedFieldsEntry>> {
     let (ours, mut entries): (Vec<_>, Vec<_>) = live.managed_fields().iter().cloned().partition(is_ours);
     let mut taken = json!({});
     for entry in &mut entries {
         let Some(FieldsV1(Value::Object(fields))) = &mut entry.fields_v1 else { continue };
         fields.retain(|name, below| {
-            let claimed = match claim {
-                Claim::AllOf(managers) => entry.manager.as_deref().is_some_and(|manager| managers.contains(&manager)),
-                Claim::Body => !["f:metadata", "f:status"].contains(&name.as_str()),
+            let is_taken = match takeover {
+                Takeover::FromInstallers => {
+                    entry.manager.as_deref().is_some_and(|manager| INSTALLERS.contains(&manager))
+                }
+                Takeover::AllButMetadataAndStatus => !["f:metadata", "f:status"].contains(&name.as_str()),
             };
-            if claimed {
+            if is_taken {
                 json_patch::merge(&mut taken, &json!({name: below}));
             }
-            !claimed
+            !is_taken
         });
     }
-    if is_blank(&taken) {
+    if is_empty(&taken) {
         return None;
     }
-    entries.retain(|entry| entry.fields_v1.as_ref().is_some_and(|fields| !is_blank(&fields.0)));
+    entries.retain(|entry| entry.fields_v1.as_ref().is_some_and(|fields| !is_empty(&fields.0)));
     for FieldsV1(fields) in ours.iter().filter_map(|entry| entry.fields_v1.as_ref()) {
         json_patch::merge(&mut taken, fields);
     }

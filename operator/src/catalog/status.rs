@@ -1,4 +1,4 @@
-//! The status of an install, and how a pass's findings become conditions.
+//! The status of a ServiceCatalog, and how the outcome of a reconcile becomes conditions.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -20,12 +20,12 @@ pub enum Phase {
 pub struct Status {
     /// Where the install is in its lifecycle.
     pub phase: Option<Phase>,
-    /// What is happening, or what is wrong and how to put it right.
+    /// What is happening, or what is wrong and how to fix it.
     pub message: Option<String>,
     /// Available, Progressing and Degraded.
     #[serde(default)]
     pub conditions: Vec<Condition>,
-    /// The generation of the spec that this status speaks of.
+    /// The generation of the spec that this status describes.
     pub observed_generation: Option<i64>,
     /// The version of the operator that wrote this status.
     pub operator_version: Option<String>,
@@ -38,29 +38,39 @@ pub struct Status {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Trend {
-    Settled,
+pub enum Progress {
+    Complete,
     Progressing,
-    /// Held by a gate: no fault of the install, but someone has to act.
-    Waiting,
+    /// Nothing is broken, but a user has to remove a [`Blocker`].
+    Blocked,
     Degraded,
 }
 
-/// What a pass found.
-pub(super) struct Situation {
-    pub phase: Phase,
-    pub trend: Trend,
+/// Why an install or an uninstall cannot start.
+pub struct Blocker {
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Situation {
+/// The outcome of a reconcile.
+pub struct Outcome {
+    pub phase: Phase,
+    pub progress: Progress,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Outcome {
     pub fn progressing(phase: Phase, reason: &'static str, message: String) -> Self {
-        Self { phase, trend: Trend::Progressing, reason, message }
+        Self { phase, progress: Progress::Progressing, reason, message }
+    }
+
+    pub fn blocked(phase: Phase, Blocker { reason, message }: Blocker) -> Self {
+        Self { phase, progress: Progress::Blocked, reason, message }
     }
 
     pub fn degraded(phase: Phase, reason: &'static str, message: String) -> Self {
-        Self { phase, trend: Trend::Degraded, reason, message }
+        Self { phase, progress: Progress::Degraded, reason, message }
     }
 
     pub fn error(reason: &'static str, message: String) -> Self {
@@ -69,34 +79,42 @@ impl Situation {
 }
 
 impl Status {
-    /// Whether it has been ready once, and is still this operator's to look after.
-    pub(super) fn is_running(&self) -> bool {
+    /// Whether the install has been ready once, and this operator still manages it.
+    pub fn is_running(&self) -> bool {
         self.observed_version.is_some() && !matches!(self.phase, Some(Phase::Error | Phase::Deleted))
     }
 
-    /// `available` is `None` where the pass did not get to see the Deployments.
-    pub(super) fn describe(&mut self, situation: &Situation, available: Option<bool>) {
-        let Situation { phase, trend, reason, message } = situation;
+    /// `available` is `None` if the reconcile ended before it read the Deployments.
+    pub fn update(&mut self, outcome: &Outcome, available: Option<bool>) {
+        let Outcome { phase, progress, reason, message } = outcome;
         self.phase = Some(*phase);
         self.message = Some(message.clone());
         let was_available = self.conditions.iter().any(|c| c.type_ == "Available" && c.status == "True");
         match available.unwrap_or(was_available) {
-            true => self.set("Available", true, "Serving", "every Deployment has a replica available"),
-            false => {
-                self.set("Available", false, "NotServing", "not installed, or a Deployment has no replica available")
-            }
+            true => self.set_condition("Available", true, "Serving", "every Deployment has a replica available"),
+            false => self.set_condition(
+                "Available",
+                false,
+                "NotServing",
+                "not installed, or a Deployment has no replica available",
+            ),
         }
-        self.set("Progressing", matches!(trend, Trend::Progressing | Trend::Waiting), reason, message);
-        match trend {
-            Trend::Degraded => self.set("Degraded", true, reason, message),
-            _ => self.set("Degraded", false, "AsExpected", ""),
+        self.set_condition(
+            "Progressing",
+            matches!(progress, Progress::Progressing | Progress::Blocked),
+            reason,
+            message,
+        );
+        match progress {
+            Progress::Degraded => self.set_condition("Degraded", true, reason, message),
+            _ => self.set_condition("Degraded", false, "AsExpected", ""),
         }
     }
 
-    fn set(&mut self, name: &str, holds: bool, reason: &str, message: &str) {
+    fn set_condition(&mut self, name: &str, is_true: bool, reason: &str, message: &str) {
         let mut condition = Condition {
             type_: name.into(),
-            status: if holds { "True" } else { "False" }.into(),
+            status: if is_true { "True" } else { "False" }.into(),
             reason: reason.into(),
             message: message.into(),
             observed_generation: self.observed_generation,
