@@ -20,7 +20,7 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  # A deletion waits while there are any.
+  # Deleting the ServiceCatalog waits while instances exist.
   - apiGroups: [servicecatalog.k8s.io]
     resources: [serviceinstances]
     verbs: [list]
@@ -37,10 +37,8 @@ rules:
     verbs: [create, patch]
   {{- include "operator.manages" (list $rbac "clusterroles" $names.ClusterRole "bind" "escalate") | nindent 2 }}
   {{- include "operator.manages" (list $rbac "clusterrolebindings" $names.ClusterRoleBinding) | nindent 2 }}
-  {{- /* With watchNamespaces, this ClusterRole becomes a Role in each. */}}
-  {{- $confined := "servicecatalog.k8s.io:controller-manager-secrets" }}
-  {{- include "operator.manages" (list $rbac "roles" (append $names.Role $confined) "bind" "escalate") | nindent 2 }}
-  {{- include "operator.manages" (list $rbac "rolebindings" (append $names.RoleBinding $confined)) | nindent 2 }}
+  {{- include "operator.manages" (list $rbac "roles" $names.Role "bind" "escalate") | nindent 2 }}
+  {{- include "operator.manages" (list $rbac "rolebindings" $names.RoleBinding) | nindent 2 }}
   {{- include "operator.manages" (list $admission "mutatingwebhookconfigurations" $names.MutatingWebhookConfiguration) | nindent 2 }}
   {{- include "operator.manages" (list $admission "validatingwebhookconfigurations" $names.ValidatingWebhookConfiguration) | nindent 2 }}
 ---
@@ -59,13 +57,13 @@ rules:
   {{- include "operator.manages" (list "policy" "poddisruptionbudgets" $names.PodDisruptionBudget) | nindent 2 }}
   {{- include "operator.manages" (list "" "services" $names.Service) | nindent 2 }}
   {{- include "operator.manages" (list "" "serviceaccounts" $names.ServiceAccount) | nindent 2 }}
-  # Only pruned.
+  # The operator prunes ConfigMaps, and never writes one.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch, delete]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ .Values.releaseName }}-catalog-webhook-cert]
+    resourceNames: {{ $names.Secret | required "generated/names.json lacks the certificates" | toJson }}
     verbs: [get]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

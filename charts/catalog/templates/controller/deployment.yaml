@@ -4,13 +4,18 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "catalog.metadata" (list . "controller") | nindent 2 }}
+  annotations:
+    operator.servicecatalog.k8s.io/recreate-on-immutable-field: "true"
+    {{- /* The controller is upgraded last, because a new webhook accepts what an old controller writes. */}}
+    operator.servicecatalog.k8s.io/stage: "30"
+    operator.servicecatalog.k8s.io/values-section: controllerManager
 spec:
   replicas: {{ $own.replicas }}
   {{- with $own.minReadySeconds }}
   minReadySeconds: {{ . }}
   {{- end }}
   strategy:
-    {{- /* The Go controller takes no Lease, so it has to be gone before this one starts. */}}
+    {{- /* The Go controller does not use the Lease, so it has to stop before the new controller starts. */}}
     {{- if or (include "catalog.goControllerExists" .) (eq (($own.strategy).type | default "Recreate") "Recreate") }}
     {{- include "catalog.stopFirst" . | nindent 4 }}
     {{- else }}
