@@ -1,68 +1,14 @@
-//! The harness of the end-to-end tests: a real control plane on loopback, the chart installed by Helm, and each pod a
-//! local process under its own ServiceAccount.
+//! Everything that the end-to-end tests import: the local cluster from `catalog-tools`, and the test brokers.
 //!
-//! A test starts from [`Sandbox::new`], a namespace of its own in a cluster that all tests share, or from
+//! A test starts from [`Sandbox::new`], which creates a namespace in a cluster that all tests share, or from
 //! [`Cluster::builder`].
 
-pub mod bench;
-pub mod broker;
-mod cluster;
-pub mod demo;
-pub mod dist;
-mod example;
-pub mod folder;
-pub mod generate;
-mod kinds;
-mod kubeconfig;
-pub mod measure;
-mod postgres;
-mod run;
-mod sandbox;
-pub mod supervisor;
-mod wait;
+mod openssl;
 
-use std::{env, path::PathBuf, time::Duration};
+pub use catalog_tools::*;
 
-pub use nix::sys::signal::Signal;
-pub use xtask::{tools, workspace};
+pub mod broker {
+    pub use scripted_broker::*;
 
-pub use self::{
-    cluster::{Builder, Cluster},
-    example::ExampleBroker,
-    postgres::Postgres,
-    run::{Args, Output, Run},
-    sandbox::{Sandbox, condition},
-    supervisor::process::Launch,
-    wait::{PATIENCE, eventually, poll},
-};
-
-/// The folder of `charts/catalog`.
-pub fn chart() -> PathBuf {
-    workspace().join("charts/catalog")
-}
-
-/// The folder of `charts/catalog-operator`.
-pub fn operator_chart() -> PathBuf {
-    workspace().join("charts/catalog-operator")
-}
-
-/// The folder that holds the workspace's programs, built with the same profile as this one.
-pub fn programs() -> PathBuf {
-    let mut folder = env::current_exe().expect("this program has a path");
-    folder.pop();
-    if folder.ends_with("deps") {
-        folder.pop();
-    }
-    folder
-}
-
-/// A client for plain HTTP on loopback.
-pub fn plain_http() -> reqwest::Client {
-    catalog_runtime::install_tls_provider();
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(30));
-    client.build().expect("the settings are valid")
-}
-
-fn random_suffix() -> String {
-    std::iter::repeat_with(fastrand::lowercase).take(7).collect()
+    pub use crate::openssl::{OpensslBroker, TlsSetup};
 }

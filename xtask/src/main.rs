@@ -1,4 +1,4 @@
-//! `cargo xtask`: gets the tools, builds, and hands over to the `testbed` program of the tests crate.
+//! `cargo xtask`: gets the tools, builds, and hands over to the `testbed` program in `tools/`.
 
 use std::{
     env,

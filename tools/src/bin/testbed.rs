@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use catalog_tests::{Cluster, bench, dist, folder::Folder, generate, supervisor};
+use catalog_tools::{Cluster, bench, dist, folder::Folder, generate, supervisor};
 use clap::Parser;
 
 #[derive(Parser)]
@@ -52,7 +52,7 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<()> {
     match command {
-        Command::Demo { keep } => catalog_tests::demo::run(keep).await,
+        Command::Demo { keep } => catalog_tools::demo::run(keep).await,
         Command::Up { dir, set, operator } => {
             let builder = set.into_iter().fold(Cluster::builder().dir(&dir), |builder, value| builder.set(value));
             let builder = if operator { builder.operator() } else { builder };

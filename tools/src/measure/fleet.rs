@@ -11,15 +11,12 @@ use catalog_runtime::{Change, Informer};
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use parking_lot::Mutex;
+use scripted_broker::{ScriptedBroker, service};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{Writes, series};
-use crate::{
-    Cluster, PATIENCE, Sandbox,
-    broker::{ScriptedBroker, service},
-    poll,
-};
+use crate::{Cluster, PATIENCE, Sandbox, poll};
 
 /// Requests at once, as from a deployment tool.
 const CLIENTS: usize = 8;

@@ -4,14 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use kube::api::{DynamicObject, PostParams};
+use scripted_broker::{Gate, Op, Script};
 use serde_json::{Value, json};
 
 use super::{Report, timed};
-use crate::{
-    broker::{Gate, Op, Script},
-    measure::Fleet,
-    poll,
-};
+use crate::{measure::Fleet, poll};
 
 const HUNG_INSTANCES: usize = 50;
 

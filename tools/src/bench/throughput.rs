@@ -3,13 +3,11 @@
 use std::{ops::Range, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use scripted_broker::{Op, Script, ScriptedBroker};
 use serde_json::json;
 
 use super::{Report, timed};
-use crate::{
-    broker::{Op, Script, ScriptedBroker},
-    measure::{Fleet, Usage, Writes},
-};
+use crate::measure::{Fleet, Usage, Writes};
 
 /// What a phase cost.
 struct Cost {

@@ -2,7 +2,7 @@
 //! a [`Script`] makes any call go otherwise.
 //!
 //! ```no_run
-//! use catalog_tests::broker::{Gate, Op, Script, ScriptedBroker};
+//! use scripted_broker::{Gate, Op, Script, ScriptedBroker};
 //!
 //! let broker = ScriptedBroker::start("acme"); // the class "acme", with the plans "small" and "large"
 //! broker.once(Op::Provision, Script::error(500, "disk full").after_work());
@@ -13,7 +13,6 @@
 mod call;
 mod conformance;
 mod ledger;
-mod openssl;
 mod script;
 mod server;
 
@@ -31,7 +30,6 @@ use tokio::sync::watch;
 pub use call::Call;
 use ledger::Ledger;
 pub use ledger::Resource;
-pub use openssl::{OpensslBroker, TlsSetup};
 use script::Scripts;
 pub use script::{Gate, Script};
 pub use server::Certificate;
