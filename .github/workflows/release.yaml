@@ -51,13 +51,14 @@ jobs:
           name: ${{ matrix.platform }}
           path: kubectl-catalog_*.tar.gz
 
+  # The image contains the runner's glibc, so this job uses the same Ubuntu release as `publish`.
   image:
     needs: check
     strategy:
       matrix:
         include:
-          - {runner: ubuntu-24.04, arch: amd64}
-          - {runner: ubuntu-24.04-arm, arch: arm64}
+          - {runner: ubuntu-22.04, arch: amd64}
+          - {runner: ubuntu-22.04-arm, arch: arm64}
     runs-on: ${{ matrix.runner }}
     permissions:
       contents: read
@@ -68,13 +69,15 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: |
-          docker build --tag "$IMAGE" .
+          cargo xtask dist --image-only
+          docker load --input dist/service-catalog_*.oci.tar
+          docker tag "service-catalog:${GITHUB_REF_NAME#v}" "$IMAGE"
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
           docker push "$IMAGE"
 
   publish:
     needs: [check, plugin, image]
-    # The oldest glibc on offer, so that the plugin runs on the most machines.
+    # This runner has the oldest glibc, so the plugin that it builds runs on the most machines.
     runs-on: ubuntu-22.04
     permissions:
       contents: write

@@ -20,11 +20,11 @@ use crate::main_path;
 const SKOPEO: Tool = Tool::new(&["skopeo"], &["skopeo=1.22.0"]);
 const ACTIONLINT: Tool = Tool::new(&["actionlint"], &["actionlint=1.7.12"]);
 
-/// `cargo xtask test --all` names a release build; otherwise the programs under test are packaged.
-async fn package() -> TempDir {
+/// Packages the release build that `cargo xtask test --all` names, or else the programs under test.
+async fn package(flags: &str) -> TempDir {
     let testbed = env::var_os("CATALOG_DIST_TESTBED").map_or(programs().join("testbed"), PathBuf::from);
     let out = tempfile::tempdir().unwrap();
-    Run::new(testbed).args("dist --out").args([out.path()]).await.ok();
+    Run::new(testbed).args("dist --out").args([out.path()]).args(flags).await.ok();
     out
 }
 
@@ -40,7 +40,7 @@ fn json(file: &Path) -> Value {
 #[tokio::test]
 #[ignore = "slow"]
 async fn the_image_the_chart_and_the_plugins_archive_work_together() {
-    let out = package().await;
+    let out = package("").await;
     let file = |name: String| out.path().join(name);
     let checked = Run::new("sha256sum").args("--check checksums.txt").current_dir(out.path()).await.ok();
     assert!(checked.lines().count() >= 3, "{checked}");
@@ -80,8 +80,17 @@ async fn the_image_the_chart_and_the_plugins_archive_work_together() {
 
 #[tokio::test]
 #[ignore = "slow"]
+async fn image_only_writes_the_same_image_and_nothing_else() {
+    let (all, image_only) = tokio::join!(package(""), package("--image-only"));
+    let archive = format!("service-catalog_{VERSION}_linux_{}.oci.tar", architecture());
+    Run::new("cmp").args([all.path().join(&archive), image_only.path().join(&archive)]).await.ok();
+    assert_eq!(fs::read_dir(image_only.path()).unwrap().count(), 1);
+}
+
+#[tokio::test]
+#[ignore = "slow"]
 async fn the_plugin_installs_from_git() {
-    let out = package().await;
+    let out = package("").await;
     let mut install = xtask::cargo();
     // Alone, the plugin selects other features than the workspace, so no build of ours could be reused.
     install

@@ -22,6 +22,7 @@ Usage: cargo xtask COMMAND
   down DIR                                  End everything that `up` started
   dist [--debug] [--out DIR]                Package the image, the charts and the plugin
       [--image IMAGE] [--base-url URL]      The charts' default image; where the archives will be served
+      [--image-only]                        Package only the image, which needs no Helm
   bench [--debug] [CASE[=SIZE]]...          Measure speed and memory against their targets. Cases: rest, admission,
                                             lifecycle, burst, neighbour, polling, catalog, plans, secrets, scale
   generate                                  Write the files that are derived from the source";
@@ -49,6 +50,7 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         "up" => build_and_hand_over(&tools::CLUSTER, args),
         "bench" => optimise_and_hand_over(&tools::CLUSTER, args),
         "generate" => build_and_hand_over(&[tools::HELM], args),
+        "dist" if args.iter().any(|arg| arg == "--image-only") => optimise_and_hand_over(&[], args),
         "dist" => optimise_and_hand_over(&[tools::HELM], args),
         "restart" | "down" => {
             let dir = Path::new(args.get(1).with_context(|| format!("{command} needs the cluster's folder"))?);

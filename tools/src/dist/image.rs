@@ -1,4 +1,5 @@
-//! The image, written as an OCI archive with no container engine. It holds what the Dockerfile's does.
+//! The definition of the container image. It is written as an archive that both OCI tools and `docker load` read, so
+//! building it needs no container engine.
 
 use std::{fs, path::Path, process::Command};
 

@@ -26,12 +26,18 @@ pub struct Options {
     /// Where the plugin's archives will be served; by default, the folder itself
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
+    /// Write only the image, which needs no Helm
+    #[arg(long, conflicts_with_all = ["image", "base_url"])]
+    image_only: bool,
 }
 
 pub fn package(options: &Options) -> Result<()> {
     fs::create_dir_all(&options.out).with_context(|| format!("cannot create {}", options.out.display()))?;
     let out = options.out.canonicalize()?;
     image::write(&out)?;
+    if options.image_only {
+        return Ok(());
+    }
     plugin::write_archive(&out)?;
     plugin::write_krew_manifest(&out, &options.base_url.clone().unwrap_or(format!("file://{}", out.display())))?;
     for chart in fs::read_dir(workspace().join("charts"))? {
