@@ -105,7 +105,7 @@ async fn the_plugin_installs_from_git() {
 
 #[tokio::test]
 #[ignore = "slow"]
-async fn the_release_workflow_passes_actionlint() {
+async fn the_workflows_pass_actionlint() {
     let actionlint = Run::new(ACTIONLINT.program("actionlint").unwrap());
-    actionlint.args(".github/workflows/release.yaml").current_dir(workspace()).await.ok();
+    actionlint.args(".github/workflows/ci.yaml .github/workflows/release.yaml").current_dir(workspace()).await.ok();
 }
