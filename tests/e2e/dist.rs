@@ -1,4 +1,4 @@
-//! What `cargo xtask dist` makes, used as a user would: away from the checkout.
+//! Tests the output of `cargo xtask dist` as a user would use it, outside the checkout.
 
 use std::{
     env, fs,
@@ -92,7 +92,7 @@ async fn image_only_writes_the_same_image_and_nothing_else() {
 async fn the_plugin_installs_from_git() {
     let out = package("").await;
     let mut install = xtask::cargo();
-    // Alone, the plugin selects other features than the workspace, so no build of ours could be reused.
+    // Built alone, the plugin selects other features than the workspace does, so it gets its own target folder.
     install
         .args(["install", "--locked", "--debug", "kubectl-catalog", "--git"])
         .arg(format!("file://{}", workspace().display()));

@@ -51,7 +51,7 @@ pub struct OpensslBroker {
 impl OpensslBroker {
     pub async fn start(setup: TlsSetup) -> Self {
         let TlsSetup { key, ca_key, digest, days, extensions, server_args, pinned } = setup;
-        // The conda environment of PostgreSQL has one too.
+        // If PATH has no openssl, the one in PostgreSQL's conda environment is used.
         let program = which::which("openssl")
             .unwrap_or_else(|_| POSTGRES.program("psql").expect("openssl is needed").with_file_name("openssl"));
         let folder = tempfile::tempdir().unwrap();

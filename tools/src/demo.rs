@@ -1,4 +1,4 @@
-//! `cargo xtask demo`: orders a real database with kubectl, uses it and gives it back.
+//! `cargo xtask demo`: provisions a real database with kubectl, uses it and deprovisions it.
 
 use std::{fs, os::unix::fs::symlink, process::Stdio};
 
@@ -9,7 +9,7 @@ use xtask::tools::POSTGRES;
 
 use crate::{Cluster, ExampleBroker, folder::Folder};
 
-/// Whatever way it ends, the cluster ends with it, unless `keep` is set and all went well.
+/// Runs the demo. The cluster is stopped afterwards, unless `keep` is set and the demo succeeded.
 pub async fn run(keep: bool) -> Result<()> {
     let (mut interrupted, mut terminated) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     tokio::select! {
@@ -28,8 +28,8 @@ async fn start_and_show(keep: bool) -> Result<()> {
 
     let demo = Demo { cluster, broker };
     demo.register().await?;
-    demo.order_and_use().await?;
-    demo.give_back().await?;
+    demo.provision_and_use().await?;
+    demo.deprovision().await?;
     if keep {
         return demo.keep();
     }
@@ -57,14 +57,15 @@ impl Demo {
             "kubectl catalog register postgres --url {url} --basic-secret postgres-broker --scope cluster --wait"
         ))
         .await?;
-        heading("A developer looks at what is on offer");
+        heading("A developer looks at the available services");
         self.run("kubectl catalog marketplace").await
     }
 
-    async fn order_and_use(&self) -> Result<()> {
+    async fn provision_and_use(&self) -> Result<()> {
         heading("A manifest with wrong parameters is refused before it is stored");
         let wrong = "kubectl apply -f examples/manifests/wrong-instance.yaml";
-        // The webhook's cache may trail the broker's status, and it lets pass what it cannot judge yet.
+        // The webhook's cache may lag behind the broker's status, and the webhook admits an instance of an unknown
+        // plan.
         crate::eventually("the webhook knows the plan", || async {
             let tried = self.shell(&format!("{wrong} --dry-run=server")).output().await;
             tried.is_ok_and(|output| String::from_utf8_lossy(&output.stderr).contains("spec.parameters"))
@@ -87,7 +88,7 @@ impl Demo {
         .await
     }
 
-    async fn give_back(&self) -> Result<()> {
+    async fn deprovision(&self) -> Result<()> {
         heading("Unbinding revokes the credentials, and deprovisioning drops the database");
         self.run("kubectl catalog unbind orders-db --yes --wait").await?;
         self.run("kubectl catalog deprovision orders-db --yes --wait").await?;
@@ -113,7 +114,7 @@ impl Demo {
         println!("kubectl catalog provision mydb --class postgresql --plan instant --wait");
         println!("kubectl catalog bind mydb --wait");
         println!("kubectl catalog exec mydb -- sh -c 'psql \"$uri\"'");
-        heading("To end it:");
+        heading("To stop it:");
         println!("cargo xtask down '{}'", dir.display());
         Ok(())
     }
@@ -123,7 +124,7 @@ impl Demo {
         Ok(())
     }
 
-    /// Prints the command and runs just what it printed. True if it succeeded.
+    /// Prints the command, runs it, and returns whether it succeeded.
     async fn show(&self, command: &str) -> Result<bool> {
         println!("{}", style(format!("$ {command}")).cyan());
         Ok(self.shell(command).status().await?.success())

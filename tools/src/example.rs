@@ -7,10 +7,10 @@ use serde_json::json;
 
 use crate::{Cluster, Launch, Postgres, Sandbox, wait::poll};
 
-/// It lives as long as the cluster that it was started for.
+/// The broker runs until its cluster stops.
 pub struct ExampleBroker {
     pub postgres: Postgres,
-    /// Its name for [`Cluster::restart`] and [`Cluster::log`].
+    /// The process name, for [`Cluster::restart`] and [`Cluster::log`].
     pub process: String,
     pub password: String,
     address: SocketAddr,
@@ -30,7 +30,8 @@ impl ExampleBroker {
             .env("BROKER_PASSWORD", &password);
         cluster.spawn(launch).await?;
         let listening = poll(|| tokio::net::TcpStream::connect(address)).await;
-        listening.map_err(|error| anyhow!("the example broker does not serve: {error}\n{}", cluster.log(&process)))?;
+        listening
+            .map_err(|error| anyhow!("the example broker is not listening: {error}\n{}", cluster.log(&process)))?;
         Ok(Self { postgres, process, password, address })
     }
 
@@ -38,7 +39,7 @@ impl ExampleBroker {
         format!("http://{}", self.address)
     }
 
-    /// Registers it as the ServiceBroker `postgres` of that namespace, and waits for its catalog.
+    /// Registers the broker as the ServiceBroker `postgres` of that namespace, and waits for its catalog.
     pub async fn register(&self, sandbox: &Sandbox) {
         let credentials = json!({"username": Self::USERNAME, "password": self.password});
         sandbox.create(json!({"kind": "Secret", "metadata": {"name": "postgres"}, "stringData": credentials})).await;
@@ -47,7 +48,7 @@ impl ExampleBroker {
         sandbox.wait_ready("servicebroker/postgres").await;
     }
 
-    /// The databases that it has handed out, as PostgreSQL itself lists them.
+    /// The databases that the broker has provisioned, as PostgreSQL lists them.
     pub async fn databases(&self) -> Result<Vec<String>> {
         let admin = Postgres::connect(&self.postgres.url).await?;
         let rows = admin.query("SELECT datname FROM pg_database WHERE starts_with(datname, 'db_')", &[]).await?;

@@ -31,7 +31,7 @@ impl Folder {
         self.0.join(format!("{process}.log"))
     }
 
-    /// Keys, etcd's data and the like: what is removed when the cluster ends.
+    /// The folder for keys, etcd's data and other state. It is removed when the cluster stops.
     pub fn state(&self) -> PathBuf {
         self.0.join(".state")
     }
@@ -50,12 +50,12 @@ impl Folder {
         Ok(fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?.trim().parse()?)
     }
 
-    /// All that a process has logged; empty if it never ran.
+    /// The whole log of a process, which is empty if the process never ran.
     pub fn log(&self, process: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.log_file(process)).unwrap_or_default()).into_owned()
     }
 
-    /// The last lines that these processes logged and that hold `filter`, for an error message.
+    /// The last lines of these processes' logs that contain `filter`, for an error message.
     pub fn log_tails(&self, processes: &[&str], filter: &str) -> String {
         let tail = |process: &&str| {
             let log = self.log(process);

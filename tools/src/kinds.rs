@@ -32,7 +32,7 @@ impl Kinds {
     async fn discover(&self, client: &Client) -> Result<()> {
         let discovery = Discovery::new(client.clone()).run().await?;
         let mut known = self.0.lock();
-        // The core group comes first, and so wins `event`.
+        // The core group comes first, so `event` means the core Event.
         for (resource, capabilities) in
             discovery.groups_alphabetical().iter().flat_map(|group| group.resources_by_stability())
         {

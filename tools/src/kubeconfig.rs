@@ -11,7 +11,7 @@ use kube::{Api, Client, Config, api::PostParams, config::Kubeconfig};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-/// Where an API server listens, and the PEM certificate that vouches for it.
+/// The address of an API server, and its CA certificate in PEM.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ApiServer {
     pub address: SocketAddr,
@@ -42,7 +42,7 @@ pub fn write_private(path: &Path, text: &str) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// A client on the current runtime, which it does not outlive.
+/// Creates a client, which works only as long as the current Tokio runtime.
 pub async fn client(kubeconfig: &Path) -> Result<Client> {
     catalog_runtime::install_tls_provider();
     let mut config = Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &Default::default()).await?;

@@ -8,7 +8,7 @@ mod cluster;
 pub mod demo;
 pub mod dist;
 mod example;
-pub mod folder;
+mod folder;
 pub mod generate;
 mod kinds;
 mod kubeconfig;
@@ -31,7 +31,7 @@ pub use self::{
     run::{Args, Output, Run},
     sandbox::{Sandbox, condition},
     supervisor::process::Launch,
-    wait::{PATIENCE, eventually, poll},
+    wait::{WAIT_TIMEOUT, eventually, poll},
 };
 
 /// The folder of `charts/catalog`.
@@ -44,7 +44,7 @@ pub fn operator_chart() -> PathBuf {
     workspace().join("charts/catalog-operator")
 }
 
-/// The folder that holds the workspace's programs, built with the same profile as this one.
+/// The folder of the workspace's binaries, for the profile that this binary was built with.
 pub fn programs() -> PathBuf {
     let mut folder = env::current_exe().expect("this program has a path");
     folder.pop();
@@ -59,6 +59,12 @@ pub fn plain_http() -> reqwest::Client {
     catalog_runtime::install_tls_provider();
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(30));
     client.build().expect("the settings are valid")
+}
+
+/// Unwraps a result, and shows the error's whole chain of causes if it panics.
+#[track_caller]
+fn must<T>(result: Result<T, impl Into<anyhow::Error>>) -> T {
+    result.map_err(Into::into).unwrap_or_else(|error| panic!("{error:#}"))
 }
 
 fn random_suffix() -> String {

@@ -9,7 +9,7 @@ use xtask::tools::POSTGRES;
 
 use crate::{Cluster, Launch, wait::poll};
 
-/// It asks every role for its password, and lives as long as the cluster that it was started for.
+/// The server requires a password from every role, and runs until its cluster stops.
 pub struct Postgres {
     pub address: SocketAddr,
     /// The superuser's connection string.
@@ -19,7 +19,7 @@ pub struct Postgres {
 impl Postgres {
     pub async fn start(cluster: &Cluster) -> Result<Self> {
         let password = uuid::Uuid::new_v4().simple().to_string();
-        // Not in the cluster's folder, which the user that it runs as may be unable to reach.
+        // The data is kept outside the cluster's folder, which the unprivileged user may be unable to read.
         let home = tempfile::tempdir()?;
         let (data, password_file) = (home.path().join("data"), home.path().join("password"));
         fs::write(&password_file, &password)?;

@@ -1,4 +1,4 @@
-//! Running kubectl, helm or the plugin, and judging how it went.
+//! Runs a command such as kubectl or helm, and checks its result.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use futures::future::BoxFuture;
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use crate::wait::PATIENCE;
+use crate::wait::WAIT_TIMEOUT;
 
 /// Arguments: a string is split at white space, a list is taken as it is.
 pub trait Args {
@@ -72,12 +72,12 @@ impl Run {
         self
     }
 
-    /// For what needs more: a terminal, a signal, reading while it runs.
+    /// Returns the underlying command, for a test that needs a terminal, signals or streamed output.
     pub fn into_command(self) -> Command {
         self.command
     }
 
-    /// Its standard output, or an error with all that it printed.
+    /// Runs the command, and returns its standard output or an error with everything that it printed.
     pub async fn checked(self) -> Result<String> {
         let output = self.output().await?;
         ensure!(output.success(), "{output}");
@@ -93,8 +93,8 @@ impl Run {
         let mut stdin = child.stdin.take().context("no pipe")?;
         // A command is free to exit without reading its input.
         let feed = async move { stdin.write_all(&self.input).await.ok() };
-        let finished = tokio::time::timeout(3 * PATIENCE, async { tokio::join!(child.wait_with_output(), feed).0 });
-        let output = finished.await.with_context(|| format!("`{command}` did not end"))??;
+        let finished = tokio::time::timeout(3 * WAIT_TIMEOUT, async { tokio::join!(child.wait_with_output(), feed).0 });
+        let output = finished.await.with_context(|| format!("`{command}` timed out"))??;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Ok(Output { command, code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })
     }
@@ -105,7 +105,7 @@ impl IntoFuture for Run {
     type IntoFuture = BoxFuture<'static, Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async { self.output().await.unwrap_or_else(|error| panic!("{error:#}")) })
+        Box::pin(async { crate::must(self.output().await) })
     }
 }
 
@@ -123,14 +123,14 @@ impl Output {
         self.code == Some(0)
     }
 
-    /// Asserts that it succeeded, and returns its standard output.
+    /// Asserts that the command succeeded, and returns its standard output.
     #[track_caller]
     pub fn ok(self) -> String {
         assert!(self.success(), "{self}");
         self.stdout
     }
 
-    /// Asserts that it failed, and returns its standard error.
+    /// Asserts that the command failed, and returns its standard error.
     #[track_caller]
     pub fn err(self) -> String {
         assert!(!self.success(), "expected a failure, but {self}");

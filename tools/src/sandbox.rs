@@ -1,4 +1,4 @@
-//! What a test works with: one user in one namespace. Objects are named as for kubectl: `serviceinstance/db`.
+//! A test's view of the cluster: one user in one namespace. Objects are named as for kubectl: `serviceinstance/db`.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -6,15 +6,16 @@ use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::{
     Api, Client,
-    api::{DeleteParams, DynamicObject, Patch, PatchParams},
+    api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams},
 };
 use serde_json::{Value, json};
 
 use crate::{
     Cluster,
     kubeconfig::{self, service_account_token},
+    must,
     run::{Args, Run},
-    wait::{PATIENCE, eventually, poll},
+    wait::{WAIT_TIMEOUT, eventually, poll},
 };
 
 #[derive(Clone)]
@@ -25,9 +26,27 @@ pub struct Sandbox {
     pub username: String,
     pub cluster: Cluster,
     pub client: Client,
-    /// This user's, with this namespace as the default.
+    /// This user's kubeconfig, with this namespace as the default.
     pub kubeconfig: PathBuf,
     token: String,
+}
+
+impl Cluster {
+    /// Creates a namespace with a unique name, and acts in it as the cluster admin.
+    pub async fn sandbox(&self) -> Sandbox {
+        self.namespace(&format!("test-{}", crate::random_suffix())).await
+    }
+
+    /// Acts as the cluster admin in this namespace, which is created if it is missing.
+    pub async fn namespace(&self, name: &str) -> Sandbox {
+        let sandbox = must(Sandbox::connect(self, name, "admin", &must(self.admin_token())).await);
+        let namespaces = Api::<Namespace>::all(sandbox.client.clone());
+        if must(namespaces.get_opt(name).await).is_none() {
+            let namespace = must(serde_json::from_value(json!({"metadata": {"name": name}})));
+            must(namespaces.create(&PostParams::default(), &namespace).await);
+        }
+        sandbox
+    }
 }
 
 impl Sandbox {
@@ -36,18 +55,7 @@ impl Sandbox {
         Cluster::shared().await.sandbox().await
     }
 
-    pub(crate) async fn open(cluster: &Cluster, name: &str) -> Result<Self> {
-        let sandbox = Self::assemble(cluster, name, "admin", &cluster.admin_token()?).await?;
-        let namespaces = Api::<Namespace>::all(sandbox.client.clone());
-        if namespaces.get_opt(name).await?.is_none() {
-            namespaces
-                .create(&Default::default(), &serde_json::from_value(json!({"metadata": {"name": name}}))?)
-                .await?;
-        }
-        Ok(sandbox)
-    }
-
-    async fn assemble(cluster: &Cluster, name: &str, username: &str, token: &str) -> Result<Self> {
+    async fn connect(cluster: &Cluster, name: &str, username: &str, token: &str) -> Result<Self> {
         let kubeconfig = cluster.write_kubeconfig(token, name)?;
         let client = kubeconfig::client(&kubeconfig).await?;
         Ok(Self {
@@ -64,7 +72,7 @@ impl Sandbox {
     pub async fn user(&self, role: &str) -> Self {
         let account = format!("user-{}", crate::random_suffix());
         self.create(json!({"kind": "ServiceAccount", "metadata": {"name": account}})).await;
-        // The API server learns of bindings in order, so once the second counts, so does the first.
+        // The authorizer sees RoleBindings in order, so once the marker binding is in effect, the real one is too.
         let marker = format!("{account}-marker");
         let rule =
             json!({"apiGroups": [""], "resources": ["serviceaccounts"], "resourceNames": [account], "verbs": ["get"]});
@@ -80,18 +88,18 @@ impl Sandbox {
         }
         let username = format!("system:serviceaccount:{}:{account}", self.name);
         let token = must(service_account_token(&self.client, &self.name, &account).await);
-        let user = must(Self::assemble(&self.cluster, &self.name, &username, &token).await);
+        let user = must(Self::connect(&self.cluster, &self.name, &username, &token).await);
         let own_account = format!("serviceaccount/{account}");
-        eventually("the user's role counts", || async { user.fetch(&own_account).await.is_ok() }).await;
+        eventually("the user's role is in effect", || async { user.fetch(&own_account).await.is_ok() }).await;
         user
     }
 
-    /// The same user, at work in another namespace.
+    /// The same user in another namespace.
     pub async fn in_namespace(&self, name: &str) -> Self {
-        must(Self::assemble(&self.cluster, name, &self.username, &self.token).await)
+        must(Self::connect(&self.cluster, name, &self.username, &self.token).await)
     }
 
-    /// Any program, with this user's KUBECONFIG.
+    /// Prepares a command with this user's KUBECONFIG.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Run {
         self.cluster.command(program).env("KUBECONFIG", &self.kubeconfig)
     }
@@ -115,11 +123,15 @@ impl Sandbox {
         must(self.try_create(object).await)
     }
 
-    pub async fn try_create(&self, mut object: Value) -> Result<Value> {
+    pub async fn try_create(&self, object: Value) -> Result<Value> {
+        self.create_with(&PostParams::default(), object).await
+    }
+
+    pub(crate) async fn create_with(&self, params: &PostParams, mut object: Value) -> Result<Value> {
         let kind = object["kind"].as_str().context("the object has no kind")?.to_owned();
         let (api, version) = self.cluster.kinds().api(&self.client, &self.name, &kind).await?;
         object["apiVersion"] = version.into();
-        Ok(serde_json::to_value(api.create(&Default::default(), &serde_json::from_value(object)?).await?)?)
+        Ok(serde_json::to_value(api.create(params, &serde_json::from_value(object)?).await?)?)
     }
 
     /// A JSON merge patch.
@@ -133,7 +145,7 @@ impl Sandbox {
         json!(must(api.patch_status(name, &PatchParams::default(), &Patch::Merge(json!({"status": status}))).await))
     }
 
-    /// Asks for its deletion, and does not wait.
+    /// Deletes the object, and does not wait for its finalizers.
     pub async fn delete(&self, object: &str) {
         let (api, name) = must(self.locate(object).await);
         must(api.delete(name, &DeleteParams::default()).await);
@@ -160,9 +172,9 @@ impl Sandbox {
         secret.data.into_iter().flatten().map(text).collect()
     }
 
-    /// Waits until the object exists and `holds`, and returns it. On a timeout, shows it and the logs.
-    pub async fn wait_for(&self, object: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        self.watch(object, what, |found| found.filter(|found| holds(found)).cloned()).await
+    /// Waits until the object satisfies `predicate`, and returns it. A timeout prints the object and the logs.
+    pub async fn wait_for(&self, object: &str, what: &str, predicate: impl Fn(&Value) -> bool) -> Value {
+        self.watch(object, what, |found| found.filter(|found| predicate(found)).cloned()).await
     }
 
     /// Waits until `Ready` is True for the current generation.
@@ -189,10 +201,10 @@ impl Sandbox {
         self.watch(object, "is gone", |found| found.is_none().then_some(())).await;
     }
 
-    async fn watch<T>(&self, object: &str, what: &str, judge: impl Fn(Option<&Value>) -> Option<T>) -> T {
+    async fn watch<T>(&self, object: &str, what: &str, check: impl Fn(Option<&Value>) -> Option<T>) -> T {
         let outcome = poll(|| async {
             let found = self.fetch(object).await?;
-            judge(found.as_ref()).ok_or_else(|| match found {
+            check(found.as_ref()).ok_or_else(|| match found {
                 Some(mut found) => {
                     found["metadata"]["managedFields"].take();
                     anyhow!("{found:#}")
@@ -203,7 +215,7 @@ impl Sandbox {
         outcome.await.unwrap_or_else(|last| {
             let logs = Some(self.cluster.log_tails(&self.name)).filter(|own| !own.is_empty());
             let logs = logs.unwrap_or_else(|| self.cluster.log_tails(""));
-            panic!("waited {PATIENCE:?} in vain until {object} in {} {what}: {last:#}{logs}", self.name)
+            panic!("timed out after {WAIT_TIMEOUT:?} waiting until {object} in {} {what}: {last:#}{logs}", self.name)
         })
     }
 
@@ -222,9 +234,4 @@ impl Sandbox {
 pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
-}
-
-#[track_caller]
-fn must<T>(result: Result<T, impl Into<anyhow::Error>>) -> T {
-    result.map_err(Into::into).unwrap_or_else(|error| panic!("{error:#}"))
 }

@@ -2,16 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-/// Generous, since only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+/// The timeout is generous, because only a failing test waits this long.
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Asks until the answer is `Ok`. After [`PATIENCE`], returns the last error.
-pub async fn poll<T, E, F: Future<Output = Result<T, E>>>(mut ask: impl FnMut() -> F) -> Result<T, E> {
+/// Retries until the result is `Ok`. After [`WAIT_TIMEOUT`], returns the last error.
+pub async fn poll<T, E, F: Future<Output = Result<T, E>>>(mut attempt: impl FnMut() -> F) -> Result<T, E> {
     let started = Instant::now();
     loop {
-        match ask().await {
-            Err(_) if started.elapsed() < PATIENCE => {}
-            answer => return answer,
+        match attempt().await {
+            Err(_) if started.elapsed() < WAIT_TIMEOUT => {}
+            result => return result,
         }
         tokio::time::sleep((started.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(500))).await;
     }
@@ -23,10 +23,10 @@ pub async fn eventually<F: Future<Output: Outcome>>(
     mut check: impl FnMut() -> F,
 ) -> <F::Output as Outcome>::Value {
     let outcome = poll(|| {
-        let answer = check();
-        async { answer.await.into_option().ok_or(()) }
+        let result = check();
+        async { result.await.into_option().ok_or(()) }
     });
-    outcome.await.unwrap_or_else(|()| panic!("waited {PATIENCE:?} in vain until {what}"))
+    outcome.await.unwrap_or_else(|()| panic!("timed out after {WAIT_TIMEOUT:?} waiting until {what}"))
 }
 
 pub trait Outcome {

@@ -1,4 +1,4 @@
-//! What `cargo xtask` shares with the test harness: the checkout, Cargo, and the programs that a cluster is made of.
+//! What `cargo xtask` shares with `tools/`: the checkout's path, Cargo, and the external programs that a cluster needs.
 
 pub mod tools;
 
@@ -11,10 +11,11 @@ pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
 }
 
-/// Cargo, run in the checkout.
+/// A Cargo command that runs in the checkout.
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    // `cargo run` sets these for us. Some build scripts watch them, and would be run again at every switch.
+    // `cargo run` sets these variables. Some build scripts watch them, and would rerun whenever builds through xtask
+    // and direct builds alternate.
     for (name, _) in env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
             cargo.env_remove(name);
@@ -24,7 +25,7 @@ pub fn cargo() -> Command {
     cargo
 }
 
-/// Runs a command on our own terminal, and fails if it does.
+/// Runs a command with inherited output, and returns an error if the command fails.
 pub fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
     let status = command.status().with_context(|| format!("cannot run {program}"))?;

@@ -1,4 +1,4 @@
-//! `cargo xtask`: gets the tools, builds, and hands over to the `testbed` program in `tools/`.
+//! `cargo xtask`: installs the external programs, builds the workspace, and runs the `testbed` program in `tools/`.
 
 use std::{
     env,
@@ -19,7 +19,7 @@ Usage: cargo xtask COMMAND
   up DIR [--release] [--set KEY=VALUE]...   Start a cluster with the chart installed; `. DIR/env` to use it
      [--operator]                           With the operator's chart instead, and a ServiceCatalog
   restart DIR controller|webhook|apiserver  Start that process again, with no rebuild
-  down DIR                                  End everything that `up` started
+  down DIR                                  Stop everything that `up` started
   dist [--debug] [--out DIR]                Package the image, the charts and the plugin
       [--image IMAGE] [--base-url URL]      The charts' default image; where the archives will be served
       [--image-only]                        Package only the image, which needs no Helm
@@ -44,19 +44,21 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         println!("{USAGE}");
         return Ok(());
     }
+    // `bench` and `dist` default to a release build, and the other commands to a development build.
+    let defaults_to_release = matches!(command, "bench" | "dist");
+    let (overridden, rest) = take_flag(args, if defaults_to_release { "--debug" } else { "--release" });
+    let release = defaults_to_release != overridden;
     match command {
-        "demo" => build_and_hand_over(&[tools::CLUSTER.as_slice(), &[tools::POSTGRES]].concat(), args),
         "test" => test(&args[1..]),
-        "up" => build_and_hand_over(&tools::CLUSTER, args),
-        "bench" => optimise_and_hand_over(&tools::CLUSTER, args),
-        "generate" => build_and_hand_over(&[tools::HELM], args),
-        "dist" if args.iter().any(|arg| arg == "--image-only") => optimise_and_hand_over(&[], args),
-        "dist" => optimise_and_hand_over(&[tools::HELM], args),
+        "demo" => build_and_exec(&tools::CLUSTER_AND_POSTGRES, release, &rest),
+        "up" | "bench" => build_and_exec(&tools::CLUSTER, release, &rest),
+        "dist" if args.iter().any(|arg| arg == "--image-only") => build_and_exec(&[], release, &rest),
+        "dist" | "generate" => build_and_exec(&[tools::HELM], release, &rest),
         "restart" | "down" => {
             let dir = Path::new(args.get(1).with_context(|| format!("{command} needs the cluster's folder"))?);
             let testbed = xtask::testbed_link(dir);
             if testbed.is_symlink() {
-                return hand_over(&if testbed.exists() { testbed } else { build(false)? }, args);
+                return exec(&if testbed.exists() { testbed } else { build(false)? }, args);
             }
             ensure!(command == "down", "no cluster was started in {0}; run `cargo xtask up {0}`", dir.display());
             eprintln!("No cluster was started in {}.", dir.display());
@@ -69,14 +71,14 @@ fn dispatch(args: &[OsString]) -> Result<()> {
 fn test(args: &[OsString]) -> Result<()> {
     let (all, args) = take_flag(args, "--all");
     let (debug, filters) = take_flag(&args, "--debug");
-    tools::require(&[tools::CLUSTER.as_slice(), &[tools::POSTGRES]].concat())?;
+    tools::require(&tools::CLUSTER_AND_POSTGRES)?;
     // `cargo test` builds only the programs of packages that have integration tests.
     build(false)?;
     let mut test = cargo();
     test.args(["test", "--workspace", "--no-fail-fast", "--"]).args(&filters).args(all.then_some("--include-ignored"));
-    let packages = filters.is_empty() || filters.iter().any(|filter| filter.to_string_lossy().starts_with("dist"));
-    if all && packages && !debug {
-        // Built beforehand, so that it does not starve the tests.
+    let tests_dist = filters.is_empty() || filters.iter().any(|filter| filter.to_string_lossy().starts_with("dist"));
+    if all && tests_dist && !debug {
+        // The release build is made first, so that it does not take CPU from the tests.
         test.env("CATALOG_DIST_TESTBED", build(true)?);
     }
     // End-to-end tests mostly wait, so one thread a core would leave the machine idle.
@@ -86,20 +88,12 @@ fn test(args: &[OsString]) -> Result<()> {
     run(&mut test)
 }
 
-/// For the commands that make a release build unless told otherwise.
-fn optimise_and_hand_over(needed: &[tools::Tool], args: &[OsString]) -> Result<()> {
-    let (debug, args) = take_flag(args, "--debug");
+fn build_and_exec(needed: &[tools::Tool], release: bool, args: &[OsString]) -> Result<()> {
     tools::require(needed)?;
-    hand_over(&build(!debug)?, &args)
+    exec(&build(release)?, args)
 }
 
-fn build_and_hand_over(needed: &[tools::Tool], args: &[OsString]) -> Result<()> {
-    let (release, args) = take_flag(args, "--release");
-    tools::require(needed)?;
-    hand_over(&build(release)?, &args)
-}
-
-/// Builds every program and returns the path of `testbed`. Always the whole workspace: a part of it would select
+/// Builds every program and returns the path of `testbed`. It builds the whole workspace, because a subset would select
 /// other features than `cargo test --workspace`, and so compile the dependencies a second time.
 fn build(release: bool) -> Result<PathBuf> {
     run(cargo().args(["build", "--workspace", "--bins"]).args(release.then_some("--release")))?;
@@ -109,7 +103,7 @@ fn build(release: bool) -> Result<PathBuf> {
 }
 
 /// Replaces this process, so that signals and the exit status need no relaying.
-fn hand_over(testbed: &Path, args: &[OsString]) -> Result<()> {
+fn exec(testbed: &Path, args: &[OsString]) -> Result<()> {
     Err(Command::new(testbed).args(args).exec()).with_context(|| format!("cannot run {}", testbed.display()))
 }
 

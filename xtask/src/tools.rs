@@ -12,14 +12,14 @@ use std::{
 use anyhow::{Context, Result, bail};
 use nix::unistd::geteuid;
 
-/// Programs that have to be of one version, and the packages that hold them.
+/// A set of programs whose versions must match, and the conda-forge packages that provide them.
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
     programs: &'static [&'static str],
     packages: &'static [&'static str],
-    /// False where the version is the point of the test.
-    path_will_do: bool,
-    /// It refuses to run as root, so root runs it as another user.
+    /// Whether a copy on PATH may be used. It is false where a test needs the exact version.
+    any_version: bool,
+    /// Whether the program refuses to run as root, so that root has to run it as another user.
     unprivileged: bool,
 }
 
@@ -34,20 +34,21 @@ pub const HELM_3: Tool = Tool::new(&["helm"], &["kubernetes-helm=3.19.0"]).pinne
 pub const POSTGRES: Tool =
     Tool { unprivileged: true, ..Tool::new(&["postgres", "initdb", "psql"], &["postgresql=18.6"]) };
 
-/// What a cluster is made of.
+/// The tools that a local cluster needs.
 pub const CLUSTER: [Tool; 3] = [KUBERNETES, ETCD, HELM];
+pub const CLUSTER_AND_POSTGRES: [Tool; 4] = [KUBERNETES, ETCD, HELM, POSTGRES];
 
 impl Tool {
     pub const fn new(programs: &'static [&'static str], packages: &'static [&'static str]) -> Self {
-        Self { programs, packages, path_will_do: true, unprivileged: false }
+        Self { programs, packages, any_version: true, unprivileged: false }
     }
 
-    /// The same, at exactly the pinned version whatever is on PATH.
+    /// Requires exactly the pinned version, whatever is on PATH.
     pub const fn pinned(self) -> Self {
-        Self { path_will_do: false, ..self }
+        Self { any_version: false, ..self }
     }
 
-    /// The path of one of its programs, installed first if need be.
+    /// Returns the path of one of the tool's programs, after installing the tool if it is missing.
     pub fn program(&self, name: &str) -> Result<PathBuf> {
         require(&[*self])?;
         if !self.is_on_path() {
@@ -59,16 +60,16 @@ impl Tool {
     }
 
     fn is_on_path(&self) -> bool {
-        let usable = |path: PathBuf| !self.unprivileged || !geteuid().is_root() || is_open_to_all(&path);
-        self.path_will_do && self.programs.iter().all(|program| which::which(program).is_ok_and(usable))
+        let usable = |path: PathBuf| !self.unprivileged || !geteuid().is_root() || is_world_executable(&path);
+        self.any_version && self.programs.iter().all(|program| which::which(program).is_ok_and(usable))
     }
 
     fn prefix(&self) -> Result<PathBuf> {
         Ok(cache()?.join(self.packages[0].replace('=', "-")))
     }
 
-    /// Written last, so that an interrupted install is done again.
-    fn receipt(&self) -> Result<PathBuf> {
+    /// The path of a file that is written last, so that an interrupted installation is repeated.
+    fn marker(&self) -> Result<PathBuf> {
         Ok(self.prefix()?.join(".installed"))
     }
 
@@ -78,7 +79,7 @@ impl Tool {
         let lock =
             lock.with_context(|| format!("cannot write to {}; set CATALOG_TOOLS to another folder", cache.display()))?;
         lock.lock()?;
-        if self.receipt()?.exists() {
+        if self.marker()?.exists() {
             return Ok(());
         }
         if prefix.exists() {
@@ -92,24 +93,24 @@ impl Tool {
                 .args(self.packages)
                 .stdout(io::stderr()),
         )?;
-        Ok(fs::write(self.receipt()?, "")?)
+        Ok(fs::write(self.marker()?, "")?)
     }
 }
 
 /// Installs those of `tools` that are missing, or names them all in one error.
 pub fn require(tools: &[Tool]) -> Result<()> {
-    let is_cached = |tool: &Tool| tool.receipt().is_ok_and(|receipt| receipt.exists());
+    let is_cached = |tool: &Tool| tool.marker().is_ok_and(|marker| marker.exists());
     let missing: Vec<&Tool> = tools.iter().filter(|tool| !tool.is_on_path() && !is_cached(tool)).collect();
     if missing.is_empty() {
         return Ok(());
     }
     let Some(conda) = ["micromamba", "mamba", "conda"].iter().find_map(|name| which::which(name).ok()) else {
         let rows = missing.iter().map(|tool| {
-            let wanted = if tool.path_will_do { "" } else { "; PATH will not do, the version matters" };
+            let wanted = if tool.any_version { "" } else { "; this exact version is needed, so PATH is not used" };
             format!("  {} (conda-forge: {}{wanted})\n", tool.programs.join(", "), tool.packages.join(" "))
         });
         bail!(
-            "some programs are missing:\n{}Install micromamba, mamba or conda, and this command fetches them by itself. \
+            "some programs are missing:\n{}Install micromamba, mamba or conda, and this command installs them. \
              Or put them on PATH.",
             rows.collect::<String>()
         );
@@ -121,7 +122,7 @@ fn cache() -> Result<PathBuf> {
     if let Some(chosen) = env::var_os("CATALOG_TOOLS") {
         return Ok(std::path::absolute(chosen)?);
     }
-    // Root's home is closed to the user that PostgreSQL runs as.
+    // The user that PostgreSQL runs as cannot read root's home folder.
     let base = if geteuid().is_root() {
         PathBuf::from("/var/cache")
     } else {
@@ -131,7 +132,7 @@ fn cache() -> Result<PathBuf> {
     Ok(base.join("service-catalog-tools"))
 }
 
-fn is_open_to_all(program: &Path) -> bool {
+fn is_world_executable(program: &Path) -> bool {
     let executable = |path: &Path| path.metadata().is_ok_and(|file| file.permissions().mode() & 0o001 != 0);
     program.canonicalize().is_ok_and(|path| path.ancestors().all(executable))
 }

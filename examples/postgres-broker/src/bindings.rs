@@ -1,5 +1,5 @@
-//! A binding is a role with a password. It acts as the database's owner, so what one binding creates is there for
-//! the next, and credentials can be rotated with nothing to hand over.
+//! A binding is a role with a password. It acts as the database's owner, so the tables that one binding creates are
+//! usable by the next, and rotating credentials needs no change of ownership.
 
 use std::sync::Arc;
 
@@ -10,8 +10,8 @@ use catalog_osb::request::Bind;
 use serde_json::{Value, json};
 use tokio_postgres::Client;
 
-use crate::answer::{Answer, Error, answer};
 use crate::instances::{self, Instance};
+use crate::response::{ApiResult, Error, respond};
 use crate::server::{Server, database_name, user_name};
 
 type Ids = Path<(String, String)>;
@@ -20,17 +20,17 @@ pub async fn bind(
     State(server): State<Arc<Server>>,
     Path((instance_id, id)): Ids,
     request: Result<Json<Bind>, JsonRejection>,
-) -> Answer {
+) -> ApiResult {
     if request?.0.parameters.is_some_and(|parameters| !parameters.is_empty()) {
         return Err(Error::bad_request("a binding takes no parameters"));
     }
     let mut client = server.lock(&instance_id).await?;
-    let instance = Instance::find(&client, &instance_id).await?.ok_or(instances::absent(StatusCode::BAD_REQUEST))?;
+    let instance = Instance::find(&client, &instance_id).await?.ok_or(instances::not_found(StatusCode::BAD_REQUEST))?;
     if matches!(instance.pending.as_deref(), Some("create" | "delete")) {
-        return Err(Error::busy());
+        return Err(Error::concurrency());
     }
     if let Some(password) = find_password(&client, &instance_id, &id).await? {
-        return answer(StatusCode::OK, credentials(&server, &instance_id, &id, &password));
+        return respond(StatusCode::OK, credentials(&server, &instance_id, &id, &password));
     }
     let (owner, user, password) =
         (database_name(&instance_id), user_name(&id), uuid::Uuid::new_v4().simple().to_string());
@@ -43,28 +43,28 @@ pub async fn bind(
         format!("CREATE ROLE {user} LOGIN PASSWORD '{password}' IN ROLE {owner}; ALTER ROLE {user} SET role = {owner}");
     transaction.batch_execute(&create).await?;
     transaction.commit().await?;
-    answer(StatusCode::CREATED, credentials(&server, &instance_id, &id, &password))
+    respond(StatusCode::CREATED, credentials(&server, &instance_id, &id, &password))
 }
 
-pub async fn fetch(State(server): State<Arc<Server>>, Path((instance_id, id)): Ids) -> Answer {
+pub async fn fetch(State(server): State<Arc<Server>>, Path((instance_id, id)): Ids) -> ApiResult {
     let password = find_password(&server.connect().await?, &instance_id, &id).await?;
-    answer(StatusCode::OK, credentials(&server, &instance_id, &id, &password.ok_or(absent(StatusCode::NOT_FOUND))?))
+    respond(StatusCode::OK, credentials(&server, &instance_id, &id, &password.ok_or(not_found(StatusCode::NOT_FOUND))?))
 }
 
-pub async fn unbind(State(server): State<Arc<Server>>, Path((instance_id, id)): Ids) -> Answer {
+pub async fn unbind(State(server): State<Arc<Server>>, Path((instance_id, id)): Ids) -> ApiResult {
     let mut client = server.lock(&instance_id).await?;
-    find_password(&client, &instance_id, &id).await?.ok_or(absent(StatusCode::GONE))?;
+    find_password(&client, &instance_id, &id).await?.ok_or(not_found(StatusCode::GONE))?;
     let (owner, user) = (database_name(&instance_id), user_name(&id));
     client.batch_execute(&format!("ALTER ROLE {user} NOLOGIN")).await?;
     client.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = $1", &[&user]).await?;
-    // A session that left the owner's role has made things under its own name.
-    let hand_over = format!("REASSIGN OWNED BY {user} TO {owner}; DROP OWNED BY {user}");
-    server.connect_to(&owner).await?.batch_execute(&hand_over).await?;
+    // A session that reset its role may have created objects that the binding's role owns.
+    let reassign = format!("REASSIGN OWNED BY {user} TO {owner}; DROP OWNED BY {user}");
+    server.connect_to(&owner).await?.batch_execute(&reassign).await?;
     let transaction = client.transaction().await?;
     transaction.batch_execute(&format!("DROP ROLE {user}")).await?;
     transaction.execute("DELETE FROM broker.bindings WHERE id = $1", &[&id]).await?;
     transaction.commit().await?;
-    answer(StatusCode::OK, json!({}))
+    respond(StatusCode::OK, json!({}))
 }
 
 async fn find_password(client: &Client, instance_id: &str, id: &str) -> Result<Option<String>, Error> {
@@ -72,7 +72,7 @@ async fn find_password(client: &Client, instance_id: &str, id: &str) -> Result<O
     Ok(client.query_opt(query, &[&instance_id, &id]).await?.map(|row| row.get(0)))
 }
 
-/// The keys are those that servicebinding.io knows.
+/// The keys are the well-known ones of servicebinding.io.
 fn credentials(Server { host, port, .. }: &Server, instance_id: &str, id: &str, password: &str) -> Value {
     let (database, username) = (database_name(instance_id), user_name(id));
     let authority = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
@@ -82,6 +82,6 @@ fn credentials(Server { host, port, .. }: &Server, instance_id: &str, id: &str, 
     }})
 }
 
-fn absent(status: StatusCode) -> Error {
+fn not_found(status: StatusCode) -> Error {
     Error::new(status, "there is no such binding")
 }

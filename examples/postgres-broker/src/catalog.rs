@@ -1,4 +1,4 @@
-//! What is on offer, and the parameters that it takes.
+//! The broker's catalog, and the parameters that its plans accept.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use catalog_osb::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::answer::Error;
+use crate::response::Error;
 
 pub static CATALOG: LazyLock<Value> = LazyLock::new(|| {
     let parse = |text| serde_json::from_str::<Value>(text).expect("the built-in JSON is valid");
@@ -29,7 +29,7 @@ pub fn is_asynchronous(plan_id: &str) -> Result<bool, Error> {
     Ok(plan["name"] == "background")
 }
 
-/// As `parameters.json` describes them. A broker checks for itself: not every platform reads the schema.
+/// The parameters that `parameters.json` describes. The broker validates them, because not every platform does.
 #[derive(Deserialize, PartialEq, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Settings {

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio_postgres::Client;
 
-use crate::answer::{Answer, Error, answer};
 use crate::catalog::{self, Settings};
+use crate::response::{ApiResult, Error, respond};
 use crate::server::{Server, database_name};
 
 #[derive(Default, Deserialize)]
@@ -34,7 +34,7 @@ pub async fn provision(
     Path(id): Path<String>,
     Query(options): Query<Options>,
     request: Result<Json<Provision>, JsonRejection>,
-) -> Answer {
+) -> ApiResult {
     let Json(request) = request?;
     let settings = Settings::parse(request.parameters.unwrap_or_default())?;
     let client = server.lock(&id).await?;
@@ -42,7 +42,7 @@ pub async fn provision(
         Some(found) if found.plan_id != request.plan_id || found.settings != settings => {
             Err(Error::new(StatusCode::CONFLICT, "this instance exists, with another plan or other parameters"))
         }
-        Some(found) if found.pending.is_none() => answer(StatusCode::OK, json!({})),
+        Some(found) if found.pending.is_none() => respond(StatusCode::OK, json!({})),
         Some(found) => found.begin("create", client, options).await,
         None => {
             let new = Instance { id, plan_id: request.plan_id, settings, pending: None, failure: None };
@@ -56,10 +56,10 @@ pub async fn update(
     Path(id): Path<String>,
     Query(options): Query<Options>,
     request: Result<Json<Update>, JsonRejection>,
-) -> Answer {
+) -> ApiResult {
     let Json(request) = request?;
     let client = server.lock(&id).await?;
-    let mut instance = Instance::find(&client, &id).await?.ok_or_else(|| absent(StatusCode::BAD_REQUEST))?;
+    let mut instance = Instance::find(&client, &id).await?.ok_or_else(|| not_found(StatusCode::BAD_REQUEST))?;
     instance.plan_id = request.plan_id.unwrap_or(instance.plan_id);
     instance.settings = request.parameters.map(Settings::parse).transpose()?.unwrap_or(instance.settings);
     instance.begin("update", client, options).await
@@ -69,28 +69,29 @@ pub async fn deprovision(
     State(server): State<Arc<Server>>,
     Path(id): Path<String>,
     Query(options): Query<Options>,
-) -> Answer {
+) -> ApiResult {
     let client = server.lock(&id).await?;
-    let instance = Instance::find(&client, &id).await?.ok_or_else(|| absent(StatusCode::GONE))?;
+    let instance = Instance::find(&client, &id).await?.ok_or_else(|| not_found(StatusCode::GONE))?;
     if client.query_opt("SELECT FROM broker.bindings WHERE instance_id = $1 LIMIT 1", &[&id]).await?.is_some() {
         return Err(Error::bad_request("this instance still has bindings"));
     }
     instance.begin("delete", client, options).await
 }
 
-pub async fn fetch(State(server): State<Arc<Server>>, Path(id): Path<String>) -> Answer {
-    let instance = Instance::find(&server.connect().await?, &id).await?.ok_or_else(|| absent(StatusCode::NOT_FOUND))?;
+pub async fn fetch(State(server): State<Arc<Server>>, Path(id): Path<String>) -> ApiResult {
+    let instance =
+        Instance::find(&server.connect().await?, &id).await?.ok_or_else(|| not_found(StatusCode::NOT_FOUND))?;
     let body =
         json!({"service_id": catalog::service_id(), "plan_id": instance.plan_id, "parameters": instance.settings});
     match instance.pending.as_deref() {
-        None => answer(StatusCode::OK, body),
-        Some("create") => Err(absent(StatusCode::NOT_FOUND)),
-        Some(_) => Err(Error::busy()),
+        None => respond(StatusCode::OK, body),
+        Some("create") => Err(not_found(StatusCode::NOT_FOUND)),
+        Some(_) => Err(Error::concurrency()),
     }
 }
 
-pub async fn last_operation(State(server): State<Arc<Server>>, Path(id): Path<String>) -> Answer {
-    let instance = Instance::find(&server.connect().await?, &id).await?.ok_or_else(|| absent(StatusCode::GONE))?;
+pub async fn last_operation(State(server): State<Arc<Server>>, Path(id): Path<String>) -> ApiResult {
+    let instance = Instance::find(&server.connect().await?, &id).await?.ok_or_else(|| not_found(StatusCode::GONE))?;
     let body = match (instance.failure, instance.pending) {
         (Some(failure), _) => json!({"state": "failed", "description": failure}),
         (None, Some(pending)) => {
@@ -98,7 +99,7 @@ pub async fn last_operation(State(server): State<Arc<Server>>, Path(id): Path<St
         }
         (None, None) => json!({"state": "succeeded"}),
     };
-    answer(StatusCode::OK, body)
+    respond(StatusCode::OK, body)
 }
 
 /// Finishes what an earlier process left pending.
@@ -114,7 +115,7 @@ pub async fn resume(server: &Server) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn absent(status: StatusCode) -> Error {
+pub fn not_found(status: StatusCode) -> Error {
     Error::new(status, "there is no such instance")
 }
 
@@ -130,28 +131,29 @@ impl Instance {
         }))
     }
 
-    /// Records the change, and carries it out now or in the background. `client` holds the lock until then.
-    async fn begin(mut self, change: &str, client: Client, options: Options) -> Answer {
+    /// Records the change, and applies it now or in the background. `client` holds the instance's lock until it is
+    /// applied.
+    async fn begin(mut self, change: &str, client: Client, options: Options) -> ApiResult {
         let asynchronous = catalog::is_asynchronous(&self.plan_id)?;
         if asynchronous && !options.accepts_incomplete {
             return Err(Error::unprocessable("AsyncRequired", "this plan works only in the background"));
         }
-        // What failed may be tried again, or deleted.
+        // While a change is pending or has failed, only a retry of that change or a deletion is accepted.
         if change != "delete" && self.pending.as_ref().is_some_and(|pending| pending != change) {
-            return Err(Error::busy());
+            return Err(Error::concurrency());
         }
         let record = "INSERT INTO broker.instances VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE
             SET plan_id = $2, connection_limit = $3, isolation = $4, pending = $5, failure = NULL";
         let Settings { connection_limit, isolation } = &self.settings;
         client.execute(record, &[&self.id, &self.plan_id, connection_limit, isolation, &change]).await?;
         self.pending = Some(change.into());
-        // A task of its own carries on even if the platform hangs up.
+        // A separate task finishes the change even if the platform disconnects.
         let work = tokio::spawn(async move { self.finish(&client).await });
         if asynchronous {
-            return answer(StatusCode::ACCEPTED, json!({"operation": change}));
+            return respond(StatusCode::ACCEPTED, json!({"operation": change}));
         }
         work.await.map_err(|panic| Error::new(StatusCode::INTERNAL_SERVER_ERROR, panic))??;
-        answer(if change == "create" { StatusCode::CREATED } else { StatusCode::OK }, json!({}))
+        respond(if change == "create" { StatusCode::CREATED } else { StatusCode::OK }, json!({}))
     }
 
     async fn finish(&self, client: &Client) -> Result<(), Error> {
@@ -164,7 +166,7 @@ impl Instance {
         result
     }
 
-    /// Safe to repeat from any point. The owner cannot log in: bindings come and go as its members.
+    /// Creates or updates the database idempotently. The owner role cannot log in; each binding is a member of it.
     async fn apply(&self, client: &Client) -> Result<(), Error> {
         let name = database_name(&self.id);
         if client.query_opt("SELECT FROM pg_roles WHERE rolname = $1", &[&name]).await?.is_none() {

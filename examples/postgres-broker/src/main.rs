@@ -1,9 +1,9 @@
-//! An Open Service Broker that hands out PostgreSQL databases. Small enough to read as a model.
+//! An example Open Service Broker that provisions PostgreSQL databases.
 
-mod answer;
 mod bindings;
 mod catalog;
 mod instances;
+mod response;
 mod server;
 
 use std::net::SocketAddr;
@@ -22,10 +22,10 @@ use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use tokio_postgres::config::Host;
 
-use crate::answer::Error;
+use crate::response::Error;
 use crate::server::Server;
 
-/// An Open Service Broker that hands out PostgreSQL databases
+/// An Open Service Broker that provisions PostgreSQL databases
 #[derive(Parser)]
 struct Args {
     /// Where to serve plain HTTP
@@ -61,7 +61,7 @@ async fn main() -> anyhow::Result<()> {
         .route("/v2/service_instances/{instance}", instance)
         .route("/v2/service_instances/{instance}/last_operation", get(instances::last_operation))
         .route("/v2/service_instances/{instance}/service_bindings/{binding}", binding)
-        .layer(from_fn_with_state(Auth::basic(&args.broker_username, &args.broker_password), admit))
+        .layer(from_fn_with_state(Auth::basic(&args.broker_username, &args.broker_password), check_headers))
         .with_state(Arc::new(server));
     let listener = tokio::net::TcpListener::bind(args.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", args.listen))?;
@@ -69,11 +69,11 @@ async fn main() -> anyhow::Result<()> {
     Ok(axum::serve(listener, routes).await?)
 }
 
-/// Every request must be authenticated, and declare a version that we speak.
-async fn admit(State(auth): State<Auth>, request: Request, next: Next) -> Result<Response, Error> {
+/// Rejects a request that is not authenticated or does not declare a supported API version.
+async fn check_headers(State(auth): State<Auth>, request: Request, next: Next) -> Result<Response, Error> {
     let [authorization, version] = ["authorization", "x-broker-api-version"]
         .map(|name| request.headers().get(name).map(HeaderValue::as_bytes).unwrap_or_default());
-    // Comparing hashes takes no longer for a nearly right password than for a wrong one.
+    // Hashes are compared so that the time taken does not reveal how much of the password is right.
     if Sha256::digest(authorization) != Sha256::digest(auth.header().expose_secret()) {
         return Err(Error::new(StatusCode::UNAUTHORIZED, "wrong user name or password"));
     }

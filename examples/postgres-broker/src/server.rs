@@ -1,9 +1,9 @@
-//! The PostgreSQL server: it holds the databases that are handed out, and the broker's own records.
+//! The PostgreSQL server, which holds the provisioned databases and the broker's own records.
 
 use sha2::{Digest, Sha256};
 use tokio_postgres::{Client, Config, Error, NoTls};
 
-const RECORDS: &str = "
+const SCHEMA: &str = "
     CREATE SCHEMA IF NOT EXISTS broker;
     CREATE TABLE IF NOT EXISTS broker.instances (
         id text PRIMARY KEY,
@@ -21,14 +21,14 @@ const RECORDS: &str = "
 
 pub struct Server {
     pub admin: Config,
-    /// Where applications reach it.
+    /// The host at which applications reach PostgreSQL.
     pub host: String,
     pub port: u16,
 }
 
 impl Server {
     pub async fn prepare(&self) -> Result<(), Error> {
-        self.connect().await?.batch_execute(RECORDS).await
+        self.connect().await?.batch_execute(SCHEMA).await
     }
 
     pub async fn connect(&self) -> Result<Client, Error> {
@@ -39,7 +39,8 @@ impl Server {
         connect(self.admin.clone().dbname(database)).await
     }
 
-    /// A connection that has the instance to itself until it closes, however many brokers run.
+    /// Opens a connection that holds the instance's advisory lock until it closes. The lock also excludes other
+    /// replicas.
     pub async fn lock(&self, instance_id: &str) -> Result<Client, Error> {
         let client = self.connect().await?;
         client.execute("SELECT pg_advisory_lock(hashtextextended($1, 0))", &[&instance_id]).await?;
@@ -62,7 +63,7 @@ pub fn user_name(binding_id: &str) -> String {
     format!("user_{}", digest(binding_id))
 }
 
-/// An id may be any text, and a name in SQL cannot be a bound parameter. A hash needs no quoting.
+/// Ids are hashed because an id may be any text, and an SQL identifier cannot be a bound parameter.
 fn digest(id: &str) -> String {
     hex::encode(&Sha256::digest(id)[..16])
 }

@@ -12,13 +12,13 @@ use super::Op;
 #[derive(Clone, Debug)]
 pub struct Call {
     pub operation: Op,
-    /// Empty for the catalog.
+    /// The id is empty for a catalog request.
     pub instance_id: String,
     pub binding_id: Option<String>,
     pub query: BTreeMap<String, String>,
-    /// With names in lower case.
+    /// Header names are in lower case.
     pub headers: BTreeMap<String, String>,
-    /// `null` if there is none.
+    /// The body is `null` if the request has none.
     pub body: Value,
     /// The body as it was sent, in which numbers are exact.
     pub text: String,
@@ -26,7 +26,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// `path` is what follows `/v2/`. `None` if that is no call of the protocol.
+    /// Parses a request whose `path` follows `/v2/`. Returns `None` if the request is not an OSB operation.
     pub(super) fn parse(request: &http::request::Parts, path: &str, body: &[u8]) -> Option<Self> {
         let segments: Vec<_> = path.split('/').map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
         let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
@@ -64,7 +64,7 @@ impl Call {
         })
     }
 
-    /// The id of the binding that it is about, else that of the instance.
+    /// The binding id, or the instance id if the call is not about a binding.
     pub fn id(&self) -> &str {
         self.binding_id.as_deref().unwrap_or(&self.instance_id)
     }

@@ -1,9 +1,9 @@
-//! The platform's obligations that show in a single call. Every call of every test is held to them.
+//! The specification's rules for a platform that can be checked on a single call. Every call in every test is checked.
 
 use super::ledger::Ledger;
 use super::{Call, Op};
 
-/// What `call` does wrong, given what came before it.
+/// Returns the rules that `call` violates, given the earlier calls and the ledger.
 pub fn violations(call: &Call, earlier: &[Call], ledger: &Ledger) -> Vec<String> {
     let minor = call.header("x-broker-api-version").and_then(|version| version.strip_prefix("2.")?.parse().ok());
     let since = |wanted: u8| minor.is_some_and(|minor: u8| minor >= wanted);
@@ -16,21 +16,21 @@ pub fn violations(call: &Call, earlier: &[Call], ledger: &Ledger) -> Vec<String>
     let polls = matches!(operation, Op::PollInstance | Op::PollBinding);
     let resource = ledger.find(call);
     let pending = resource.and_then(|resource| resource.pending());
-    let whole_identity = call.identity().is_some_and(|user| {
+    let complete_identity = call.identity().is_some_and(|user| {
         user["username"].is_string()
             && user["uid"].is_string()
             && user["groups"].is_array()
             && user["extra"].is_object()
     });
 
-    // Whether the rule applies, whether it is kept, and the rule.
+    // Each entry says whether the rule applies, whether the call satisfies it, and what the rule requires.
     let rules = [
         (true, minor.is_some(), "declare the API version"),
         (since(15), own_id.is_some(), "have a GUID as its request identity"),
         (own_id.is_some(), earlier.iter().rev().take(100).all(|other| request_id(other) != own_id), "have a new GUID"),
         (
             call.header("x-broker-api-originating-identity").is_some(),
-            whole_identity,
+            complete_identity,
             "name its user in all four fields",
         ),
         (
@@ -57,6 +57,6 @@ pub fn violations(call: &Call, earlier: &[Call], ledger: &Ledger) -> Vec<String>
             "wait until the instance has no bindings",
         ),
     ];
-    let broken = rules.into_iter().filter(|(applies, kept, _)| *applies && !kept);
+    let broken = rules.into_iter().filter(|(applies, satisfied, _)| *applies && !satisfied);
     broken.map(|(_, _, rule)| format!("{} of {:?} must {rule}", operation.name(), call.id())).collect()
 }

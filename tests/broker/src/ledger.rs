@@ -1,4 +1,4 @@
-//! What exists at the broker, and what a well-behaved broker does with each call.
+//! The broker's instances and bindings, and how a conforming broker handles each call.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -15,12 +15,13 @@ pub struct Resource {
     pub instance_id: String,
     pub service_id: String,
     pub plan_id: String,
-    /// `null` if none were ever sent.
+    /// The parameters are `null` if none were ever sent.
     pub parameters: Value,
     pub maintenance_info: Value,
-    /// Of a binding: `username` (its id), a random `password`, `host` and `port`, unless a script gave others.
+    /// A binding's credentials: `username` (its id), a random `password`, `host` and `port`, unless a script set
+    /// others.
     pub credentials: Value,
-    /// False while it is being created, and after that has failed.
+    /// False while the resource is being created, and after its creation has failed.
     pub complete: bool,
     metadata: Value,
     last: Option<Deferred>,
@@ -29,9 +30,9 @@ pub struct Resource {
 #[derive(Clone, Debug)]
 struct Deferred {
     call: Call,
-    /// Full of characters that a URL has to escape.
+    /// The operation token, which deliberately contains characters that a URL has to escape.
     token: String,
-    /// `None` once it has ended.
+    /// The wait is `None` once the operation has ended.
     wait: Option<Wait>,
     failure: Option<Value>,
 }
@@ -42,13 +43,13 @@ pub(super) struct Ledger {
     pub bindings: BTreeMap<String, Resource>,
 }
 
-type Answer = (u16, Value);
+type Response = (u16, Value);
 
 impl Ledger {
-    /// Ends the operations whose time has come.
-    pub fn settled(&mut self) -> &mut Self {
-        self.instances.retain(|_, instance| instance.settle());
-        self.bindings.retain(|_, binding| binding.settle());
+    /// Completes the asynchronous operations whose wait is over.
+    pub fn advance(&mut self) -> &mut Self {
+        self.instances.retain(|_, instance| instance.advance());
+        self.bindings.retain(|_, binding| binding.advance());
         self
     }
 
@@ -56,27 +57,29 @@ impl Ledger {
         if call.binding_id.is_some() { &self.bindings } else { &self.instances }.get(call.id())
     }
 
-    pub fn work(&mut self, call: &Call, script: &Script) -> Answer {
-        self.settled();
+    pub fn handle(&mut self, call: &Call, script: &Script) -> Response {
+        self.advance();
         let found = self.find(call);
         match (call.operation, found) {
             (Op::PollInstance | Op::PollBinding, Some(resource)) => (200, resource.progress()),
-            (Op::FetchInstance | Op::FetchBinding, Some(resource)) if resource.complete => (200, resource.shown(call)),
+            (Op::FetchInstance | Op::FetchBinding, Some(resource)) if resource.complete => {
+                (200, resource.fetch_body(call))
+            }
             (Op::FetchInstance | Op::FetchBinding, _) | (Op::Update, None) => error(404, "NotFound"),
             (Op::PollInstance | Op::PollBinding | Op::Deprovision | Op::Unbind, None) => (410, json!({})),
             (Op::Bind, _) if !self.instances.contains_key(&call.instance_id) => error(400, "NoSuchInstance"),
             _ if script.defer.is_some() && !call.accepts_incomplete() => error(422, "AsyncRequired"),
-            (_, found) => {
-                found.and_then(|found| found.without_work(call, script)).unwrap_or_else(|| self.change(call, script))
-            }
+            (_, found) => found
+                .and_then(|found| found.repeat_or_conflict(call, script))
+                .unwrap_or_else(|| self.change(call, script)),
         }
     }
 
-    fn change(&mut self, call: &Call, script: &Script) -> Answer {
+    fn change(&mut self, call: &Call, script: &Script) -> Response {
         let resources = if call.binding_id.is_some() { &mut self.bindings } else { &mut self.instances };
         let resource = resources.entry(call.id().into()).or_default();
         if call.operation.creates() {
-            *resource = Resource::ordered(call, script);
+            *resource = Resource::from_request(call, script);
         }
         resource.last = script.defer.clone().map(|wait| Deferred {
             call: Call { at: Instant::now(), ..call.clone() },
@@ -87,7 +90,7 @@ impl Ledger {
         if let Some(deferred) = &resource.last {
             return (202, json!({"operation": deferred.token}));
         }
-        let body = resource.receipt(call);
+        let body = resource.response_body(call);
         if !resource.finish(call) {
             resources.remove(call.id());
         }
@@ -95,7 +98,7 @@ impl Ledger {
     }
 }
 
-fn error(status: u16, code: &str) -> Answer {
+fn error(status: u16, code: &str) -> Response {
     (status, json!({"error": code}))
 }
 
@@ -105,7 +108,7 @@ impl Resource {
         Self { instance_id, service_id, plan_id, parameters, complete: true, ..Self::default() }
     }
 
-    fn ordered(call: &Call, script: &Script) -> Self {
+    fn from_request(call: &Call, script: &Script) -> Self {
         let [service_id, plan_id] = ["service_id", "plan_id"].map(|name| call.field(name).unwrap_or_default());
         let credentials = (call.binding_id.as_ref()).map(
             |id| json!({"username": id, "password": Uuid::new_v4().to_string(), "host": "db.example", "port": 5432}),
@@ -123,8 +126,8 @@ impl Resource {
         self.last.as_ref().filter(|last| last.wait.is_some()).map(|last| (last.call.operation, &*last.token))
     }
 
-    /// The answer to a change that is a repetition, or that has to be refused.
-    fn without_work(&self, call: &Call, script: &Script) -> Option<Answer> {
+    /// Returns the response to a repeated or conflicting request, or `None` if the request should be applied.
+    fn repeat_or_conflict(&self, call: &Call, script: &Script) -> Option<Response> {
         let same = call.field("plan_id") == Some(&self.plan_id) && call.body["parameters"] == self.parameters;
         let creates = call.operation.creates();
         match self.pending().filter(|_| !script.interrupts) {
@@ -132,13 +135,13 @@ impl Resource {
             Some(_) if creates && !same => Some(error(409, "Conflict")),
             Some((_, token)) => Some((202, json!({"operation": token}))),
             None if creates && self.complete => {
-                Some(if same { (200, self.receipt(call)) } else { error(409, "Conflict") })
+                Some(if same { (200, self.response_body(call)) } else { error(409, "Conflict") })
             }
             None => None,
         }
     }
 
-    /// Carries out a change. False if that was its deletion.
+    /// Applies a change. Returns false if the change deletes the resource.
     fn finish(&mut self, call: &Call) -> bool {
         if call.operation.deletes() {
             return false;
@@ -155,8 +158,8 @@ impl Resource {
         true
     }
 
-    /// False if it has ceased to exist.
-    fn settle(&mut self) -> bool {
+    /// Completes the pending operation if its wait is over. Returns false if that deletes the resource.
+    fn advance(&mut self) -> bool {
         let Some(last) = &mut self.last else { return true };
         let ended = last.wait.take_if(|wait| wait.is_over(last.call.at)).is_some();
         let succeeded = (ended && last.failure.is_none()).then(|| last.call.clone());
@@ -173,11 +176,11 @@ impl Resource {
         body
     }
 
-    fn receipt(&self, call: &Call) -> Value {
-        if call.operation == Op::Bind { self.shown(call) } else { json!({}) }
+    fn response_body(&self, call: &Call) -> Value {
+        if call.operation == Op::Bind { self.fetch_body(call) } else { json!({}) }
     }
 
-    fn shown(&self, call: &Call) -> Value {
+    fn fetch_body(&self, call: &Call) -> Value {
         match call.binding_id {
             Some(_) => json!({"credentials": self.credentials, "metadata": self.metadata}),
             None => json!({

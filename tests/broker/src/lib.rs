@@ -1,5 +1,5 @@
-//! An Open Service Broker for tests. Left alone it behaves well and keeps a ledger of what exists;
-//! a [`Script`] makes any call go otherwise.
+//! An Open Service Broker for tests. By default it follows the specification and keeps a ledger of its instances and
+//! bindings. A [`Script`] changes how it handles a call.
 //!
 //! ```no_run
 //! use scripted_broker::{Gate, Op, Script, ScriptedBroker};
@@ -42,7 +42,7 @@ pub struct ScriptedBroker {
     server: Server,
 }
 
-/// A watch channel is a lock that can also be waited on.
+/// The state is in a watch channel, so that a test can wait for it to change.
 type Shared = Arc<watch::Sender<State>>;
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl ScriptedBroker {
         &self.name
     }
 
-    /// It ends in `/NAME`, so that a call to a stopped broker never counts for one that got the same port.
+    /// The URL ends in `/NAME`, so that a call to a stopped broker is never recorded by a new broker on the same port.
     pub fn url(&self) -> &str {
         &self.server.url
     }
@@ -87,18 +87,18 @@ impl ScriptedBroker {
         format!("{}/redirect-{status}", self.url())
     }
 
-    /// The PEM certificate to trust, if it serves TLS.
+    /// The PEM certificate to trust, if the broker serves TLS.
     pub fn ca_bundle(&self) -> Option<&str> {
         self.server.ca_bundle.as_deref()
     }
 
-    /// A ServiceBroker for it or, with no namespace, a ClusterServiceBroker.
+    /// A ServiceBroker that points to this broker or, with no namespace, a ClusterServiceBroker.
     pub fn object(&self, namespace: Option<&str>) -> Broker {
         let ca_bundle = self.ca_bundle().map(|pem| ByteString(pem.into()));
         Broker::new(&self.name, namespace, BrokerSpec { url: self.url().into(), ca_bundle, ..BrokerSpec::default() })
     }
 
-    /// The whole answer to `GET /v2/catalog`.
+    /// Sets the whole response to `GET /v2/catalog`.
     pub fn set_catalog(&self, catalog: Value) {
         self.edit_catalog(|current| *current = catalog);
     }
@@ -117,17 +117,17 @@ impl ScriptedBroker {
         self.state.send_modify(|state| state.authorization = Some(auth.header().expose_secret().into()));
     }
 
-    /// While it is offline, connections are refused.
+    /// While the broker is offline, connections are refused.
     pub fn set_online(&self, online: bool) {
         self.server.set_online(online);
     }
 
-    /// For the next such call. Several are used in order, and before the one of [`Self::always`].
+    /// Scripts the next call of this operation. Such scripts are used in order, before the one from [`Self::always`].
     pub fn once(&self, operation: Op, script: Script) {
         self.state.send_modify(|state| state.scripts.once.entry(operation).or_default().push_back(script));
     }
 
-    /// For every such call, until it is replaced, as by [`Script::normal`].
+    /// Scripts every call of this operation, until another script such as [`Script::normal`] replaces this one.
     pub fn always(&self, operation: Op, script: Script) {
         self.state.send_modify(|state| drop(state.scripts.always.insert(operation, script)));
     }
@@ -137,7 +137,7 @@ impl ScriptedBroker {
         self.state.send_modify(|state| state.scripts.otherwise = Some(Box::new(choose)));
     }
 
-    /// Forgets all scripts.
+    /// Removes all scripts.
     pub fn behave(&self) {
         self.state.send_modify(|state| state.scripts = Scripts::default());
     }
@@ -157,7 +157,7 @@ impl ScriptedBroker {
         let arrived =
             changes.wait_for(|state| state.calls.iter().filter(|c| c.operation == operation).count() >= count);
         let timed_out = tokio::time::timeout(Duration::from_secs(120), arrived).await.is_err();
-        assert!(!timed_out, "call {count} of {operation:?} never came; there were {:#?}", self.calls());
+        assert!(!timed_out, "call {count} of {operation:?} did not arrive; the calls were {:#?}", self.calls());
         self.calls_of(operation).swap_remove(count - 1)
     }
 
@@ -171,24 +171,24 @@ impl ScriptedBroker {
         self.with_ledger(|ledger| ledger.bindings.clone())
     }
 
-    /// Makes an instance exist, or changes it, behind the platform's back.
+    /// Creates or changes an instance without a call from the platform.
     pub fn put_instance(&self, id: &str, service_id: &str, plan_id: &str, parameters: Value) {
         let instance = Resource::new(id, service_id, plan_id, parameters);
         self.with_ledger(|ledger| ledger.instances.insert(id.into(), instance));
     }
 
-    /// Makes an instance or binding vanish behind the platform's back.
+    /// Deletes an instance or binding without a call from the platform.
     pub fn forget(&self, id: &str) {
         self.with_ledger(|ledger| (ledger.instances.remove(id), ledger.bindings.remove(id)));
     }
 
-    /// Each way in which a call has broken the specification.
+    /// Every violation of the specification in the calls so far.
     pub fn violations(&self) -> Vec<String> {
         self.state.borrow().violations.clone()
     }
 
     fn with_ledger<T>(&self, work: impl FnOnce(&mut Ledger) -> T) -> T {
-        modify(&self.state, |state| work(state.ledger.settled()))
+        modify(&self.state, |state| work(state.ledger.advance()))
     }
 }
 

@@ -1,17 +1,16 @@
-//! How a call is to go.
+//! Scripts that change how the broker handles a call.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use super::{Call, Op};
 
-/// Holds something back until the test opens it. It stays open.
+/// Blocks a call or an asynchronous operation until the test opens the gate. An opened gate stays open.
 #[derive(Clone, Debug, Default)]
-pub struct Gate(Arc<watch::Sender<bool>>);
+pub struct Gate(CancellationToken);
 
 impl Gate {
     pub fn new() -> Self {
@@ -19,7 +18,7 @@ impl Gate {
     }
 
     pub fn open(&self) {
-        self.0.send_replace(true);
+        self.0.cancel();
     }
 }
 
@@ -45,14 +44,14 @@ impl From<Duration> for Wait {
 impl Wait {
     pub(super) fn is_over(&self, start: Instant) -> bool {
         match self {
-            Self::Gate(gate) => *gate.0.borrow(),
+            Self::Gate(gate) => gate.0.is_cancelled(),
             Self::Time(time) => start.elapsed() >= *time,
         }
     }
 
-    pub(super) async fn pass(&self) {
+    pub(super) async fn elapsed(&self) {
         match self {
-            Self::Gate(gate) => drop(gate.0.subscribe().wait_for(|open| *open).await),
+            Self::Gate(gate) => gate.0.cancelled().await,
             Self::Time(time) => tokio::time::sleep(*time).await,
         }
     }
@@ -60,14 +59,14 @@ impl Wait {
 
 #[derive(Clone, Debug, Default)]
 pub(super) enum Reply {
-    /// What the work came to.
+    /// The response that the ledger produced.
     #[default]
-    Truthful,
+    FromLedger,
     Fixed(u16, String),
     Dropped,
 }
 
-/// In order: the wait before, the work, the wait after, the reply.
+/// How to handle a call. The broker waits, does the work (it applies the call to its ledger), waits again, and replies.
 #[derive(Clone, Debug, Default)]
 pub struct Script {
     pub(super) before: Option<Wait>,
@@ -87,22 +86,22 @@ impl Script {
         Self::default()
     }
 
-    /// This answer, and no work.
+    /// Sends this response without doing the work.
     pub fn answer(status: u16, body: Value) -> Self {
         Self::raw(status, &body.to_string())
     }
 
-    /// An error with a description, and no work.
+    /// Sends an error with this description without doing the work.
     pub fn error(status: u16, description: &str) -> Self {
         Self::answer(status, json!({"description": description}))
     }
 
-    /// An answer that need not be JSON, and no work.
+    /// Sends a response that need not be JSON, without doing the work.
     pub fn raw(status: u16, body: &str) -> Self {
         Self { skips_work: true, reply: Reply::Fixed(status, body.into()), ..Self::default() }
     }
 
-    /// Closes the connection with no answer, and no work.
+    /// Closes the connection without responding or doing the work.
     pub fn dropped() -> Self {
         Self { skips_work: true, reply: Reply::Dropped, ..Self::default() }
     }
@@ -112,22 +111,23 @@ impl Script {
         Self { defer: Some(wait.into()), ..Self::default() }
     }
 
-    /// The deferred operation ends in `failed`, with these further members. A failed create leaves a remnant.
+    /// Makes the deferred operation end in `failed`, with these extra fields. A failed create leaves an incomplete
+    /// resource.
     pub fn failing(self, poll_body: Value) -> Self {
         Self { failure: Some(poll_body), ..self }
     }
 
-    /// Does the work all the same.
+    /// Does the work before sending the scripted response.
     pub fn after_work(self) -> Self {
         Self { skips_work: false, ..self }
     }
 
-    /// Takes the place of an operation under way, where it would otherwise get `ConcurrencyError`.
+    /// Replaces an operation in progress, where the call would otherwise get `ConcurrencyError`.
     pub fn interrupting(self) -> Self {
         Self { interrupts: true, ..self }
     }
 
-    /// Waits before the work, which then happens even if the caller has gone.
+    /// Waits before the work, which then happens even if the caller has disconnected.
     pub fn hold_work(self, wait: impl Into<Wait>) -> Self {
         Self { before: Some(wait.into()), ..self }
     }
@@ -137,8 +137,8 @@ impl Script {
         Self { after: Some(wait.into()), ..self }
     }
 
-    /// Adds to a truthful answer's body, as `dashboard_url` or `metadata`. On a bind, `credentials` and `metadata` are
-    /// also what the binding is fetched with later.
+    /// Adds a field such as `dashboard_url` to the normal response. On a bind, `credentials` and `metadata` are also
+    /// stored, and returned when the binding is fetched.
     pub fn with(mut self, member: &str, value: Value) -> Self {
         self.members.insert(member.into(), value);
         self

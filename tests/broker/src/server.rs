@@ -1,4 +1,4 @@
-//! HTTP and TLS. This is hyper and not axum, which cannot close a connection without answering.
+//! The HTTP and TLS server. It uses hyper directly, because axum cannot close a connection without responding.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, mpsc};
@@ -19,11 +19,11 @@ use tokio_rustls::TlsAcceptor;
 use super::script::Reply;
 use super::{Call, Op, Script, Shared, State, conformance, modify};
 
-/// What a broker that serves TLS presents.
+/// The certificate that a broker presents when it serves TLS.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Certificate {
     SignedByCa,
-    /// Its own CA, as `openssl req -x509` makes it.
+    /// A certificate that is its own CA, as `openssl req -x509` makes it.
     SelfSigned,
     SelfSignedForAnotherHost,
     SelfSignedAndExpired,
@@ -32,9 +32,10 @@ pub enum Certificate {
 pub struct Server {
     pub url: String,
     pub ca_bundle: Option<String>,
-    /// Whether to listen, and where to report that done. Closing it ends the thread.
-    orders: UnboundedSender<(bool, mpsc::Sender<()>)>,
-    /// Bound but not listening, which keeps the port ours while offline.
+    /// Each command says whether to listen, and carries a channel to acknowledge it. Dropping the sender ends the
+    /// thread.
+    commands: UnboundedSender<(bool, mpsc::Sender<()>)>,
+    /// This socket is bound but never listens, which reserves the port while the broker is offline.
     _reservation: TcpSocket,
 }
 
@@ -52,17 +53,17 @@ impl Server {
         let (tls, ca_bundle) = certificate.map(issue).transpose()?.unzip();
         let url = format!("{}://{address}/{name}", if tls.is_some() { "https" } else { "http" });
         let handler = Handler { prefix: format!("/{name}/v2/"), tls, state };
-        let (orders, inbox) = unbounded_channel();
+        let (commands, inbox) = unbounded_channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        std::thread::spawn(move || runtime.block_on(obey(inbox, address, handler)));
-        let server = Self { url, ca_bundle, orders, _reservation: reservation };
+        std::thread::spawn(move || runtime.block_on(manage_listener(inbox, address, handler)));
+        let server = Self { url, ca_bundle, commands, _reservation: reservation };
         server.set_online(true);
         Ok(server)
     }
 
     pub fn set_online(&self, online: bool) {
         let (done, report) = mpsc::channel();
-        self.orders.send((online, done)).ok().and_then(|()| report.recv().ok()).expect("the broker should listen");
+        self.commands.send((online, done)).ok().and_then(|()| report.recv().ok()).expect("the broker should listen");
     }
 }
 
@@ -73,7 +74,7 @@ fn bound(address: SocketAddr) -> std::io::Result<TcpSocket> {
     Ok(socket)
 }
 
-async fn obey(
+async fn manage_listener(
     mut inbox: UnboundedReceiver<(bool, mpsc::Sender<()>)>,
     address: SocketAddr,
     handler: Handler,
@@ -96,8 +97,8 @@ async fn accept(listener: TcpListener, handler: Handler) -> Result<()> {
         connections.spawn(async move {
             stream.set_nodelay(true)?;
             match &handler.tls {
-                Some(tls) => handler.converse(tls.accept(stream).await?).await,
-                None => handler.converse(stream).await,
+                Some(tls) => handler.serve_connection(tls.accept(stream).await?).await,
+                None => handler.serve_connection(stream).await,
             }
         });
         while connections.try_join_next().is_some() {}
@@ -105,7 +106,7 @@ async fn accept(listener: TcpListener, handler: Handler) -> Result<()> {
 }
 
 impl Handler {
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
+    async fn serve_connection(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
         let service = hyper::service::service_fn(|request| self.handle(request));
         Ok(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
     }
@@ -122,7 +123,7 @@ impl Handler {
             return Ok(Response::builder().status(404).body(Body::empty())?);
         };
         let script = modify(&self.state, |state| state.receive(&call));
-        // A task of its own, since a real broker carries on when its caller hangs up.
+        // The call runs in a separate task, because a real broker continues when its caller disconnects.
         tokio::spawn(perform(script, call, self.state.clone())).await?
     }
 }
@@ -136,7 +137,7 @@ fn redirect(target: &str) -> Option<(u16, String)> {
 
 impl State {
     fn receive(&mut self, call: &Call) -> Script {
-        self.violations.extend(conformance::violations(call, &self.calls, self.ledger.settled()));
+        self.violations.extend(conformance::violations(call, &self.calls, self.ledger.advance()));
         self.calls.push(call.clone());
         match &self.authorization {
             Some(wanted) if call.header("authorization") != Some(wanted) => Script::error(401, "wrong credentials"),
@@ -147,21 +148,21 @@ impl State {
 
 async fn perform(script: Script, call: Call, state: Shared) -> Result<Response<Body>> {
     if let Some(wait) = &script.before {
-        wait.pass().await;
+        wait.elapsed().await;
     }
     let (status, mut body) = modify(&state, |state| match call.operation {
         _ if script.skips_work => (200, json!({})),
         Op::Catalog => (200, state.catalog.clone()),
-        _ => state.ledger.work(&call, &script),
+        _ => state.ledger.handle(&call, &script),
     });
     if let Some(wait) = &script.after {
-        wait.pass().await;
+        wait.elapsed().await;
     }
     if let Some(body) = body.as_object_mut() {
         body.extend(script.members.into_iter().filter(|(name, _)| status != 202 || name != "credentials"));
     }
     let (status, text) = match script.reply {
-        Reply::Truthful => (status, body.to_string()),
+        Reply::FromLedger => (status, body.to_string()),
         Reply::Fixed(status, text) => (status, text),
         Reply::Dropped => bail!("dropped by the script"),
     };
@@ -173,7 +174,7 @@ async fn perform(script: Script, call: Call, state: Shared) -> Result<Response<B
         .body(text.into())?)
 }
 
-/// The server's side, and the PEM certificate that a client has to trust.
+/// Returns the TLS acceptor, and the PEM certificate that a client has to trust.
 fn issue(kind: Certificate) -> Result<(TlsAcceptor, String)> {
     let host = if kind == Certificate::SelfSignedForAnotherHost { "other.example" } else { "127.0.0.1" };
     let mut authority = CertificateParams::new([host.into()])?;

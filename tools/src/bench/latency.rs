@@ -1,9 +1,9 @@
-//! How long one order waits.
+//! Latency of admission, of provisioning beside a hung broker, and of polling.
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use kube::api::{DynamicObject, PostParams};
+use kube::api::PostParams;
 use scripted_broker::{Gate, Op, Script};
 use serde_json::{Value, json};
 
@@ -19,35 +19,29 @@ pub async fn admission(fleet: &Fleet, rounds: usize, report: &mut Report) -> Res
     let mut invalid = instance.clone();
     invalid["spec"]["parameters"]["option_0"] = json!("NOT VALID");
     poll(|| async {
-        let refusal = dry_run(fleet, &invalid).await.err().map(|error| error.to_string()).unwrap_or_default();
-        ensure!(refusal.contains("option_0"), "the webhook does not check the schema: {refusal}");
+        let denial = dry_run(fleet, &invalid).await.err().map(|error| error.to_string()).unwrap_or_default();
+        ensure!(denial.contains("option_0"), "the webhook does not check the schema: {denial}");
         Ok(())
     })
     .await?;
 
-    let (mut instances, mut floors) = (Vec::new(), Vec::new());
+    let (mut instances, mut config_maps) = (Vec::new(), Vec::new());
     for _ in 0..rounds {
         instances.push(dry_run(fleet, &instance).await?);
     }
     for _ in 0..rounds {
-        floors.push(dry_run(fleet, &config_map).await?);
+        config_maps.push(dry_run(fleet, &config_map).await?);
     }
-    let (instance, floor) = (median(instances), median(floors));
+    let (instance, baseline) = (median(instances), median(config_maps));
     report.figure("admission of an instance, p50", instance * 1e3, "ms");
-    report.figure("admission of a ConfigMap, p50", floor * 1e3, "ms");
-    report.target("admission, instance against ConfigMap", instance / floor, "times", 4.0);
+    report.figure("admission of a ConfigMap, p50", baseline * 1e3, "ms");
+    report.target("admission, instance against ConfigMap", instance / baseline, "times", 4.0);
     Ok(())
 }
 
 async fn dry_run(fleet: &Fleet, object: &Value) -> Result<f64> {
-    let sandbox = &fleet.sandbox;
-    let kind = object["kind"].as_str().unwrap_or_default();
-    let (api, version) = sandbox.cluster.kinds().api(&sandbox.client, &sandbox.name, kind).await?;
-    let mut object = object.clone();
-    object["apiVersion"] = version.into();
-    let object: DynamicObject = serde_json::from_value(object)?;
     let params = PostParams { dry_run: true, ..PostParams::default() };
-    Ok(timed(async { Ok(api.create(&params, &object).await?) }).await?.0)
+    Ok(timed(fleet.sandbox.create_with(&params, object.clone())).await?.0)
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -63,8 +57,8 @@ pub async fn neighbour(fleet: &Fleet, count: usize, report: &mut Report) -> Resu
     };
     let (alone, ()) = timed(batch(0)).await?;
 
-    let answers = Gate::new();
-    hung.always(Op::Provision, Script::normal().hold_work(&answers));
+    let responses = Gate::new();
+    hung.always(Op::Provision, Script::normal().hold_work(&responses));
     let stuck = 2 * count..2 * count + HUNG_INSTANCES;
     fleet.order(&hung, stuck.clone()).await;
     hung.wait_for_call(Op::Provision, 1).await;
@@ -73,7 +67,7 @@ pub async fn neighbour(fleet: &Fleet, count: usize, report: &mut Report) -> Resu
     report.figure("healthy instances, alone", alone, "s");
     report.target("healthy instances, beside a hung broker", beside, "s", (1.5 * alone).max(alone + 1.0));
 
-    answers.open();
+    responses.open();
     fleet.wait_for_instances(stuck).await
 }
 

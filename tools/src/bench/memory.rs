@@ -1,4 +1,4 @@
-//! What the servers hold when there is nothing for them to do.
+//! Memory use of the idle servers.
 
 use std::time::Duration;
 
@@ -24,10 +24,9 @@ pub async fn rest(fleet: &Fleet, seconds: usize, report: &mut Report) -> Result<
 pub async fn secrets(fleet: &Fleet, count: usize, report: &mut Report) -> Result<()> {
     let peak = async || -> Result<f64> {
         fleet.writes().await?;
-        let cluster = &fleet.sandbox.cluster;
-        Ok(Usage::of(cluster, "controller").await?.peak_mib + Usage::of(cluster, "webhook").await?.peak_mib)
+        Usage::total(&fleet.sandbox.cluster, |usage| usage.peak_mib).await
     };
-    // The restart is over when the controller counts this pair.
+    // `restart_servers` needs an instance and a binding to tell that the controller has synced.
     let broker = fleet.register("main", 1).await?;
     fleet.create_pairs(&broker, 0..1).await?;
     let before = peak().await?;

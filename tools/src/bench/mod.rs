@@ -24,7 +24,7 @@ pub struct Args {
     set: Vec<String>,
 }
 
-/// In the order of running: a case comes before those whose leavings would weigh on it.
+/// Cases run in this order, so that the objects which one case leaves behind do not slow a more sensitive case.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 enum Case {
     /// Memory and writes with nothing to do, over SIZE seconds
@@ -50,7 +50,7 @@ enum Case {
 }
 
 impl Case {
-    /// The size that its targets are set for.
+    /// The default size, for which the case's targets are set.
     fn size(self) -> usize {
         match self {
             Self::Rest => 5,
@@ -63,7 +63,7 @@ impl Case {
         }
     }
 
-    /// It measures memory, which earlier cases would have raised.
+    /// Whether the case measures memory, which earlier cases on the same cluster would have raised.
     fn needs_fresh_cluster(self) -> bool {
         matches!(self, Self::Rest | Self::Secrets | Self::Scale)
     }
@@ -105,7 +105,7 @@ pub async fn run(Args { mut cases, set }: Args) -> Result<()> {
             None => set.iter().fold(Cluster::builder(), |builder, value| builder.set(value)).try_start().await?,
         };
         println!("\n{}={size}", case.name());
-        report.judges = size == case.size() && !cfg!(debug_assertions);
+        report.applies_targets = size == case.size() && !cfg!(debug_assertions);
         let outcome = case.run(&Fleet::new(&cluster).await?, size, &mut report).await;
         outcome.with_context(|| format!("the case {} failed{}", case.name(), cluster.log_tails("")))?;
         println!("  (took {:.0} s)", started.elapsed().as_secs_f64());
@@ -132,7 +132,7 @@ fn describe_cases() -> String {
     format!("The cases, with their default sizes:{}", Case::value_variants().iter().map(line).collect::<String>())
 }
 
-/// The seconds that some work took.
+/// Runs `work`, and returns the elapsed seconds with its result.
 async fn timed<T>(work: impl Future<Output = Result<T>>) -> Result<(f64, T)> {
     let started = Instant::now();
     let outcome = work.await?;

@@ -4,11 +4,11 @@ use std::fmt;
 
 #[derive(Default)]
 pub struct Report {
-    /// Targets hold for a release build at a case's default size.
-    pub judges: bool,
+    /// Whether figures are compared with their targets, which are set for a release build at a case's default size.
+    pub applies_targets: bool,
     met: usize,
     missed: Vec<String>,
-    unjudged: usize,
+    not_applicable: usize,
 }
 
 impl Report {
@@ -17,8 +17,8 @@ impl Report {
     }
 
     pub fn target(&mut self, what: &str, value: f64, unit: &str, at_most: f64) {
-        let verdict = if !self.judges {
-            self.unjudged += 1;
+        let verdict = if !self.applies_targets {
+            self.not_applicable += 1;
             ""
         } else if value <= at_most {
             self.met += 1;
@@ -39,8 +39,12 @@ fn row(what: &str, value: f64, unit: &str) -> String {
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "Targets: {} met, {} missed", self.met, self.missed.len())?;
-        if self.unjudged > 0 {
-            write!(out, ", {} not judged (they hold for a release build at the default size)", self.unjudged)?;
+        if self.not_applicable > 0 {
+            write!(
+                out,
+                ", {} not applied (they are set for a release build at the default size)",
+                self.not_applicable
+            )?;
         }
         self.missed.iter().try_for_each(|what| write!(out, "\n  missed: {what}"))
     }

@@ -1,4 +1,4 @@
-//! Many orders at once.
+//! Throughput with many instances and bindings at once.
 
 use std::{ops::Range, time::Duration};
 
@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Report, timed};
 use crate::measure::{Fleet, Usage, Writes};
 
-/// What a phase cost.
+/// The time, CPU and API writes that one phase of a case used.
 struct Cost {
     seconds: f64,
     cpu_seconds: f64,
@@ -17,10 +17,7 @@ struct Cost {
 }
 
 async fn cost(fleet: &Fleet, work: impl Future<Output = Result<()>>) -> Result<Cost> {
-    let cluster = &fleet.sandbox.cluster;
-    let cpu = async || -> Result<f64> {
-        Ok(Usage::of(cluster, "controller").await?.cpu_seconds + Usage::of(cluster, "webhook").await?.cpu_seconds)
-    };
+    let cpu = async || Usage::total(&fleet.sandbox.cluster, |usage| usage.cpu_seconds).await;
     let (writes_before, cpu_before) = (fleet.writes().await?, cpu().await?);
     let (seconds, ()) = timed(work).await?;
     let writes = fleet.writes().await?.minus(&writes_before);
@@ -30,16 +27,16 @@ async fn cost(fleet: &Fleet, work: impl Future<Output = Result<()>>) -> Result<C
 pub async fn lifecycle(fleet: &Fleet, pairs: usize, report: &mut Report) -> Result<()> {
     let broker = fleet.register("main", 1).await?;
     let objects = 2.0 * pairs as f64;
-    let (floor, ()) = timed(async {
+    let (baseline, ()) = timed(async {
         fleet.create_plain(0..2 * pairs, &json!({"kind": "ConfigMap", "data": {"option_0": "on"}})).await;
         Ok(())
     })
     .await?;
-    report.figure("create as many ConfigMaps", floor, "s");
+    report.figure("create as many ConfigMaps", baseline, "s");
 
     let create = cost(fleet, fleet.create_pairs(&broker, 0..pairs)).await?;
     report.figure("create, until all are Ready", create.seconds, "s");
-    report.target("create, against the ConfigMaps", create.seconds / floor, "times", 15.0);
+    report.target("create, against the ConfigMaps", create.seconds / baseline, "times", 15.0);
     report.target("create, CPU of controller and webhook", create.cpu_seconds, "s", 2.0);
     report.target("create, writes an object, Events aside", create.writes.events_aside() as f64 / objects, "", 3.0);
     report.figure("create, Events an object", create.writes.events() as f64 / objects, "");
@@ -73,7 +70,7 @@ async fn configured_concurrency(fleet: &Fleet) -> Result<f64> {
     Ok(limit.context("the chart passes no --broker-concurrency")?.parse()?)
 }
 
-/// One set of objects serves every figure: the small run is the first tenth of the large one.
+/// The small run is the first tenth of the large run, so the objects are created only once.
 pub async fn scale(fleet: &Fleet, pairs: usize, report: &mut Report) -> Result<()> {
     let broker = fleet.register("main", 1).await?;
     let few = pairs.div_ceil(10);
@@ -89,12 +86,15 @@ pub async fn scale(fleet: &Fleet, pairs: usize, report: &mut Report) -> Result<(
     );
     memory(fleet, "", report).await?;
 
-    let asked = || broker.calls().iter().filter(|call| call.operation != Op::Catalog).count();
-    let calls_before = asked();
-    let restart = cost_of_restart(fleet, pairs).await?;
-    report.figure("restart, until all are seen", restart.0, "s");
-    report.target("restart, broker calls but catalog fetches", (asked() - calls_before) as f64, "", 0.0);
-    report.target("restart, writes to instances, bindings and Secrets", restart.1 as f64, "", 0.0);
+    let broker_calls = || broker.calls().iter().filter(|call| call.operation != Op::Catalog).count();
+    let calls_before = broker_calls();
+    let mut restart = cost(fleet, fleet.restart_servers(pairs)).await?;
+    let kinds = ["serviceinstances", "servicebindings", "secrets"];
+    restart.writes.0.retain(|request, _| kinds.iter().any(|kind| request.contains(kind)));
+    let writes = restart.writes.events_aside() as f64;
+    report.figure("restart, until all are seen", restart.seconds, "s");
+    report.target("restart, broker calls but catalog fetches", (broker_calls() - calls_before) as f64, "", 0.0);
+    report.target("restart, writes to instances, bindings and Secrets", writes, "", 0.0);
     memory(fleet, " after the restart", report).await
 }
 
@@ -104,16 +104,6 @@ async fn grow(fleet: &Fleet, broker: &ScriptedBroker, numbers: Range<usize>, rep
     report.figure(&format!("{what}, time"), cost.seconds, "s");
     report.figure(&format!("{what}, CPU of controller and webhook"), cost.cpu_seconds, "s");
     Ok(cost)
-}
-
-async fn cost_of_restart(fleet: &Fleet, pairs: usize) -> Result<(f64, i64)> {
-    let before = fleet.writes().await?;
-    let (seconds, ()) = timed(fleet.restart_servers(pairs)).await?;
-    let mut writes = fleet.writes().await?.minus(&before);
-    writes.0.retain(|request, _| {
-        ["serviceinstances", "servicebindings", "secrets"].iter().any(|kind| request.contains(kind))
-    });
-    Ok((seconds, writes.events_aside()))
 }
 
 async fn memory(fleet: &Fleet, when: &str, report: &mut Report) -> Result<()> {

@@ -1,9 +1,9 @@
-//! The part of `cargo xtask` that needs the workspace's libraries.
+//! The commands of `cargo xtask` that need the workspace's libraries. `xtask` builds this program and runs it.
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use catalog_tools::{Cluster, bench, dist, folder::Folder, generate, supervisor};
+use catalog_tools::{Cluster, bench, dist, generate, supervisor};
 use clap::Parser;
 
 #[derive(Parser)]
@@ -27,7 +27,7 @@ enum Command {
     },
     /// Start one of a cluster's processes again
     Restart { dir: PathBuf, process: String },
-    /// End everything that `up` started
+    /// Stop everything that `up` started
     Down { dir: PathBuf },
     /// Package the image, the charts and the plugin
     Dist(dist::Options),
@@ -65,6 +65,6 @@ async fn run(command: Command) -> Result<()> {
         Command::Dist(options) => dist::package(&options),
         Command::Bench(args) => bench::run(args).await,
         Command::Generate => generate::write(),
-        Command::Supervise { dir } => supervisor::supervise(Folder::new(&dir)?).await,
+        Command::Supervise { dir } => supervisor::supervise(&dir).await,
     }
 }

@@ -17,43 +17,28 @@ use xtask::tools::{self, Tool};
 use super::{Cluster, Ownership};
 use crate::{
     folder::Folder,
-    supervisor::{self, Image, Plan},
+    supervisor::{self, ClusterConfig, Image},
 };
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Builder {
     dir: Option<PathBuf>,
     chart: Option<PathBuf>,
+    bare: bool,
     operator: bool,
     values: Vec<String>,
-    kubernetes: Tool,
-    helm: Tool,
+    kubernetes: Option<Tool>,
+    helm: Option<Tool>,
     apiserver_args: Vec<String>,
     image: Option<Image>,
     programs_by_image: BTreeMap<String, PathBuf>,
     watch_lag: Option<Duration>,
 }
 
-impl Default for Builder {
-    fn default() -> Self {
-        Self {
-            dir: None,
-            chart: Some(crate::chart()),
-            operator: false,
-            values: Vec::new(),
-            kubernetes: tools::KUBERNETES,
-            helm: tools::HELM,
-            apiserver_args: Vec::new(),
-            image: None,
-            programs_by_image: BTreeMap::new(),
-            watch_lag: None,
-        }
-    }
-}
-
 impl Builder {
-    /// Where its files go. Otherwise they go under `target/clusters`, and are removed unless the test fails.
+    /// Sets the cluster's folder. The default is a folder under `target/clusters`, which is removed unless the test
+    /// fails.
     pub fn dir(self, dir: impl Into<PathBuf>) -> Self {
         Self { dir: Some(dir.into()), ..self }
     }
@@ -68,22 +53,22 @@ impl Builder {
         Self { chart: Some(chart.into()), ..self }
     }
 
-    /// Install the operator's chart, which then gets the values, and let the operator install the catalog.
+    /// Installs the operator's chart with the `set` values, and lets the operator install the catalog.
     pub fn operator(self) -> Self {
         Self { operator: true, ..self }
     }
 
-    /// Install nothing.
+    /// Starts only the control plane, and installs no chart.
     pub fn bare(self) -> Self {
-        Self { chart: None, ..self }
+        Self { bare: true, ..self }
     }
 
     pub fn kubernetes(self, kubernetes: Tool) -> Self {
-        Self { kubernetes, ..self }
+        Self { kubernetes: Some(kubernetes), ..self }
     }
 
     pub fn helm(self, helm: Tool) -> Self {
-        Self { helm, ..self }
+        Self { helm: Some(helm), ..self }
     }
 
     pub fn apiserver_arg(mut self, arg: impl Into<String>) -> Self {
@@ -91,7 +76,7 @@ impl Builder {
         self
     }
 
-    /// Run every pod inside this unpacked image, as `UID:GID`, with in-cluster credentials.
+    /// Runs every pod inside this unpacked image, as `UID:GID`, with in-cluster credentials.
     pub fn image(self, root: impl Into<PathBuf>, user: &str) -> Self {
         Self { image: Some(Image { root: root.into(), user: user.to_owned() }), ..self }
     }
@@ -102,14 +87,14 @@ impl Builder {
         self
     }
 
-    /// Hold each event of the servers' watches back by up to this long. The default is `$CATALOG_WATCH_LAG_MS`.
+    /// Delays each watch event that a pod receives by up to this long. The default is `$CATALOG_WATCH_LAG_MS`.
     pub fn watch_lag(self, longest: Duration) -> Self {
         Self { watch_lag: Some(longest), ..self }
     }
 
-    /// Returns when admission works. The cluster ends when its last handle is dropped, or this process dies.
+    /// Returns when admission works. The cluster stops when its last handle is dropped or this process exits.
     pub async fn start(self) -> Cluster {
-        self.try_start().await.unwrap_or_else(|error| panic!("{error:#}"))
+        crate::must(self.try_start().await)
     }
 
     pub async fn try_start(self) -> Result<Cluster> {
@@ -119,26 +104,27 @@ impl Builder {
         if self.operator {
             cluster.install_operator(&values).checked().await?;
             cluster.declare_catalog().await?;
-        } else if let Some(chart) = &self.chart {
-            cluster.install(chart, &values).checked().await?;
+        } else if !self.bare {
+            cluster.install(&self.chart.unwrap_or_else(crate::chart), &values).checked().await?;
         }
         cluster.try_restart("kube-controller-manager").await?;
-        if self.chart.is_some() {
+        if !self.bare {
             cluster.try_wait_until_serving().await?;
         }
         Ok(cluster)
     }
 
     fn start_supervisor(self) -> Result<Cluster> {
-        tools::require(&[self.kubernetes, tools::ETCD, self.helm])?;
+        let (kubernetes, helm) = (self.kubernetes.unwrap_or(tools::KUBERNETES), self.helm.unwrap_or(tools::HELM));
+        tools::require(&[kubernetes, tools::ETCD, helm])?;
         let programs = crate::programs();
-        let plan = Plan {
+        let config = ClusterConfig {
             etcd: tools::ETCD.program("etcd")?,
-            apiserver: self.kubernetes.program("kube-apiserver")?,
+            apiserver: kubernetes.program("kube-apiserver")?,
             apiserver_args: self.apiserver_args,
-            controller_manager: self.kubernetes.program("kube-controller-manager")?,
-            kubectl: self.kubernetes.program("kubectl")?,
-            helm: self.helm.program("helm")?,
+            controller_manager: kubernetes.program("kube-controller-manager")?,
+            kubectl: kubernetes.program("kubectl")?,
+            helm: helm.program("helm")?,
             programs: programs.clone(),
             programs_by_image: self.programs_by_image,
             image: self.image,
@@ -148,7 +134,7 @@ impl Builder {
         let dir = self.dir.unwrap_or_else(|| programs.with_file_name("clusters").join(crate::random_suffix()));
         let folder = Folder::new(&dir)?;
         ensure!(!folder.is_running(), "a cluster already runs in {0}; run `cargo xtask down {0}` first", dir.display());
-        prepare(&folder, &plan).with_context(|| format!("cannot write to {}", dir.display()))?;
+        prepare(&folder, &config).with_context(|| format!("cannot write to {}", dir.display()))?;
         let supervisor = spawn_supervisor(&folder, &programs.join("testbed"))?;
         Cluster::open(folder, Some(Ownership { supervisor, temporary }))
     }
@@ -159,27 +145,27 @@ fn watch_lag_from_environment() -> Result<Option<Duration>> {
     Ok(milliseconds.context("CATALOG_WATCH_LAG_MS must be a whole number")?.map(Duration::from_millis))
 }
 
-fn prepare(folder: &Folder, plan: &Plan) -> Result<()> {
+fn prepare(folder: &Folder, config: &ClusterConfig) -> Result<()> {
     fs::create_dir_all(folder.path())?;
     fs::remove_dir_all(folder.state()).ok();
     DirBuilder::new().mode(0o700).create(folder.state())?;
-    plan.write(folder)?;
+    config.write(folder)?;
 
     let link = xtask::testbed_link(folder.path());
     fs::remove_file(&link).ok();
-    symlink(plan.programs.join("testbed"), link)?;
+    symlink(config.programs.join("testbed"), link)?;
 
-    // Links, since the folders of these two may hold programs that would shadow the user's.
+    // kubectl and helm are linked here, because adding their own folders to PATH could shadow the user's programs.
     let bin = folder.state().join("bin");
     fs::create_dir(&bin)?;
-    symlink(&plan.kubectl, bin.join("kubectl"))?;
-    symlink(&plan.helm, bin.join("helm"))?;
-    let quoted = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
+    symlink(&config.kubectl, bin.join("kubectl"))?;
+    symlink(&config.helm, bin.join("helm"))?;
+    let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
     let script = format!(
         "export KUBECONFIG={}\nexport PATH={}:{}:\"$PATH\"\n",
         quoted(&folder.kubeconfig()),
         quoted(&bin),
-        quoted(&plan.programs)
+        quoted(&config.programs)
     );
     Ok(fs::write(folder.path().join("env"), script)?)
 }

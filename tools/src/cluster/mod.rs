@@ -20,27 +20,27 @@ use tokio::sync::OnceCell;
 
 pub use self::builder::Builder;
 use crate::{
-    Sandbox,
     folder::Folder,
     kinds::Kinds,
-    kubeconfig,
+    kubeconfig, must,
     run::{Args, Run},
     supervisor::{
-        self, Plan,
-        control::{Contact, Report, Request},
+        self, ClusterConfig,
+        control::{Endpoint, ProcessStatus, Request},
         process::Launch,
     },
     wait::eventually,
 };
 
-/// Its processes are named `controller`, `webhook`, `operator`, `apiserver`, `etcd`; a second replica is `webhook-2`.
+/// The processes are named `controller`, `webhook`, `operator`, `apiserver` and `etcd`. A second replica is
+/// `webhook-2`.
 #[derive(Clone)]
 pub struct Cluster(Arc<Inner>);
 
 struct Inner {
     folder: Folder,
-    plan: Plan,
-    contact: Contact,
+    config: ClusterConfig,
+    endpoint: Endpoint,
     kinds: Kinds,
     ownership: Mutex<Option<Ownership>>,
 }
@@ -53,7 +53,7 @@ struct Ownership {
 impl Drop for Inner {
     fn drop(&mut self) {
         let Some(mut ownership) = self.ownership.get_mut().take() else { return };
-        // Waiting closes its standard input, which is what ends it.
+        // `wait` closes the supervisor's standard input, which makes the supervisor stop the cluster.
         ownership.supervisor.wait().ok();
         if std::thread::panicking() {
             eprintln!("The cluster's logs are in {}", self.folder.path().display());
@@ -64,12 +64,13 @@ impl Drop for Inner {
 }
 
 impl Cluster {
-    /// A cluster of one's own, for a test that needs other values or disturbs a process.
+    /// Configures a separate cluster, for a test that needs other chart values or disturbs a process.
     pub fn builder() -> Builder {
         Builder::default()
     }
 
-    /// The cluster that all tests of this process share: the one that is up in `$CATALOG_CLUSTER`, else a new one.
+    /// The cluster that all tests of this process share. It is the one running in `$CATALOG_CLUSTER`, or else a new
+    /// one.
     pub async fn shared() -> Self {
         static SHARED: OnceCell<Result<Cluster>> = OnceCell::const_new();
         let shared = SHARED.get_or_init(|| async {
@@ -81,17 +82,23 @@ impl Cluster {
         shared.await.as_ref().unwrap_or_else(|error| panic!("there is no shared cluster: {error:#}")).clone()
     }
 
-    /// A cluster that someone else started, and will end.
+    /// Connects to a cluster that another process started. Dropping the handle does not stop that cluster.
     pub fn attach(dir: &Path) -> Result<Self> {
         Self::open(Folder::new(dir)?, None)
     }
 
     fn open(folder: Folder, ownership: Option<Ownership>) -> Result<Self> {
-        let (contact, plan) = (Contact::read(&folder)?, Plan::read(&folder)?);
-        Ok(Self(Arc::new(Inner { folder, plan, contact, kinds: Kinds::default(), ownership: Mutex::new(ownership) })))
+        let (endpoint, config) = (Endpoint::read(&folder)?, ClusterConfig::read(&folder)?);
+        Ok(Self(Arc::new(Inner {
+            folder,
+            config,
+            endpoint,
+            kinds: Kinds::default(),
+            ownership: Mutex::new(ownership),
+        })))
     }
 
-    /// Lets it outlive this process, until `down`.
+    /// Keeps the cluster running after this process exits, until [`Cluster::down`].
     pub fn keep(&self) -> Result<()> {
         if let Some(mut stdin) = self.0.ownership.lock().take().and_then(|owned| owned.supervisor.stdin) {
             stdin.write_all(b"keep\n")?;
@@ -100,37 +107,27 @@ impl Cluster {
     }
 
     pub fn down(dir: &Path) -> Result<()> {
-        supervisor::end(&Folder::new(dir)?)
+        supervisor::stop(&Folder::new(dir)?)
     }
 
     pub fn dir(&self) -> &Path {
         self.0.folder.path()
     }
 
-    /// An admin's.
+    /// The path of the cluster admin's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         self.0.folder.kubeconfig()
     }
 
-    /// An admin's, for the calling test alone: each test has a runtime of its own.
+    /// A new client for the cluster admin. Clients are not shared, because each test has its own Tokio runtime.
     pub async fn client(&self) -> kube::Client {
         kubeconfig::client(&self.kubeconfig()).await.expect("the kubeconfig is readable")
     }
 
-    /// A new namespace, as an admin.
-    pub async fn sandbox(&self) -> Sandbox {
-        self.namespace(&format!("test-{}", crate::random_suffix())).await
-    }
-
-    /// That namespace, created if it is missing, as an admin.
-    pub async fn namespace(&self, name: &str) -> Sandbox {
-        Sandbox::open(self, name).await.unwrap_or_else(|error| panic!("cannot open the namespace {name}: {error:#}"))
-    }
-
-    /// Any program, with an admin's KUBECONFIG and a PATH that has kubectl, helm and the plugin.
+    /// Prepares a command with the cluster admin's KUBECONFIG and a PATH that has kubectl, helm and the plugin.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Run {
         let inherited = env::var_os("PATH").unwrap_or_default();
-        let ours = [self.0.folder.state().join("bin"), self.0.plan.programs.clone()];
+        let ours = [self.0.folder.state().join("bin"), self.0.config.programs.clone()];
         let path = env::join_paths(ours.into_iter().chain(env::split_paths(&inherited))).expect("paths hold no colon");
         Run::new(program)
             .env("PATH", path)
@@ -148,21 +145,21 @@ impl Cluster {
 
     /// Runs one more server, such as a broker, for as long as the cluster lives.
     pub async fn spawn(&self, launch: Launch) -> Result<()> {
-        self.0.contact.ask(Request::Start(launch)).await.map(drop)
+        self.0.endpoint.send(Request::Start(launch)).await.map(drop)
     }
 
     /// A loopback address and port that nothing listens on.
     pub fn free_address(&self) -> Result<SocketAddr> {
-        Ok(TcpListener::bind((self.0.contact.host, 0))?.local_addr()?)
+        Ok(TcpListener::bind((self.0.endpoint.host, 0))?.local_addr()?)
     }
 
     /// Kills the process if it runs, and starts it again. Returns at once; see [`Cluster::wait_until_serving`].
     pub async fn restart(&self, process: &str) {
-        self.ask(Request::Restart(process.to_owned())).await;
+        must(self.try_restart(process).await);
     }
 
     pub async fn try_restart(&self, process: &str) -> Result<()> {
-        self.0.contact.ask(Request::Restart(process.to_owned())).await.map(drop)
+        self.0.endpoint.send(Request::Restart(process.to_owned())).await.map(drop)
     }
 
     /// Restarts the API server, and waits until it is ready.
@@ -171,23 +168,23 @@ impl Cluster {
         eventually("the API server is ready", || async { self.kubectl("get --raw /readyz").await.success() }).await;
     }
 
-    /// SIGKILL. It stays down until it is restarted.
+    /// Sends SIGKILL. The process stays down until it is restarted.
     pub async fn kill(&self, process: &str) {
-        self.ask(Request::Kill(process.to_owned())).await;
+        self.send(Request::Kill(process.to_owned())).await;
     }
 
     pub async fn signal(&self, process: &str, signal: Signal) {
-        self.ask(Request::Signal(process.to_owned(), signal as i32)).await;
+        self.send(Request::Signal(process.to_owned(), signal as i32)).await;
     }
 
-    /// Its id, while it runs.
+    /// The process id, or `None` if the process is not running.
     pub async fn pid(&self, process: &str) -> Option<i32> {
-        self.0.contact.ask(Request::Inspect(process.to_owned())).await.ok()?.pid
+        self.0.endpoint.send(Request::Inspect(process.to_owned())).await.ok()?.pid
     }
 
-    /// Where it serves `/healthz`, `/readyz` and `/metrics`.
+    /// The address at which the process serves `/healthz`, `/readyz` and `/metrics`.
     pub async fn health_address(&self, process: &str) -> SocketAddr {
-        self.ask(Request::Inspect(process.to_owned())).await.health.expect("its pod has a readiness probe")
+        self.send(Request::Inspect(process.to_owned())).await.health.expect("its pod has a readiness probe")
     }
 
     pub async fn metrics(&self, process: &str) -> String {
@@ -200,14 +197,14 @@ impl Cluster {
         self.0.folder.log(process)
     }
 
-    /// The last lines of the product's logs that hold `filter`.
+    /// The last lines of the supervisor's and the servers' logs that contain `filter`.
     pub fn log_tails(&self, filter: &str) -> String {
         self.0.folder.log_tails(&[supervisor::NAME, "operator", "webhook", "controller"], filter)
     }
 
     pub(crate) fn write_kubeconfig(&self, token: &str, namespace: &str) -> Result<PathBuf> {
         let path = self.0.folder.state().join(format!("kubeconfig-{}", crate::random_suffix()));
-        self.0.contact.api.write_kubeconfig(&path, token, namespace)?;
+        self.0.endpoint.api.write_kubeconfig(&path, token, namespace)?;
         Ok(path)
     }
 
@@ -220,7 +217,7 @@ impl Cluster {
         &self.0.kinds
     }
 
-    async fn ask(&self, request: Request) -> Report {
-        self.0.contact.ask(request).await.unwrap_or_else(|error| panic!("{error:#}"))
+    async fn send(&self, request: Request) -> ProcessStatus {
+        must(self.0.endpoint.send(request).await)
     }
 }

@@ -11,10 +11,7 @@ use crate::{run::Run, wait::poll};
 impl Cluster {
     /// Installs or upgrades the release `catalog-operator` in the namespace `catalog`.
     pub fn install_operator(&self, values: &[&str]) -> Run {
-        let helm = self.helm("upgrade --install catalog-operator").args([crate::operator_chart()]);
-        values
-            .iter()
-            .fold(helm.args("--namespace catalog --create-namespace"), |helm, value| helm.args(["--set", value]))
+        self.install_release("catalog-operator", &crate::operator_chart(), values)
     }
 
     /// Creates the ServiceCatalog `catalog`, with one webhook, and waits until it is `Deployed`.

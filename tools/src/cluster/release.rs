@@ -1,4 +1,4 @@
-//! Installing the chart, and knowing when it serves.
+//! Installs the chart, and waits until the catalog is ready.
 
 use std::path::Path;
 
@@ -16,13 +16,18 @@ use crate::{run::Run, wait::poll};
 impl Cluster {
     /// Installs or upgrades the release `catalog` in the namespace `catalog`, with one webhook unless `values` differ.
     pub fn install(&self, chart: &Path, values: &[&str]) -> Run {
-        let helm = self.helm("upgrade --install catalog").args([chart]).args("--namespace catalog --create-namespace");
-        ["webhook.replicas=1"].iter().chain(values).fold(helm, |helm, value| helm.args(["--set", value]))
+        self.install_release("catalog", chart, &[&["webhook.replicas=1"], values].concat())
+    }
+
+    pub(super) fn install_release(&self, release: &str, chart: &Path, values: &[&str]) -> Run {
+        let helm =
+            self.helm(format!("upgrade --install {release} --namespace catalog --create-namespace")).args([chart]);
+        values.iter().fold(helm, |helm, value| helm.args(["--set", value]))
     }
 
     /// Waits until the catalog's Deployments are rolled out, admission works, and the built-in roles have its rules.
     pub async fn wait_until_serving(&self) {
-        self.try_wait_until_serving().await.unwrap_or_else(|error| panic!("{error:#}"));
+        crate::must(self.try_wait_until_serving().await);
     }
 
     pub async fn try_wait_until_serving(&self) -> Result<()> {
@@ -32,15 +37,15 @@ impl Cluster {
         let tolerated = crashes() + 4;
         let serving = poll(|| async {
             if crashes() > tolerated {
-                return Ok(Err(anyhow!("it crashes again and again")));
+                return Ok(Err(anyhow!("it keeps crashing")));
             }
-            is_serving(&client).await.map(Ok)
+            check_serving(&client).await.map(Ok)
         });
-        serving.await.flatten().map_err(|error| anyhow!("the catalog does not serve: {error:#}{}", self.log_tails("")))
+        serving.await.flatten().map_err(|error| anyhow!("the catalog is not ready: {error:#}{}", self.log_tails("")))
     }
 }
 
-async fn is_serving(client: &Client) -> Result<()> {
+async fn check_serving(client: &Client) -> Result<()> {
     let deployments = Api::<Deployment>::all(client.clone()).list(&ListParams::default()).await?.items;
     let wanted = |deployment: &Deployment| deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
     for deployment in &deployments {
@@ -54,13 +59,13 @@ async fn is_serving(client: &Client) -> Result<()> {
         bail!("there is no webhook Deployment");
     };
     if wanted(webhook) > 0 {
-        admits(client).await?;
+        check_admission(client).await?;
     }
-    roles_are_aggregated(client).await
+    check_aggregated_roles(client).await
 }
 
-/// A dry run passes through the CRD, the Service, the certificate and both hooks.
-async fn admits(client: &Client) -> Result<()> {
+/// Creates a broker as a dry run, which exercises the CRD, the Service, the certificate and both webhooks.
+async fn check_admission(client: &Client) -> Result<()> {
     let kind =
         ApiResource::from_gvk(&GroupVersionKind::gvk("servicecatalog.k8s.io", "v1beta1", "ClusterServiceBroker"));
     let broker = DynamicObject::new("admission-probe", &kind).data(json!({"spec": {"url": "https://broker.invalid"}}));
@@ -70,7 +75,7 @@ async fn admits(client: &Client) -> Result<()> {
     Ok(())
 }
 
-async fn roles_are_aggregated(client: &Client) -> Result<()> {
+async fn check_aggregated_roles(client: &Client) -> Result<()> {
     let roles = Api::<ClusterRole>::all(client.clone());
     let admin = roles.get("admin").await?.rules.unwrap_or_default();
     let ours = roles.list(&ListParams::default().labels("app.kubernetes.io/name=service-catalog")).await?;

@@ -70,14 +70,14 @@ fn fill(root: &Path) -> Result<()> {
     }
     copy_into(&root.join("usr/share/doc/service-catalog"), &xtask::workspace().join("LICENSE"))?;
 
-    // Mozilla's roots, not this machine's, which may hold a company's own.
+    // The image gets Mozilla's root certificates, because the build machine's may include a private CA.
     let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|root| pem::Pem::new("CERTIFICATE", root.to_vec()));
     fs::create_dir_all(root.join("etc/ssl/certs"))?;
     fs::write(root.join("etc/ssl/certs/ca-certificates.crt"), pem::encode_many(&roots.collect::<Vec<_>>()))?;
     Ok(fs::write(root.join("etc/nsswitch.conf"), "hosts: files dns\n")?)
 }
 
-/// The absolute paths of the shared libraries that a program loads. From 2.34, glibc needs no more to look up a name.
+/// The absolute paths of the shared libraries that a program loads. From 2.34, glibc needs no other library for DNS.
 fn libraries(program: &Path) -> Result<Vec<String>> {
     let listing = Command::new("ldd").arg(program).env_remove("LD_LIBRARY_PATH").output()?;
     ensure!(listing.status.success(), "ldd cannot read {}", program.display());

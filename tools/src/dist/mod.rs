@@ -1,4 +1,4 @@
-//! `cargo xtask dist`: what a release consists of, made from the programs beside this one.
+//! `cargo xtask dist`: packages the image, the charts and the plugin from the binaries built with this program.
 
 mod image;
 mod plugin;
@@ -66,7 +66,7 @@ fn package_chart(chart: &Path, image: Option<&str>, out: &Path) -> Result<()> {
     run(helm.arg("package").arg(copy.path()).arg("--destination").arg(out).stdout(std::process::Stdio::null()))
 }
 
-/// Packs all that is in `folder`, so that the same files give the same bytes. A name that ends in `.gz` is compressed.
+/// Archives the content of `folder` reproducibly. An archive whose name ends in `.gz` is compressed.
 fn tar(folder: &Path, archive: &Path) -> Result<()> {
     run(Command::new("tar")
         .args(["--create", "--auto-compress", "--sort=name", "--mtime=@0", "--owner=0", "--group=0", "--numeric-owner"])
@@ -93,7 +93,7 @@ fn sha256(file: &Path) -> Result<String> {
     Ok(hex::encode(Sha256::digest(fs::read(file)?)))
 }
 
-/// This machine's, as Go and OCI name it.
+/// The build machine's architecture, as Go and OCI name it.
 pub fn architecture() -> &'static str {
     match std::env::consts::ARCH {
         "x86_64" => "amd64",

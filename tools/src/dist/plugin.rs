@@ -16,7 +16,7 @@ pub fn write_archive(out: &Path) -> Result<()> {
     tar(folder.path(), &out.join(format!("kubectl-catalog_{VERSION}_linux_{}.tar.gz", architecture())))
 }
 
-/// Lists every archive in `out`, also those that other machines have built.
+/// Writes a manifest that lists every plugin archive in `out`, including those built on other machines.
 pub fn write_krew_manifest(out: &Path, base_url: &str) -> Result<()> {
     let mut platforms = Vec::new();
     for name in files(out)? {

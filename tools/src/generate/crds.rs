@@ -9,14 +9,15 @@ use serde_json::{Value, json};
 /// Keys that are left out for older API servers, and the first version that gets each.
 const NEWER_KEYS: [(&str, &str); 2] = [("selectableFields", "1.31"), (PRESERVE_IN_STRUCT, "1.25")];
 
-/// Stands for [`PRESERVE_UNKNOWN_FIELDS`] on a struct, since free-form objects need that key on every version. Before
-/// server-side field validation, kubectl finds unknown fields itself, and the key would turn that check off.
+/// A placeholder for [`PRESERVE_UNKNOWN_FIELDS`] on a struct, which is guarded by version, unlike the same key on a
+/// free-form object. Before server-side field validation, kubectl finds unknown fields itself, and the key would turn
+/// that check off.
 const PRESERVE_IN_STRUCT: &str = "x-preserve-in-struct";
 
-/// Stands where the chart's labels go.
+/// A placeholder for the chart's labels.
 const LABELS: &str = "chart-labels";
 
-/// The item of `spec.names.categories` that a value turns off, and the check of that value.
+/// The entry of `spec.names.categories` that a chart value can turn off, and the condition that guards it.
 const CATEGORY_ALL: &str = "    - all\n";
 const IF_CATEGORY_ALL: &str = "    {{- if include \"catalog.inCategoryAll\" . }}\n";
 

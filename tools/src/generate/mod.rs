@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 pub use operator::template;
 
-/// Each file's path in the checkout, and what it should hold.
+/// Returns the path and the expected content of each generated file.
 pub fn files() -> Result<Vec<(PathBuf, String)>> {
     Ok([crds::templates()?, operator::files()?, vec![reasons::page()]].concat())
 }

@@ -8,7 +8,7 @@ pub struct Series<'a> {
 }
 
 impl<'a> Series<'a> {
-    /// Good for values with no comma or quote in them.
+    /// Returns a label's value. Values that contain a comma or a quote are not supported.
     pub fn label(&self, name: &str) -> Option<&'a str> {
         self.labels.split(',').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.trim_matches('"')))
     }

@@ -16,12 +16,12 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{Writes, series};
-use crate::{Cluster, PATIENCE, Sandbox, poll};
+use crate::{Cluster, Sandbox, WAIT_TIMEOUT, poll};
 
-/// Requests at once, as from a deployment tool.
-const CLIENTS: usize = 8;
+/// The number of concurrent API requests, which is typical of a deployment tool.
+const CONCURRENT_REQUESTS: usize = 8;
 /// The controller counts as done once it has made no write for this long.
-const QUIET: Duration = Duration::from_secs(1);
+const QUIET_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Fleet {
     pub sandbox: Sandbox,
@@ -105,7 +105,7 @@ impl Fleet {
         self.instances.wait_until(numbers.map(name), None).await
     }
 
-    /// Creates objects of a kind that the catalog has no part in.
+    /// Creates copies of an object that the catalog ignores, such as a ConfigMap.
     pub async fn create_plain(&self, numbers: Range<usize>, object: &Value) {
         each(numbers, |number| {
             let mut object = object.clone();
@@ -121,21 +121,21 @@ impl Fleet {
         self.own_writes.lock().add(&format!("POST {kind}s"), 1);
     }
 
-    /// Others' writes so far, once they have stopped.
+    /// Waits until writes stop, and returns all writes so far except those that this fleet made.
     pub async fn writes(&self) -> Result<Writes> {
         let started = Instant::now();
         let mut writes = Writes::read(&self.sandbox.client).await?;
         loop {
-            tokio::time::sleep(QUIET).await;
+            tokio::time::sleep(QUIET_PERIOD).await;
             let earlier = std::mem::replace(&mut writes, Writes::read(&self.sandbox.client).await?);
             if writes == earlier {
                 return Ok(writes.minus(&self.own_writes.lock()));
             }
-            ensure!(started.elapsed() < PATIENCE, "the writes never stop: {:?}", writes.minus(&earlier));
+            ensure!(started.elapsed() < WAIT_TIMEOUT, "the writes never stop: {:?}", writes.minus(&earlier));
         }
     }
 
-    /// Kills and starts both servers, and waits until the controller has been through `pairs` pairs.
+    /// Restarts both servers, and waits until the controller has reconciled `pairs` instances and bindings.
     pub async fn restart_servers(&self, pairs: usize) -> Result<()> {
         let cluster = &self.sandbox.cluster;
         let controller = format!("http://{}/metrics", cluster.health_address("controller").await);
@@ -169,7 +169,7 @@ fn name(number: usize) -> String {
 }
 
 async fn each<F: Future<Output = ()>>(numbers: Range<usize>, work: impl FnMut(usize) -> F) {
-    stream::iter(numbers).for_each_concurrent(CLIENTS, work).await;
+    stream::iter(numbers).for_each_concurrent(CONCURRENT_REQUESTS, work).await;
 }
 
 fn catalog(broker: &str, plans: usize) -> Value {
@@ -188,7 +188,7 @@ fn catalog(broker: &str, plans: usize) -> Value {
     json!({"services": names.chunks(10).enumerate().map(class).collect::<Value>()})
 }
 
-/// Whether each object of a kind is Ready, from a watch: polling would weigh on what is measured.
+/// Tracks whether each object of a kind is Ready. It uses a watch, because polling would distort the measurement.
 struct Tracker(watch::Receiver<HashMap<String, bool>>);
 
 impl Tracker {
@@ -211,12 +211,12 @@ impl Tracker {
         self.wait_until(names, Some(true)).await
     }
 
-    /// `None` stands for gone.
+    /// Waits until each object's readiness is `wanted`, where `None` means that the object is deleted.
     async fn wait_until(&self, names: impl IntoIterator<Item = String>, wanted: Option<bool>) -> Result<()> {
         let mut changes = self.0.clone();
         for name in names {
             let reached = changes.wait_for(|ready| ready.get(&name).copied() == wanted);
-            let reached = tokio::time::timeout(3 * PATIENCE, reached).await;
+            let reached = tokio::time::timeout(3 * WAIT_TIMEOUT, reached).await;
             reached.with_context(|| format!("{name} is still not {}", wanted.map_or("gone", |_| "Ready")))??;
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! What a process has used, by Linux's account.
+//! The CPU time and memory of a process, read from `/proc`.
 
 use std::fs;
 
@@ -12,11 +12,16 @@ const TICKS_PER_SECOND: f64 = 100.0;
 pub struct Usage {
     pub cpu_seconds: f64,
     pub resident_mib: f64,
-    /// Since the process started.
+    /// The peak resident memory since the process started.
     pub peak_mib: f64,
 }
 
 impl Usage {
+    /// Adds up one figure over the controller and the webhook.
+    pub async fn total(cluster: &Cluster, figure: fn(Self) -> f64) -> Result<f64> {
+        Ok(figure(Self::of(cluster, "controller").await?) + figure(Self::of(cluster, "webhook").await?))
+    }
+
     pub async fn of(cluster: &Cluster, process: &str) -> Result<Self> {
         let pid = cluster.pid(process).await.with_context(|| format!("the {process} does not run"))?;
         let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).context("measuring needs Linux's /proc");

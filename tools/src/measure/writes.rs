@@ -1,4 +1,4 @@
-//! Write requests by the API server's own count, so those that were refused or changed nothing are among them.
+//! Counts write requests from the API server's metrics, which include rejected and no-op writes.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,12 @@ use anyhow::Result;
 
 use super::series;
 
-/// By verb and resource: `PATCH serviceinstances/status`.
+/// Counts by verb and resource, such as `PATCH serviceinstances/status`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Writes(pub BTreeMap<String, i64>);
 
 impl Writes {
-    /// All so far, but for the control plane's own housekeeping and for Leases.
+    /// Reads all writes so far, except those to Leases and the control plane's own housekeeping.
     pub async fn read(client: &kube::Client) -> Result<Self> {
         let page = client.request_text(http::Request::get("/metrics").body(Vec::new())?).await?;
         let mut writes = Self::default();

@@ -1,4 +1,4 @@
-//! Requests to a running supervisor: a line of JSON each way, over loopback.
+//! The supervisor's control API: JSON over HTTP on loopback.
 
 use std::{
     fs,
@@ -6,11 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use axum::{Json, Router, extract::State, routing::post};
 use serde::{Deserialize, Serialize};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufStream},
-    net::{TcpListener, TcpStream},
-};
+use tokio::net::TcpListener;
 
 use super::process::{Launch, Processes};
 use crate::{
@@ -27,55 +25,54 @@ pub enum Request {
     Inspect(String),
 }
 
-/// The process that a request named, after the request.
+/// The state of the process that a request named, after the request was executed.
 #[derive(Serialize, Deserialize)]
-pub struct Report {
+pub struct ProcessStatus {
     pub pid: Option<i32>,
     pub health: Option<SocketAddr>,
 }
 
-/// How to reach a cluster. The token keeps other users of the machine from starting programs as us.
+/// The addresses of a running cluster. The secret token keeps other local users from starting programs through the
+/// supervisor.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Contact {
+pub struct Endpoint {
     address: SocketAddr,
     token: String,
     pub host: Ipv4Addr,
     pub api: ApiServer,
 }
 
-impl Contact {
+impl Endpoint {
     pub fn publish(folder: &Folder, address: SocketAddr, host: Ipv4Addr, api: ApiServer) -> Result<Self> {
-        let contact = Self { address, token: uuid::Uuid::new_v4().to_string(), host, api };
-        write_private(&folder.state().join("contact.json"), &serde_json::to_string(&contact)?)?;
-        Ok(contact)
+        let endpoint = Self { address, token: uuid::Uuid::new_v4().to_string(), host, api };
+        write_private(&folder.state().join("endpoint.json"), &serde_json::to_string(&endpoint)?)?;
+        Ok(endpoint)
     }
 
     pub fn read(folder: &Folder) -> Result<Self> {
         ensure!(folder.is_running(), "no cluster runs in {0}; run `cargo xtask up {0}`", folder.path().display());
-        let contact = fs::read(folder.state().join("contact.json")).context("the cluster is still starting")?;
-        Ok(serde_json::from_slice(&contact)?)
+        let endpoint = fs::read(folder.state().join("endpoint.json")).context("the cluster is still starting")?;
+        Ok(serde_json::from_slice(&endpoint)?)
     }
 
-    pub async fn ask(&self, request: Request) -> Result<Report> {
-        let mut stream = BufStream::new(TcpStream::connect(self.address).await.context("the supervisor has ended")?);
-        send(&mut stream, &(&self.token, request)).await?;
-        receive::<Result<Report, String>>(&mut stream).await?.map_err(|refusal| anyhow!(refusal))
-    }
-}
-
-pub async fn serve(listener: TcpListener, contact: Contact, processes: Processes) -> Result<()> {
-    loop {
-        let mut stream = BufStream::new(listener.accept().await?.0);
-        let (expected, processes) = (contact.token.clone(), processes.clone());
-        tokio::spawn(async move {
-            let (token, request): (String, Request) = receive(&mut stream).await?;
-            ensure!(token == expected, "wrong token");
-            send(&mut stream, &carry_out(request, &processes).await.map_err(|error| format!("{error:#}"))).await
-        });
+    pub async fn send(&self, request: Request) -> Result<ProcessStatus> {
+        let call = crate::plain_http().post(format!("http://{}/{}", self.address, self.token)).json(&request);
+        let response = call.send().await.map_err(reqwest::Error::without_url).context("the supervisor has exited")?;
+        response.json::<Result<ProcessStatus, String>>().await?.map_err(|error| anyhow!(error))
     }
 }
 
-async fn carry_out(request: Request, processes: &Processes) -> Result<Report> {
+pub async fn serve(listener: TcpListener, endpoint: Endpoint, processes: Processes) -> Result<()> {
+    let handler = async |State(processes): State<Processes>, Json(request): Json<Request>| {
+        // A separate task finishes a restart even if the client disconnects.
+        let task = tokio::spawn(async move { execute(request, &processes).await });
+        Json(task.await.expect("the request does not panic").map_err(|error| format!("{error:#}")))
+    };
+    let router = Router::new().route(&format!("/{}", endpoint.token), post(handler)).with_state(processes);
+    Ok(axum::serve(listener, router).await?)
+}
+
+async fn execute(request: Request, processes: &Processes) -> Result<ProcessStatus> {
     let process = match &request {
         Request::Start(launch) => processes.add(launch.clone()),
         Request::Restart(name) | Request::Kill(name) | Request::Signal(name, _) | Request::Inspect(name) => {
@@ -88,16 +85,5 @@ async fn carry_out(request: Request, processes: &Processes) -> Result<Report> {
         Request::Signal(_, number) => process.signal(number.try_into()?),
         Request::Inspect(_) => {}
     }
-    Ok(Report { pid: process.pid(), health: process.launch.health })
-}
-
-async fn send(stream: &mut BufStream<TcpStream>, message: &impl Serialize) -> Result<()> {
-    stream.write_all(format!("{}\n", serde_json::to_string(message)?).as_bytes()).await?;
-    Ok(stream.flush().await?)
-}
-
-async fn receive<T: serde::de::DeserializeOwned>(stream: &mut BufStream<TcpStream>) -> Result<T> {
-    let mut line = String::new();
-    stream.read_line(&mut line).await?;
-    Ok(serde_json::from_str(&line)?)
+    Ok(ProcessStatus { pid: process.pid(), health: process.launch.health })
 }

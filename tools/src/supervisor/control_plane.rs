@@ -6,19 +6,24 @@ use anyhow::{Result, ensure};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
 
 use super::{
-    Plan,
+    ClusterConfig,
     network::Network,
     process::{Launch, Processes},
 };
 use crate::{
     folder::Folder,
     kubeconfig::{self, ApiServer, write_private},
-    wait::PATIENCE,
+    wait::WAIT_TIMEOUT,
 };
 
-/// Returns once the API server is ready. kube-controller-manager is left for the starter to start: its garbage
-/// collector looks for new kinds only twice a minute, so it had better find the CRDs there.
-pub async fn start(plan: &Plan, network: &Network, folder: &Folder, processes: &Processes) -> Result<ApiServer> {
+/// Returns once the API server is ready. kube-controller-manager is only registered here, and is started after the
+/// chart is installed, because its garbage collector discovers new CRDs only every 30 seconds.
+pub async fn start(
+    config: &ClusterConfig,
+    network: &Network,
+    folder: &Folder,
+    processes: &Processes,
+) -> Result<ApiServer> {
     let state = folder.state();
     let api = ApiServer { address: network.apiserver(), authority: write_keys(&state)? };
     let token = uuid::Uuid::new_v4().simple().to_string();
@@ -31,7 +36,7 @@ pub async fn start(plan: &Plan, network: &Network, folder: &Folder, processes: &
     };
     let state = state.display();
     let etcd = processes.add(
-        Launch::new("etcd", &plan.etcd)
+        Launch::new("etcd", &config.etcd)
             .args([
                 format!("--data-dir={state}/etcd"),
                 format!("--listen-client-urls=http://{clients}"),
@@ -41,7 +46,7 @@ pub async fn start(plan: &Plan, network: &Network, folder: &Folder, processes: &
             .args(["--unsafe-no-fsync", "--logger=zap", "--log-level=error"]),
     );
     let apiserver = processes.add(
-        Launch::new("apiserver", &plan.apiserver)
+        Launch::new("apiserver", &config.apiserver)
             .args([
                 format!("--etcd-servers=http://{clients}"),
                 format!("--secure-port={}", api.address.port()),
@@ -55,34 +60,35 @@ pub async fn start(plan: &Plan, network: &Network, folder: &Folder, processes: &
             .args([
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
-                // A loopback address may not be published as an endpoint.
+                // The API server refuses to publish a loopback address as an endpoint.
                 "--endpoint-reconciler-type=none",
                 "--authorization-mode=RBAC",
                 "--service-account-issuer=https://kubernetes.default.svc",
                 "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             ])
-            .args(&plan.apiserver_args),
+            .args(&config.apiserver_args),
     );
     etcd.start().await?;
     apiserver.start().await?;
-    processes.add(controller_manager(plan, folder)?);
+    processes.add(controller_manager(config, folder)?);
 
     let client = kubeconfig::client(&folder.kubeconfig()).await?;
     let started = tokio::time::Instant::now();
     while client.request_text(http::Request::get("/readyz").body(Vec::new())?).await.is_err() {
-        let hopeful = etcd.pid().is_some() && apiserver.pid().is_some() && started.elapsed() < 2 * PATIENCE;
-        ensure!(hopeful, "the control plane did not start{}", folder.log_tails(&["etcd", "apiserver"], ""));
+        let still_starting = etcd.pid().is_some() && apiserver.pid().is_some() && started.elapsed() < 2 * WAIT_TIMEOUT;
+        ensure!(still_starting, "the control plane did not start{}", folder.log_tails(&["etcd", "apiserver"], ""));
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     Ok(api)
 }
 
-fn controller_manager(plan: &Plan, folder: &Folder) -> Result<Launch> {
-    // Old releases also serve plain HTTP, on every address, unless a flag that new ones refuse turns it off.
-    let version = Command::new(&plan.controller_manager).arg("--version").output()?.stdout;
+fn controller_manager(config: &ClusterConfig, folder: &Folder) -> Result<Launch> {
+    // Before 1.24, kube-controller-manager serves plain HTTP on every address unless it gets `--port=0`. Later releases
+    // reject that flag.
+    let version = Command::new(&config.controller_manager).arg("--version").output()?.stdout;
     let has_plain_port =
         ["v1.21.", "v1.22.", "v1.23."].iter().any(|old| String::from_utf8_lossy(&version).contains(old));
-    Ok(Launch::new("kube-controller-manager", &plan.controller_manager)
+    Ok(Launch::new("kube-controller-manager", &config.controller_manager)
         .args([format!("--kubeconfig={}", folder.kubeconfig().display())])
         .args([
             "--leader-elect=false",
@@ -94,7 +100,7 @@ fn controller_manager(plan: &Plan, folder: &Folder) -> Result<Launch> {
         .args(has_plain_port.then_some("--port=0")))
 }
 
-/// Writes the API server's certificate and the key that signs tokens; returns the certificate's authority.
+/// Writes the API server's certificate and the key that signs tokens, and returns the CA certificate.
 fn write_keys(state: &Path) -> Result<String> {
     let mut authority = CertificateParams::default();
     authority.distinguished_name.push(DnType::CommonName, "testbed");

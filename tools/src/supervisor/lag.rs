@@ -1,5 +1,5 @@
-//! Makes the servers' watches trail the API server, each by its own amount, as they do on a busy cluster. A race that
-//! is a millisecond wide then shows on nearly every run.
+//! A proxy that delays watch events at random, as a busy cluster does. It makes races with a stale cache show on nearly
+//! every run.
 
 use std::{io, net::SocketAddr, time::Duration};
 
@@ -11,10 +11,10 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// The traffic is encrypted, so an event is told from an answer by how long ago the client last spoke.
-const ANSWERS_COME_WITHIN: Duration = Duration::from_millis(500);
+/// The traffic is encrypted, so data counts as a watch event if it arrives more than this long after the last request.
+const RESPONSE_WINDOW: Duration = Duration::from_millis(500);
 
-/// Starts a relay to the API server that holds each event back by up to `longest`, and gives its address.
+/// Starts a proxy to the API server that delays each watch event by up to `longest`, and returns its address.
 pub async fn start(apiserver: SocketAddr, longest: Duration) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind((apiserver.ip(), 0)).await?;
     let address = listener.local_addr()?;
@@ -42,7 +42,7 @@ async fn relay(mut client: TcpStream, apiserver: SocketAddr, longest: Duration) 
     };
     let arrivals = async move {
         while let Some(bytes) = next_bytes(&mut from_server).await {
-            let is_event = last_request.lock().elapsed() > ANSWERS_COME_WITHIN;
+            let is_event = last_request.lock().elapsed() > RESPONSE_WINDOW;
             let lag = if is_event { longest.mul_f64(fastrand::f64()) } else { Duration::ZERO };
             hold.send((Instant::now() + lag, bytes)).ok();
         }
@@ -58,7 +58,7 @@ async fn relay(mut client: TcpStream, apiserver: SocketAddr, longest: Duration) 
     tokio::try_join!(requests, arrivals, deliveries).map(drop)
 }
 
-/// `None` once the connection has ended, in whatever way.
+/// Returns `None` once the connection has closed or failed.
 async fn next_bytes(from: &mut (impl AsyncReadExt + Unpin)) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(16 * 1024);
     from.read_buf(&mut bytes).await.is_ok_and(|count| count > 0).then_some(bytes)

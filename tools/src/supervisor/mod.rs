@@ -1,7 +1,8 @@
-//! The parent of every process in a cluster: it runs the control plane, stands in for the kubelet, and takes requests.
+//! The parent of every process in a cluster. It runs the control plane, stands in for the kubelet, and serves the
+//! control API.
 //!
-//! It ends them all when its standard input closes, so however a test dies, nothing stays behind. A cluster that is
-//! to outlive its starter is sent a line first.
+//! The supervisor stops every process when its standard input closes, so a test that crashes leaves nothing running. To
+//! keep the cluster running, the parent writes a line to that input first.
 
 pub mod control;
 mod control_plane;
@@ -14,7 +15,7 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
 };
@@ -27,7 +28,7 @@ use nix::{
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::{control::Contact, kubelet::Kubelet, network::Network, process::Processes};
+use self::{control::Endpoint, network::Network, process::Processes};
 use crate::{
     folder::{Folder, is_locked},
     kubeconfig,
@@ -35,22 +36,22 @@ use crate::{
 
 pub const NAME: &str = "supervisor";
 
-/// What to start. The starter leaves it in the cluster's folder.
+/// What the supervisor runs. The cluster builder writes it to the cluster's folder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Plan {
+pub struct ClusterConfig {
     pub etcd: PathBuf,
     pub apiserver: PathBuf,
     pub apiserver_args: Vec<String>,
     pub controller_manager: PathBuf,
     pub kubectl: PathBuf,
     pub helm: PathBuf,
-    /// Where the programs that containers name are found.
+    /// The folder of the programs that containers name in their commands.
     pub programs: PathBuf,
-    /// Where they are found instead for containers with one of these images.
+    /// Overrides `programs` for containers with one of these images.
     pub programs_by_image: BTreeMap<String, PathBuf>,
-    /// Run containers inside this unpacked image instead.
+    /// If set, containers run inside this unpacked image.
     pub image: Option<Image>,
-    /// The most by which a pod's watches trail the API server.
+    /// The longest delay of a watch event on its way to a pod.
     pub watch_lag: Option<Duration>,
 }
 
@@ -61,18 +62,19 @@ pub struct Image {
     pub user: String,
 }
 
-impl Plan {
+impl ClusterConfig {
     pub fn write(&self, folder: &Folder) -> Result<()> {
-        Ok(fs::write(folder.state().join("plan.json"), serde_json::to_vec(self)?)?)
+        Ok(fs::write(folder.state().join("config.json"), serde_json::to_vec(self)?)?)
     }
 
     pub fn read(folder: &Folder) -> Result<Self> {
-        Ok(serde_json::from_slice(&fs::read(folder.state().join("plan.json"))?)?)
+        Ok(serde_json::from_slice(&fs::read(folder.state().join("config.json"))?)?)
     }
 }
 
-/// Runs the cluster until it is told to end. Prints a line once the API server is ready.
-pub async fn supervise(folder: Folder) -> Result<()> {
+/// Runs the cluster until SIGTERM or the parent's exit. Prints a line once the API server is ready.
+pub async fn supervise(dir: &Path) -> Result<()> {
+    let folder = Folder::new(dir)?;
     setsid()?;
     let lock = File::create(folder.lock_file())?;
     lock.lock()?;
@@ -84,62 +86,61 @@ pub async fn supervise(folder: Folder) -> Result<()> {
     let processes = Processes::new(folder.clone(), lock);
     let outcome = tokio::select! {
         outcome = serve(&folder, &processes) => outcome,
-        () = abandoned() => Ok(()),
+        () = parent_exited() => Ok(()),
         _ = terminated.recv() => Ok(()),
     };
-    processes.end_all().await;
+    processes.stop_all().await;
     fs::remove_file(folder.pid_file(NAME))?;
     fs::remove_dir_all(folder.state())?;
-    // The lock has to last until this process has really gone.
+    // `processes` owns the lock file, which must stay locked until this process has exited.
     std::mem::forget(processes);
     outcome
 }
 
 async fn serve(folder: &Folder, processes: &Processes) -> Result<()> {
-    let plan = Plan::read(folder)?;
+    let config = ClusterConfig::read(folder)?;
     let (network, listener) = Network::claim().await?;
-    let mut api = control_plane::start(&plan, &network, folder, processes).await?;
-    let contact = Contact::publish(folder, listener.local_addr()?, network.host(), api.clone())?;
+    let mut api = control_plane::start(&config, &network, folder, processes).await?;
+    let endpoint = Endpoint::publish(folder, listener.local_addr()?, network.host(), api.clone())?;
     let client = kubeconfig::client(&folder.kubeconfig()).await?;
-    if let Some(longest) = plan.watch_lag {
+    if let Some(longest) = config.watch_lag {
         api.address = lag::start(api.address, longest).await?;
     }
-    let kubelet = Kubelet::new(client, api, plan, network, folder.clone(), processes.clone());
     println!("ready");
     tokio::select! {
-        outcome = control::serve(listener, contact, processes.clone()) => outcome,
-        () = kubelet.run() => Ok(()),
+        outcome = control::serve(listener, endpoint, processes.clone()) => outcome,
+        () = kubelet::run(client, api, config, network, folder.clone(), processes.clone()) => Ok(()),
     }
 }
 
-async fn abandoned() {
+async fn parent_exited() {
     let (sender, receiver) = tokio::sync::oneshot::channel();
-    // A thread of its own, since the runtime would wait at exit for a blocking read of its own.
+    // This is a plain thread, because the Tokio runtime would wait at shutdown for a blocking task to return.
     thread::spawn(move || sender.send(io::stdin().read_line(&mut String::new()).unwrap_or(0)));
     if receiver.await.is_ok_and(|read| read > 0) {
         std::future::pending().await
     }
 }
 
-/// Ends the cluster in `folder`, if one runs, and returns when its last process has gone.
-pub fn end(folder: &Folder) -> Result<()> {
-    let has_ended = || {
+/// Stops the cluster in `folder`, if one is running, and returns when its last process has exited.
+pub fn stop(folder: &Folder) -> Result<()> {
+    let has_stopped = || {
         let deadline = Instant::now() + Duration::from_secs(20);
         while folder.is_running() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(20));
         }
         !folder.is_running()
     };
-    // While the lock is held the supervisor's process group exists, so its id cannot have passed to a stranger.
+    // While the lock is held, the supervisor's process group exists, so its id cannot have been reused.
     if !folder.is_running() {
         return Ok(());
     }
     if let Ok(pid) = folder.pid(NAME).map(Pid::from_raw) {
-        if is_locked(&folder.pid_file(NAME)) && kill(pid, Signal::SIGTERM).is_ok() && has_ended() {
+        if is_locked(&folder.pid_file(NAME)) && kill(pid, Signal::SIGTERM).is_ok() && has_stopped() {
             return Ok(());
         }
-        killpg(pid, Signal::SIGKILL).context("cannot end the cluster's processes")?;
+        killpg(pid, Signal::SIGKILL).context("cannot stop the cluster's processes")?;
     }
-    ensure!(has_ended(), "a process of the cluster in {} still runs", folder.path().display());
+    ensure!(has_stopped(), "a process of the cluster in {} still runs", folder.path().display());
     Ok(())
 }

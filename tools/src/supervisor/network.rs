@@ -1,11 +1,11 @@
-//! A share of the loopback range for each cluster, so that several can run at once.
+//! Allocates loopback ports and addresses to each cluster, so that several clusters can run at once.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener as Probe};
 
 use anyhow::{Result, bail};
 use tokio::net::TcpListener;
 
-/// Their ports stay below the range that the kernel hands out.
+/// With this many slots, every port stays below the kernel's ephemeral range.
 const SLOTS: u16 = 8192;
 
 #[derive(Clone, Copy)]
@@ -14,7 +14,7 @@ pub struct Network {
 }
 
 impl Network {
-    /// A slot is ours for as long as we hold the listener, which is also where the supervisor takes requests.
+    /// Claims a free slot by binding its first port. The returned listener holds the claim and serves the control API.
     pub async fn claim() -> Result<(Self, TcpListener)> {
         for _ in 0..100 {
             let network = Self { slot: fastrand::u16(..SLOTS) };
@@ -35,7 +35,7 @@ impl Network {
         format!("{}/24", self.address(64, 0))
     }
 
-    /// For servers that are not pods.
+    /// The address for servers that are not pods, such as etcd and brokers.
     pub fn host(self) -> Ipv4Addr {
         self.address(128, 1)
     }

@@ -25,20 +25,20 @@ use tokio::{
 
 use crate::folder::Folder;
 
-/// How to run a process. It inherits next to nothing from the environment.
+/// How to run a process. It inherits only `RUST_BACKTRACE` and `LD_LIBRARY_PATH` from the environment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Launch {
     pub name: String,
     pub program: PathBuf,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
-    /// Where it serves health and metrics.
+    /// The address at which the process serves health checks and metrics.
     pub health: Option<SocketAddr>,
     /// The user and group id to run as.
     pub user: Option<(u32, u32)>,
-    /// End it with SIGQUIT rather than SIGKILL, since it has children of its own to take along.
+    /// Whether to stop the process with SIGQUIT rather than SIGKILL, so that it can stop its own children.
     pub quits: bool,
-    /// A folder to remove with it.
+    /// A folder that is deleted when the process is removed.
     pub scratch: Option<PathBuf>,
 }
 
@@ -70,11 +70,12 @@ impl Processes {
         Self { folder, lock: Arc::new(lock), all: Arc::default() }
     }
 
-    /// Makes a process known without starting it.
+    /// Registers a process without starting it.
     pub fn add(&self, launch: Launch) -> Arc<Process> {
         let (folder, lock) = (self.folder.clone(), self.lock.clone());
-        let process = Arc::new(Process { launch, folder, lock, run: Mutex::default(), retired: Default::default() });
-        // What an earlier cluster logged in this folder would read as ours.
+        let process =
+            Arc::new(Process { launch, folder, lock, spawned: Mutex::default(), removed: Default::default() });
+        // A log left by an earlier cluster in this folder would be mistaken for this cluster's.
         let mut all = self.all.lock();
         if !all.iter().any(|known| known.launch.name == process.launch.name) {
             fs::remove_file(self.folder.log_file(&process.launch.name)).ok();
@@ -83,7 +84,7 @@ impl Processes {
         process
     }
 
-    /// The newest process of that name: during a rollout there are two.
+    /// Finds the newest process with this name. During a rollout, two processes share a name.
     pub fn find(&self, name: &str) -> Result<Arc<Process>> {
         let all = self.all.lock();
         all.iter().rev().find(|process| process.launch.name == name).cloned().with_context(|| {
@@ -92,9 +93,9 @@ impl Processes {
         })
     }
 
-    pub async fn end_all(&self) {
+    pub async fn stop_all(&self) {
         let all = self.all.lock().clone();
-        futures::future::join_all(all.iter().map(|process| process.retire(Duration::ZERO))).await;
+        futures::future::join_all(all.iter().map(|process| process.remove(Duration::ZERO))).await;
     }
 }
 
@@ -102,39 +103,39 @@ pub struct Process {
     pub launch: Launch,
     folder: Folder,
     lock: Arc<File>,
-    run: Mutex<Option<Run>>,
-    /// Held while starting or ending, so that the two never cross.
-    retired: tokio::sync::Mutex<bool>,
+    spawned: Mutex<Option<Spawned>>,
+    /// Whether the process was removed. The lock is held during a start, so a removal cannot race with it.
+    removed: tokio::sync::Mutex<bool>,
 }
 
-/// One start of a process. Signals go through the task that reaps it, so they never reach a reused id.
+/// A spawned child. Signals go through the task that reaps the child, so they never reach a reused process id.
 #[derive(Clone)]
-struct Run {
+struct Spawned {
     pid: i32,
     signals: mpsc::UnboundedSender<Signal>,
     exit: watch::Receiver<Option<ExitStatus>>,
 }
 
 impl Process {
-    /// Its id, while it runs.
+    /// The process id, or `None` if the process is not running.
     pub fn pid(&self) -> Option<i32> {
-        self.run.lock().as_ref().filter(|run| run.exit.borrow().is_none()).map(|run| run.pid)
+        self.spawned.lock().as_ref().filter(|spawned| spawned.exit.borrow().is_none()).map(|spawned| spawned.pid)
     }
 
     pub fn exit_status(&self) -> Option<ExitStatus> {
-        self.run.lock().as_ref().and_then(|run| *run.exit.borrow())
+        self.spawned.lock().as_ref().and_then(|spawned| *spawned.exit.borrow())
     }
 
     pub fn signal(&self, signal: Signal) {
-        if let Some(run) = &*self.run.lock() {
-            run.signals.send(signal).ok();
+        if let Some(spawned) = &*self.spawned.lock() {
+            spawned.signals.send(signal).ok();
         }
     }
 
     pub async fn exited(&self) {
-        let run = self.run.lock().clone();
-        if let Some(mut run) = run {
-            run.exit.wait_for(Option::is_some).await.ok();
+        let spawned = self.spawned.lock().clone();
+        if let Some(mut spawned) = spawned {
+            spawned.exit.wait_for(Option::is_some).await.ok();
         }
     }
 
@@ -143,29 +144,29 @@ impl Process {
         self.exited().await;
     }
 
-    /// Starts it, after killing it if it runs.
+    /// Starts the process, after killing it if it is running.
     pub async fn start(&self) -> Result<()> {
-        let retired = self.retired.lock().await;
-        ensure!(!*retired, "{} is no longer part of the cluster", self.launch.name);
+        let removed = self.removed.lock().await;
+        ensure!(!*removed, "{} is no longer part of the cluster", self.launch.name);
         self.kill().await;
-        let run = self.spawn().with_context(|| format!("cannot start {}", self.launch.program.display()))?;
-        let pid = run.pid;
-        *self.run.lock() = Some(run);
-        // Renamed into place, so that a reader never finds it empty.
-        let draft = self.folder.state().join(format!("{pid}.pid"));
-        fs::write(&draft, format!("{pid}\n"))?;
-        Ok(fs::rename(draft, self.folder.pid_file(&self.launch.name))?)
+        let spawned = self.spawn().with_context(|| format!("cannot start {}", self.launch.program.display()))?;
+        let pid = spawned.pid;
+        *self.spawned.lock() = Some(spawned);
+        // The pid file is renamed into place, so that a reader never finds it empty.
+        let temporary = self.folder.state().join(format!("{pid}.pid"));
+        fs::write(&temporary, format!("{pid}\n"))?;
+        Ok(fs::rename(temporary, self.folder.pid_file(&self.launch.name))?)
     }
 
-    /// Ends it for good: by SIGTERM, or by force once `grace` has passed.
-    pub async fn retire(&self, grace: Duration) {
-        *self.retired.lock().await = true;
+    /// Stops the process permanently: with SIGTERM, and then by force once `grace` has passed.
+    pub async fn remove(&self, grace: Duration) {
+        *self.removed.lock().await = true;
         if !grace.is_zero() {
             self.signal(Signal::SIGTERM);
             tokio::time::timeout(grace, self.exited()).await.ok();
         }
         self.kill().await;
-        let last = self.run.lock().as_ref().map(|run| run.pid);
+        let last = self.spawned.lock().as_ref().map(|spawned| spawned.pid);
         if self.folder.pid(&self.launch.name).ok() == last {
             fs::remove_file(self.folder.pid_file(&self.launch.name)).ok();
         }
@@ -174,7 +175,7 @@ impl Process {
         }
     }
 
-    fn spawn(&self) -> Result<Run> {
+    fn spawn(&self) -> Result<Spawned> {
         let mut log = File::options().create(true).append(true).open(self.folder.log_file(&self.launch.name))?;
         let inherited = std::env::vars_os().filter(|(name, _)| name == "RUST_BACKTRACE" || name == "LD_LIBRARY_PATH");
         let mut command = Command::new(&self.launch.program);
@@ -199,6 +200,6 @@ impl Process {
             }
             report.send_replace(Some(status));
         });
-        Ok(Run { pid, signals, exit })
+        Ok(Spawned { pid, signals, exit })
     }
 }

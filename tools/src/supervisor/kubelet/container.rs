@@ -12,14 +12,14 @@ use crate::{
     supervisor::{Image, process::Launch},
 };
 
-pub struct Placement<'a> {
+pub struct PodIdentity<'a> {
     pub name: &'a str,
     pub namespace: &'a str,
     pub ip: Ipv4Addr,
 }
 
 /// The process is named after its program: `catalog-webhook` is `webhook`.
-pub async fn launch(kubelet: &Kubelet, spec: &PodSpec, pod: &Placement<'_>) -> Result<Launch> {
+pub async fn launch(kubelet: &Kubelet, spec: &PodSpec, pod: &PodIdentity<'_>) -> Result<Launch> {
     let [container] = &spec.containers[..] else { bail!("only a pod with one container can run here") };
     let mut env = BTreeMap::new();
     for variable in container.env.iter().flatten() {
@@ -38,7 +38,7 @@ pub async fn launch(kubelet: &Kubelet, spec: &PodSpec, pod: &Placement<'_>) -> R
     fs::create_dir(&root)?;
     let mounts = write_volumes(kubelet, spec, container, pod.namespace, &root).await?;
 
-    if let Some(image) = &kubelet.plan.image {
+    if let Some(image) = &kubelet.config.image {
         let secrets = root.join("var/run/secrets/kubernetes.io/serviceaccount");
         fs::create_dir_all(&secrets)?;
         for (file, text) in [("token", &*token), ("ca.crt", &kubelet.api.authority), ("namespace", pod.namespace)] {
@@ -48,15 +48,15 @@ pub async fn launch(kubelet: &Kubelet, spec: &PodSpec, pod: &Placement<'_>) -> R
             .env("KUBERNETES_SERVICE_HOST", kubelet.api.address.ip())
             .env("KUBERNETES_SERVICE_PORT", kubelet.api.address.port()));
     }
-    // With no root of its own, the process has to be told where its volumes really are.
+    // Without a chroot, mount paths in the arguments and environment have to be rewritten to the real folders.
     let relocate = |text: &String| {
         mounts.iter().fold(text.clone(), |text, mount| text.replace(mount, &format!("{}{mount}", root.display())))
     };
     let kubeconfig = root.join("kubeconfig");
     kubelet.api.write_kubeconfig(&kubeconfig, &token, pod.namespace)?;
     let env = env.iter().map(|(name, value)| (name.clone(), relocate(value))).collect();
-    let of_image = container.image.as_ref().and_then(|image| kubelet.plan.programs_by_image.get(image));
-    Ok(Launch { env, ..Launch::new(name, of_image.unwrap_or(&kubelet.plan.programs).join(program)) }
+    let of_image = container.image.as_ref().and_then(|image| kubelet.config.programs_by_image.get(image));
+    Ok(Launch { env, ..Launch::new(name, of_image.unwrap_or(&kubelet.config.programs).join(program)) }
         .args(words[1..].iter().map(relocate))
         .env("KUBECONFIG", kubeconfig.display()))
 }
@@ -73,7 +73,7 @@ fn enter(name: &str, image: &Image, root: &Path) -> Result<Launch> {
     })
 }
 
-fn value_of(variable: &EnvVar, pod: &Placement<'_>) -> Result<String> {
+fn value_of(variable: &EnvVar, pod: &PodIdentity<'_>) -> Result<String> {
     let Some(source) = &variable.value_from else { return Ok(variable.value.clone().unwrap_or_default()) };
     Ok(match source.field_ref.as_ref().map(|field| &*field.field_path) {
         Some("metadata.name") => pod.name.to_owned(),

@@ -21,7 +21,7 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use self::{pod::Pod, services::Forwarders};
-use super::{Plan, network::Network, process::Processes};
+use super::{ClusterConfig, network::Network, process::Processes};
 use crate::{folder::Folder, kubeconfig::ApiServer};
 
 type Pods = Arc<Mutex<Vec<Arc<Pod>>>>;
@@ -29,7 +29,7 @@ type Pods = Arc<Mutex<Vec<Arc<Pod>>>>;
 pub struct Kubelet {
     client: Client,
     api: ApiServer,
-    plan: Plan,
+    config: ClusterConfig,
     network: Network,
     folder: Folder,
     processes: Processes,
@@ -37,23 +37,25 @@ pub struct Kubelet {
     changed: Arc<Notify>,
 }
 
-impl Kubelet {
-    pub fn new(
-        client: Client,
-        api: ApiServer,
-        plan: Plan,
-        network: Network,
-        folder: Folder,
-        processes: Processes,
-    ) -> Self {
-        Self { client, api, plan, network, folder, processes, pods: Pods::default(), changed: Arc::default() }
-    }
+pub async fn run(
+    client: Client,
+    api: ApiServer,
+    config: ClusterConfig,
+    network: Network,
+    folder: Folder,
+    processes: Processes,
+) {
+    Kubelet { client, api, config, network, folder, processes, pods: Pods::default(), changed: Arc::default() }
+        .run()
+        .await
+}
 
-    pub async fn run(self) {
-        let (deployments, services) = (self.follow::<Deployment>(), self.follow::<Service>());
+impl Kubelet {
+    async fn run(self) {
+        let (deployments, services) = (self.watch::<Deployment>(), self.watch::<Service>());
         let mut forwarders = Forwarders::new(self.pods.clone());
         loop {
-            forwarders.follow(&services.state()).await;
+            forwarders.sync(&services.state()).await;
             let mut live = deployments.state();
             live.retain(|deployment| deployment.metadata.deletion_timestamp.is_none());
             self.pods.lock().retain(|pod| {
@@ -71,7 +73,7 @@ impl Kubelet {
         }
     }
 
-    fn follow<K>(&self) -> Store<K>
+    fn watch<K>(&self) -> Store<K>
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
     {
@@ -106,42 +108,40 @@ impl Kubelet {
                 }
             }
         }
-        let ready = |pods: &[Arc<Pod>]| pods.iter().filter(|pod| pod.is_ready()).count();
-        let rolled_out = ready(&current) == wanted as usize;
+        let rolled_out = current.iter().filter(|pod| pod.is_ready()).count() == wanted as usize;
         old.iter().filter(|pod| recreates || rolled_out || pod.ordinal >= wanted).for_each(|pod| pod.stop());
 
-        let count = Count {
-            wanted: wanted as usize,
-            all: current.len() + old.len(),
-            updated: current.len(),
-            ready: ready(&current) + ready(&old),
-        };
-        self.write_status(deployment, count).await.and(started)
+        self.write_status(deployment, wanted as usize, &current, &old).await.and(started)
     }
 
     async fn start_pod(&self, deployment: &Deployment, ordinal: i32) -> Result<Arc<Pod>> {
-        let pod = Pod::start(self, deployment, ordinal, self.free_address()?).await?;
+        let is_free = |ip: &Ipv4Addr| self.pods.lock().iter().all(|pod| pod.ip != *ip);
+        let ip = self.network.pod_addresses().find(is_free).context("too many pods")?;
+        let pod = Pod::start(self, deployment, ordinal, ip).await?;
         self.pods.lock().push(pod.clone());
         Ok(pod)
     }
 
-    fn free_address(&self) -> Result<Ipv4Addr> {
-        let pods = self.pods.lock();
-        self.network.pod_addresses().find(|ip| pods.iter().all(|pod| pod.ip != *ip)).context("too many pods")
-    }
-
-    async fn write_status(&self, deployment: &Deployment, count: Count) -> Result<()> {
-        let available = count.ready >= count.wanted;
-        let complete = available && count.updated == count.wanted && count.all == count.wanted;
-        // The API leaves zeros out.
+    async fn write_status(
+        &self,
+        deployment: &Deployment,
+        wanted: usize,
+        current: &[Arc<Pod>],
+        old: &[Arc<Pod>],
+    ) -> Result<()> {
+        let (updated, all) = (current.len(), current.len() + old.len());
+        let ready = current.iter().chain(old).filter(|pod| pod.is_ready()).count();
+        let available = ready >= wanted;
+        let complete = available && updated == wanted && all == wanted;
+        // The API server omits counts of zero, so this status does too, or it would never compare equal.
         let number = |count: usize| (count > 0).then_some(count);
         let status = json!({
             "observedGeneration": deployment.metadata.generation,
-            "replicas": number(count.all),
-            "updatedReplicas": number(count.updated),
-            "readyReplicas": number(count.ready),
-            "availableReplicas": number(count.ready),
-            "unavailableReplicas": number(count.wanted.saturating_sub(count.ready)),
+            "replicas": number(all),
+            "updatedReplicas": number(updated),
+            "readyReplicas": number(ready),
+            "availableReplicas": number(ready),
+            "unavailableReplicas": number(wanted.saturating_sub(ready)),
             "conditions": [
                 {
                     "type": "Available",
@@ -162,11 +162,4 @@ impl Kubelet {
         }
         Ok(())
     }
-}
-
-struct Count {
-    wanted: usize,
-    all: usize,
-    updated: usize,
-    ready: usize,
 }

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Kubelet,
-    container::{self, Placement},
+    container::{self, PodIdentity},
 };
 use crate::supervisor::process::Process;
 
@@ -30,7 +30,7 @@ pub struct Pod {
     pub template: PodTemplateSpec,
     pub ip: Ipv4Addr,
     process: Arc<Process>,
-    /// The start of the process that last passed its probe.
+    /// The process id that last passed the readiness probe.
     ready_pid: Mutex<Option<i32>>,
     stopping: CancellationToken,
     gone: CancellationToken,
@@ -43,7 +43,7 @@ impl Pod {
         let namespace = deployment.namespace().unwrap_or_default();
         let name = format!("{}-{}", deployment.name_any(), crate::random_suffix());
         let mut launch =
-            container::launch(kubelet, spec, &Placement { name: &name, namespace: &namespace, ip }).await?;
+            container::launch(kubelet, spec, &PodIdentity { name: &name, namespace: &namespace, ip }).await?;
         if ordinal > 0 {
             launch.name = format!("{}-{}", launch.name, ordinal + 1);
         }
@@ -64,22 +64,22 @@ impl Pod {
             stopping: CancellationToken::new(),
             gone: CancellationToken::new(),
         });
-        // Like one whose image cannot be pulled, a pod whose program is missing exists and is never ready.
+        // A pod whose program is missing exists and is never ready, like a pod whose image cannot be pulled.
         if let Err(error) = pod.process.start().await {
             eprintln!("Pod {name}: {error:#}");
         }
         let (own, changed) = (pod.clone(), kubelet.changed.clone());
         tokio::spawn(async move {
-            own.stopping.run_until_cancelled(own.tend(probe.as_deref(), &changed)).await;
-            own.process.retire(grace).await;
+            own.stopping.run_until_cancelled(own.probe_and_restart(probe.as_deref(), &changed)).await;
+            own.process.remove(grace).await;
             own.gone.cancel();
             changed.notify_one();
         });
         Ok(pod)
     }
 
-    async fn tend(&self, probe: Option<&str>, changed: &Notify) {
-        // One that was killed, or ended cleanly on SIGTERM, stays down until it is asked for.
+    async fn probe_and_restart(&self, probe: Option<&str>, changed: &Notify) {
+        // Only an exit with an error is a crash. A process that a test killed stays down until the test restarts it.
         let has_crashed = || self.process.exit_status().and_then(|exit| exit.code()).is_some_and(|code| code != 0);
         let http = crate::plain_http();
         let mut backoff = Duration::from_secs(1);

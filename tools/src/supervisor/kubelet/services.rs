@@ -1,4 +1,4 @@
-//! Forwards each Service's ClusterIP, which is a loopback address, to its ready pods in turn.
+//! Forwards each Service's ClusterIP, which is a loopback address, to its ready pods by round robin.
 
 use std::{
     collections::{BTreeMap, HashMap, hash_map::Entry},
@@ -39,7 +39,7 @@ impl Forwarders {
         Self { pods, listening: HashMap::new() }
     }
 
-    pub async fn follow(&mut self, services: &[Arc<Service>]) {
+    pub async fn sync(&mut self, services: &[Arc<Service>]) {
         let wanted: HashMap<SocketAddr, Route> =
             services.iter().filter_map(|service| routes(service)).flatten().collect();
         self.listening.retain(|address, (route, _)| wanted.get(address) == Some(route));
@@ -68,10 +68,10 @@ fn routes(service: &Service) -> Option<impl Iterator<Item = (SocketAddr, Route)>
 }
 
 async fn forward(listener: TcpListener, route: Route, pods: Pods) {
-    for turn in 0.. {
+    for connection in 0.. {
         let Ok((mut inbound, _)) = listener.accept().await else { continue };
         let backends: Vec<SocketAddr> = pods.lock().iter().filter_map(|pod| route.backend(pod)).collect();
-        let Some(&backend) = backends.get(turn % backends.len().max(1)) else { continue };
+        let Some(&backend) = backends.get(connection % backends.len().max(1)) else { continue };
         tokio::spawn(async move {
             let mut outbound = TcpStream::connect(backend).await?;
             inbound.set_nodelay(true)?;

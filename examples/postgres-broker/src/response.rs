@@ -1,4 +1,4 @@
-//! Answers in the form that the protocol asks for: always a JSON object.
+//! Responses and errors. The protocol requires every response body to be a JSON object.
 
 use std::fmt::Display;
 
@@ -8,9 +8,9 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-pub type Answer = Result<(StatusCode, Json<Value>), Error>;
+pub type ApiResult = Result<(StatusCode, Json<Value>), Error>;
 
-pub fn answer(status: StatusCode, body: Value) -> Answer {
+pub fn respond(status: StatusCode, body: Value) -> ApiResult {
     Ok((status, Json(body)))
 }
 
@@ -29,7 +29,7 @@ impl Error {
         Self::new(StatusCode::BAD_REQUEST, description)
     }
 
-    pub fn busy() -> Self {
+    pub fn concurrency() -> Self {
         Self::unprocessable("ConcurrencyError", "another operation on this instance is under way")
     }
 
@@ -40,9 +40,9 @@ impl Error {
 
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
-        let words = error.as_db_error().map_or_else(|| error.to_string(), |error| error.message().to_owned());
-        eprintln!("PostgreSQL: {words}");
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("PostgreSQL: {words}"))
+        let message = error.as_db_error().map_or_else(|| error.to_string(), |error| error.message().to_owned());
+        eprintln!("PostgreSQL: {message}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("PostgreSQL: {message}"))
     }
 }
 
