@@ -1,4 +1,4 @@
-//! The end-to-end tests: one program, so that they can share a cluster. A module for each area.
+//! The end-to-end tests, with a module for each area. They are one program so that they can share a cluster.
 
 mod admission;
 mod chart;
@@ -10,6 +10,7 @@ mod dist;
 mod example;
 mod harness;
 mod jsonpath;
+mod layout;
 mod main_path;
 mod manual;
 mod monitoring;
