@@ -27,7 +27,15 @@ impl Context {
     pub fn new(daemon: Daemon, settings: Settings) -> Self {
         let queue = WorkQueue::new(settings.broker_concurrency.into());
         let cache = Cache::new(queue.clone());
-        Self { daemon, settings, cache, queue, cluster_id: RwLock::default(), signing_key: SharedKey::default(), schemas: Schemas::default() }
+        Self {
+            daemon,
+            settings,
+            cache,
+            queue,
+            cluster_id: RwLock::default(),
+            signing_key: SharedKey::default(),
+            schemas: Schemas::default(),
+        }
     }
 
     pub fn signing_key(&self) -> SigningKey {

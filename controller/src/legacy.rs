@@ -4,7 +4,10 @@
 use std::sync::Arc;
 
 use catalog_api::ConditionType::{Failed, OrphanMitigation, Ready};
-use catalog_api::{Binding, Broker, DeletionStatus, Instance, InstanceStatus, Operation, Progress, Properties, Reason, Refusal, Retry, checksum, keys};
+use catalog_api::{
+    Binding, Broker, DeletionStatus, Instance, InstanceStatus, Operation, Progress, Properties, Reason, Refusal, Retry,
+    checksum, keys,
+};
 use catalog_osb::{self as osb, Reply};
 use catalog_rules::offerings::Offer;
 use k8s_openapi::api::core::v1::Secret;
@@ -41,7 +44,12 @@ pub fn deletion_status(stored: DeletionStatus, progress: &Progress, exists: bool
 /// The Go release kept the cause of an orphan mitigation only in a condition.
 pub fn retry(progress: &Progress) -> Option<Retry> {
     let condition = progress.conditions.holding(OrphanMitigation).filter(|_| is_from_go(progress))?;
-    Some(Retry { attempts: 1, since: condition.last_transition_time.clone(), last_error: condition.message.clone(), ..Retry::default() })
+    Some(Retry {
+        attempts: 1,
+        since: condition.last_transition_time.clone(),
+        last_error: condition.message.clone(),
+        ..Retry::default()
+    })
 }
 
 /// The Go release kept a refusal only in the condition `Failed`.
@@ -99,11 +107,16 @@ pub fn complete_instance_status(instance: &Instance, offer: Option<&Offer>) -> O
 }
 
 /// The broker's instances that name only their class, as the Go release's do until they are reconciled here.
-pub fn instances_of_broker<'a>(cache: &'a Objects, item: &WorkItem, broker: &'a Broker) -> impl Iterator<Item = &'a Arc<Instance>> {
+pub fn instances_of_broker<'a>(
+    cache: &'a Objects,
+    item: &WorkItem,
+    broker: &'a Broker,
+) -> impl Iterator<Item = &'a Arc<Instance>> {
     let namespace = broker.namespace();
     item.watch(Dependency::UsersOfBroker(namespace, ""));
     let classes = cache.offerings.classes_of_broker(namespace, broker.name()).into_iter();
-    let instances = classes.flat_map(move |class| cache.find::<Instance>(Dependency::UsersOfName(namespace, class.name())));
+    let instances =
+        classes.flat_map(move |class| cache.find::<Instance>(Dependency::UsersOfName(namespace, class.name())));
     instances.filter(|instance| instance.status.progress.target.is_none() && instance.spec.broker_name.is_empty())
 }
 

@@ -15,24 +15,24 @@ pub fn register(context: &Arc<Context>) {
         let scraped = context.clone();
         context.daemon.metrics.computed(name, help, move || samples(&scraped));
     };
-        gauge("broker_service_class_count", "Classes in a broker's catalog", |context| {
-            per_broker(context, |offerings, namespace, broker| {
-                let classes = offerings.classes_of_broker(namespace, broker);
-                classes.iter().filter(|class| !class.status.removed_from_broker_catalog).count()
-            })
-        });
-        gauge("broker_service_plan_count", "Plans in a broker's catalog", |context| {
-            per_broker(context, |offerings, namespace, broker| {
-                let plans = offerings.plans_of_broker(namespace, broker);
-                plans.iter().filter(|plan| !plan.status.removed_from_broker_catalog).count()
-            })
-        });
-        gauge("objects", "Brokers, instances and bindings by state", objects);
-        gauge("oldest_operation_age_seconds", "Age of the oldest unfinished operation", oldest_operations);
-        gauge("queue_depth", "Objects that wait for a worker or for their broker", |context| {
-            let kinds = [Controller::Broker, Controller::Instance, Controller::Binding];
-            kinds.map(|kind| (vec![("kind", kind.to_string())], context.queue.depth(kind) as f64)).into()
-        });
+    gauge("broker_service_class_count", "Classes in a broker's catalog", |context| {
+        per_broker(context, |offerings, namespace, broker| {
+            let classes = offerings.classes_of_broker(namespace, broker);
+            classes.iter().filter(|class| !class.status.removed_from_broker_catalog).count()
+        })
+    });
+    gauge("broker_service_plan_count", "Plans in a broker's catalog", |context| {
+        per_broker(context, |offerings, namespace, broker| {
+            let plans = offerings.plans_of_broker(namespace, broker);
+            plans.iter().filter(|plan| !plan.status.removed_from_broker_catalog).count()
+        })
+    });
+    gauge("objects", "Brokers, instances and bindings by state", objects);
+    gauge("oldest_operation_age_seconds", "Age of the oldest unfinished operation", oldest_operations);
+    gauge("queue_depth", "Objects that wait for a worker or for their broker", |context| {
+        let kinds = [Controller::Broker, Controller::Instance, Controller::Binding];
+        kinds.map(|kind| (vec![("kind", kind.to_string())], context.queue.depth(kind) as f64)).into()
+    });
 }
 
 fn per_broker(context: &Context, count: fn(&Offerings, Option<&str>, &str) -> usize) -> Vec<Sample> {
@@ -63,8 +63,12 @@ fn objects(context: &Context) -> Vec<Sample> {
     let brokers = cache.offerings.brokers().map(|broker| (broker.is_deleting(), &broker.status.conditions));
     let instances = cache.all::<Instance>().map(|object| (object.is_deleting(), &object.status.progress.conditions));
     let bindings = cache.all::<Binding>().map(|object| (object.is_deleting(), &object.status.progress.conditions));
-    [by_state(Controller::Broker, brokers), by_state(Controller::Instance, instances), by_state(Controller::Binding, bindings)]
-        .concat()
+    [
+        by_state(Controller::Broker, brokers),
+        by_state(Controller::Instance, instances),
+        by_state(Controller::Binding, bindings),
+    ]
+    .concat()
 }
 
 fn oldest_operations(context: &Context) -> Vec<Sample> {

@@ -51,7 +51,9 @@ pub enum Dependency<'a> {
     /// The bindings that refer to the named instance.
     BindingsOf(&'a str, &'a str),
     /// The instances, or the bindings, in any namespace that have this id at a broker.
-    WithExternalId { id: &'a str },
+    WithExternalId {
+        id: &'a str,
+    },
     /// The instances and bindings of the named broker.
     UsersOfBroker(Option<&'a str>, &'a str),
     /// The instances that refer to a class or plan by this object name.

@@ -50,7 +50,7 @@ impl Replica {
 }
 
 async fn eventually_leads(replica: &mut Replica) {
-    tokio::time::timeout(catalog_tests::PATIENCE, &mut replica.leads).await.expect("it never leads").unwrap();
+    tokio::time::timeout(catalog_tests::WAIT_TIMEOUT, &mut replica.leads).await.expect("it never leads").unwrap();
 }
 
 /// A Lease that would outlast any test, so that taking it is never down to expiry.

@@ -5,7 +5,7 @@
 
 mod openssl;
 
-pub use catalog_tools::{WAIT_TIMEOUT as PATIENCE, *};
+pub use catalog_tools::*;
 
 pub mod broker {
     pub use scripted_broker::*;

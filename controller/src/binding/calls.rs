@@ -65,7 +65,8 @@ impl BindingEnvironment<'_> {
             }
             Call::PollRevocation(id) => {
                 let unbind = record.credentials.find_superseded(id).and_then(|retired| retired.async_unbind.as_ref());
-                self.poll(Address { id, ..at }, OperationKind::Revoke, unbind.and_then(|it| it.token.as_deref()), false).await
+                self.poll(Address { id, ..at }, OperationKind::Revoke, unbind.and_then(|it| it.token.as_deref()), false)
+                    .await
             }
             Call::Update { .. } => responses::try_later(BrokerError::new("a binding cannot be updated")),
         })
@@ -92,17 +93,28 @@ impl BindingEnvironment<'_> {
         let now = Timestamp::now();
         let old_ones_work =
             self.secret.is_some() && record.credentials.expiry.expires_at.is_none_or(|at| at > time(now));
-        let is_useless = |pending_credentials: &mut BindingDetails| old_ones_work && pending_credentials.expires_at.is_some_and(|at| at <= now);
-        if !matches!(response, Response::Done { credentials: true, .. }) || self.pending_credentials.take_if(is_useless).is_none() {
+        let is_useless = |pending_credentials: &mut BindingDetails| {
+            old_ones_work && pending_credentials.expires_at.is_some_and(|at| at <= now)
+        };
+        if !matches!(response, Response::Done { credentials: true, .. })
+            || self.pending_credentials.take_if(is_useless).is_none()
+        {
             return response;
         }
-        let failure = Failure { source: FailureSource::Broker, message: "the new credentials have expired already".into() };
+        let failure =
+            Failure { source: FailureSource::Broker, message: "the new credentials have expired already".into() };
         Response::Failed { failure, usable: true, repeatable: true }
     }
 
     /// A broker may tell credentials only once, so an empty 200 to a repeated request does not mean that there are none.
     /// `allows_empty_200` and `allows_empty_201` say which empty answer is taken as it is.
-    async fn bind(&mut self, at: Address<'_>, request: Bind, allows_empty_200: bool, allows_empty_201: bool) -> Response {
+    async fn bind(
+        &mut self,
+        at: Address<'_>,
+        request: Bind,
+        allows_empty_200: bool,
+        allows_empty_201: bool,
+    ) -> Response {
         let put = |request: Bind, may_defer| {
             at.broker.send(move |options| async move {
                 at.broker.client.bind(&options, at.instance.instance_id, at.id, request, may_defer).await
@@ -130,7 +142,13 @@ impl BindingEnvironment<'_> {
         }
     }
 
-    async fn poll(&mut self, at: Address<'_>, kind: OperationKind, token: Option<&str>, allows_empty: bool) -> Response {
+    async fn poll(
+        &mut self,
+        at: Address<'_>,
+        kind: OperationKind,
+        token: Option<&str>,
+        allows_empty: bool,
+    ) -> Response {
         let poll = at
             .broker
             .send(|options| async move { at.broker.client.poll_binding(&options, at.instance, at.id, token).await })
@@ -140,7 +158,9 @@ impl BindingEnvironment<'_> {
         }
         // A failed fetch counts as a failed poll, so that it is retried and does not start an orphan mitigation.
         match self.fetch(at).await {
-            Response::Done { credentials: false, .. } if allows_empty => self.keep_credentials(BindingDetails::default(), true),
+            Response::Done { credentials: false, .. } if allows_empty => {
+                self.keep_credentials(BindingDetails::default(), true)
+            }
             response => response,
         }
     }
@@ -182,6 +202,7 @@ pub(super) fn is_empty(details: &BindingDetails) -> bool {
 }
 
 async fn unbind(at: Address<'_>, is_cleanup: bool) -> Response {
-    let outcome = at.broker.send(|options| async move { at.broker.client.unbind(&options, at.instance, at.id).await }).await;
+    let outcome =
+        at.broker.send(|options| async move { at.broker.client.unbind(&options, at.instance, at.id).await }).await;
     responses::of_deletion(outcome, is_cleanup, at.broker).await
 }

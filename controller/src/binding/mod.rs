@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use catalog_api::{Binding, BindingSpec, BindingStatus, Instance, keys};
 use catalog_lifecycle::{
-    Call, DeletionOutcome, Desired, DesiredBinding, Environment, Failure, FailureSource, Observed, Record, Resolved, Response, SecretState, State, Time, TransientState, Write, WriteResult, reconcile,
+    Call, DeletionOutcome, Desired, DesiredBinding, Environment, Failure, FailureSource, Observed, Record, Resolved,
+    Response, SecretState, State, Time, TransientState, Write, WriteResult, reconcile,
 };
 use catalog_osb::response::BindingDetails;
 use catalog_rules::FieldError;
@@ -64,7 +65,11 @@ impl Reconciler {
         let outcome = reconcile(&mut environment, &mut transient).await;
         let requeue = environment.common.requeue(outcome);
         let pending_credentials = environment.pending_credentials.filter(|_| transient.pending_credentials.is_some());
-        self.memory.put(key, uid.as_ref(), Memory { transient, common: environment.common.memory, pending_credentials });
+        self.memory.put(
+            key,
+            uid.as_ref(),
+            Memory { transient, common: environment.common.memory, pending_credentials },
+        );
         requeue
     }
 }
@@ -91,7 +96,8 @@ impl BindingEnvironment<'_> {
     }
 
     fn is_retrievable(&self) -> bool {
-        self.common.lookup.class.as_ref().is_some_and(|class| class.spec.binding_retrievable) && self.common.api_version().can_fetch()
+        self.common.lookup.class.as_ref().is_some_and(|class| class.spec.binding_retrievable)
+            && self.common.api_version().can_fetch()
     }
 }
 
@@ -177,7 +183,8 @@ impl Environment for BindingEnvironment<'_> {
 
     async fn write_secret(&mut self, id: &str) -> Result<SecretState, Failure> {
         self.put_secret(id).await.map_err(|error| {
-            let needs_user_action = error.is::<FieldError>() || error.downcast_ref::<Blocker>().is_some_and(|it| it.needs_user_action);
+            let needs_user_action =
+                error.is::<FieldError>() || error.downcast_ref::<Blocker>().is_some_and(|it| it.needs_user_action);
             let source = if needs_user_action { FailureSource::Spec } else { FailureSource::Secret };
             Failure { source, message: format!("{error:#}") }
         })
@@ -187,7 +194,11 @@ impl Environment for BindingEnvironment<'_> {
         self.delete_own_secret().await
     }
 
-    async fn remove_finalizer(&mut self, observed: &Observed<Request>, outcome: DeletionOutcome) -> anyhow::Result<WriteResult> {
+    async fn remove_finalizer(
+        &mut self,
+        observed: &Observed<Request>,
+        outcome: DeletionOutcome,
+    ) -> anyhow::Result<WriteResult> {
         let ids = quoted_list(observed.record.binding_ids());
         self.common.remove_finalizer(self.status_from(observed), observed, outcome, &ids).await
     }

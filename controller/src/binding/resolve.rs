@@ -21,7 +21,8 @@ impl BindingEnvironment<'_> {
     /// Finds the instance, and from it the target. If the instance is gone, the target in status still allows an unbind.
     pub(super) fn find_target(&mut self) {
         let (binding, context, item) = (self.common.object.clone(), self.common.context, self.common.item);
-        let (instance_namespace, own_namespace) = (binding.instance_namespace(), binding.namespace().unwrap_or_default());
+        let (instance_namespace, own_namespace) =
+            (binding.instance_namespace(), binding.namespace().unwrap_or_default());
         item.watch(Dependency::Instance(instance_namespace, &binding.spec.instance_ref.name));
         if instance_namespace != own_namespace {
             item.watch(Dependency::Namespace(own_namespace));
@@ -29,9 +30,11 @@ impl BindingEnvironment<'_> {
         let recorded = binding.status.progress.target.as_ref();
         let (instance, is_allowed) = {
             let cache = context.cache.read();
-            let instance = cache.get::<Instance>(&ObjectKey::new(Some(instance_namespace), &binding.spec.instance_ref.name));
+            let instance =
+                cache.get::<Instance>(&ObjectKey::new(Some(instance_namespace), &binding.spec.instance_ref.name));
             // An instance of the same name with another id is not the one that was bound to.
-            let instance = instance.filter(|it| recorded.is_none_or(|target| target.instance_id == it.spec.external_id));
+            let instance =
+                instance.filter(|it| recorded.is_none_or(|target| target.instance_id == it.spec.external_id));
             let labels = cache.namespaces.get(own_namespace).map(|namespace| &namespace.labels);
             let is_shared = instance.zip(labels).is_some_and(|(it, labels)| is_shared_with(it, own_namespace, labels));
             (instance.cloned(), instance_namespace == own_namespace || is_shared)
@@ -46,7 +49,11 @@ impl BindingEnvironment<'_> {
 
     /// `merged` is set as soon as the parameters have been read, because resending an interrupted request needs them
     /// even if a later check fails.
-    pub(super) async fn resolve_request(&mut self, record: &Record<Request>, merged: &mut Option<Parameters>) -> Result<Request, Blocked> {
+    pub(super) async fn resolve_request(
+        &mut self,
+        record: &Record<Request>,
+        merged: &mut Option<Parameters>,
+    ) -> Result<Request, Blocked> {
         let binding = self.common.object.clone();
         let spec = &binding.spec;
         // The instance's reconcile looks for bindings in this same cache before it deprovisions. So either it sees this
@@ -54,7 +61,8 @@ impl BindingEnvironment<'_> {
         self.find_target();
         self.check_instance()?;
         self.common.own_namespace()?;
-        let parameters = merged.insert(self.common.merge_parameters(&JsonObject::new(), spec.parameters.as_ref()).await?);
+        let parameters =
+            merged.insert(self.common.merge_parameters(&JsonObject::new(), spec.parameters.as_ref()).await?);
 
         self.common.broker()?;
         // A class or plan that is no longer listed leaves its checks to the broker. A binding that exists skips them
@@ -74,9 +82,15 @@ impl BindingEnvironment<'_> {
         }
         if let Some((_, plan)) = listed.filter(|_| origin != Origin::Adopted) {
             let parameters = parameters.clone();
-            self.common.check_schema(move |schemas| parameters.check(schemas, &plan, Purpose::Bind, Quote::Nothing)).await?;
+            self.common
+                .check_schema(move |schemas| parameters.check(schemas, &plan, Purpose::Bind, Quote::Nothing))
+                .await?;
         }
-        let rest = Properties { user_info: self.common.user_info().cloned(), requests: spec.rotate_requests, ..Properties::default() };
+        let rest = Properties {
+            user_info: self.common.user_info().cloned(),
+            requests: spec.rotate_requests,
+            ..Properties::default()
+        };
         Ok(Request::with_parameters(parameters, rest))
     }
 

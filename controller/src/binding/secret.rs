@@ -14,7 +14,9 @@ use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use serde_json::{Value, json};
 
-use super::secret_metadata::{annotate, checksum, credentials_id, is_intact, is_owned_by, state, with_owner_and_template};
+use super::secret_metadata::{
+    annotate, checksum, credentials_id, is_intact, is_owned_by, state, with_owner_and_template,
+};
 use super::{BindingEnvironment, calls};
 use crate::blocker::{Blocked, Blocker};
 use crate::legacy;
@@ -39,7 +41,12 @@ impl BindingEnvironment<'_> {
             return Ok(SecretState::Absent);
         }
         if cached.as_ref() == Some(&binding.status.credentials.secret_version) {
-            self.secret = Some(ObjectMeta { namespace, name: Some(name.into()), resource_version: cached, ..ObjectMeta::default() });
+            self.secret = Some(ObjectMeta {
+                namespace,
+                name: Some(name.into()),
+                resource_version: cached,
+                ..ObjectMeta::default()
+            });
             let credentials = self.record().credentials;
             return Ok(SecretState::Owned { id: credentials.id, intact: true, expiry: credentials.expiry });
         }
@@ -60,7 +67,9 @@ impl BindingEnvironment<'_> {
         let Some(repaired) = self.repaired_secret.take() else { return Ok(WriteResult::Unchanged) };
         let ObjectMeta { labels, annotations, owner_references, .. } = &repaired;
         let changes = json!({ "metadata": { "labels": labels, "annotations": annotations, "ownerReferences": owner_references } });
-        let Some(written) = writes::merge(&self.secrets(), &repaired, changes).await? else { return Ok(WriteResult::Conflict) };
+        let Some(written) = writes::merge(&self.secrets(), &repaired, changes).await? else {
+            return Ok(WriteResult::Conflict);
+        };
         self.common.context.cache.write_through_secret(&written.metadata);
         Ok(WriteResult::Written)
     }
@@ -79,11 +88,18 @@ impl BindingEnvironment<'_> {
             let mut metadata = with_owner_and_template(earlier, &binding);
             annotate(&mut metadata, &binding, id, Some(&content.data));
             let annotations = metadata.annotations.get_or_insert_default();
-            for (key, limit) in [(keys::SECRET_RENEW_BEFORE, details.renew_before), (keys::SECRET_EXPIRES_AT, details.expires_at)] {
+            for (key, limit) in
+                [(keys::SECRET_RENEW_BEFORE, details.renew_before), (keys::SECRET_EXPIRES_AT, details.expires_at)]
+            {
                 annotations.remove(key);
                 annotations.extend(limit.map(|limit| (key.into(), limit.to_string())));
             }
-            Secret { metadata, data: Some(content.data.clone()), type_: Some(content.type_.clone()), ..Secret::default() }
+            Secret {
+                metadata,
+                data: Some(content.data.clone()),
+                type_: Some(content.type_.clone()),
+                ..Secret::default()
+            }
         };
         let (name, options) = (binding.secret_name(), PostParams::default());
         let blank = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
@@ -114,7 +130,8 @@ impl BindingEnvironment<'_> {
         if is_intact(&written) {
             return Ok(written);
         }
-        let changes = json!({ "metadata": { "annotations": { keys::SECRET_CHECKSUM: checksum(written.data.as_ref()) } } });
+        let changes =
+            json!({ "metadata": { "annotations": { keys::SECRET_CHECKSUM: checksum(written.data.as_ref()) } } });
         let updated = writes::merge(&self.secrets(), &written.metadata, changes).await?;
         updated.filter(is_intact).context("something else changes the Secret at each write")
     }
@@ -138,7 +155,9 @@ impl BindingEnvironment<'_> {
             self.has_empty_credentials = Some(true);
         }
         // A nested credential is stored as JSON, and the broker may quote just one of its members.
-        let whole_and_parsed = |bytes: &ByteString| json!([String::from_utf8_lossy(&bytes.0), serde_json::from_slice::<Value>(&bytes.0).unwrap_or_default()]);
+        let whole_and_parsed = |bytes: &ByteString| {
+            json!([String::from_utf8_lossy(&bytes.0), serde_json::from_slice::<Value>(&bytes.0).unwrap_or_default()])
+        };
         let values = secret.data.iter().flat_map(|data| data.values().map(whole_and_parsed));
         self.common.memory.secret_values.remember_credentials(credentials_id(&secret, &binding), values.collect());
         Ok(())
@@ -149,7 +168,8 @@ impl BindingEnvironment<'_> {
         let mut read = BTreeMap::new();
         for source in credentials::sources(self.binding()) {
             self.common.item.watch_for_retry(Dependency::Secret(&source.namespace, &source.name));
-            let Some(data) = self.common.read_source(&source.clone().into(), Reason::ErrorInjectingBindResult).await? else {
+            let Some(data) = self.common.read_source(&source.clone().into(), Reason::ErrorInjectingBindResult).await?
+            else {
                 let (name, namespace) = (quoted(&source.name), quoted(&source.namespace));
                 let message = format!("Secret {name} of addKeysFrom does not exist in namespace {namespace}");
                 return Err(Blocker::waiting(Reason::ErrorInjectingBindResult, message).into());
@@ -160,7 +180,8 @@ impl BindingEnvironment<'_> {
     }
 
     pub(super) fn secret_not_owned(&self) -> Blocker {
-        let message = format!("Secret {} belongs to something else, and is left alone", quoted(self.binding().secret_name()));
+        let message =
+            format!("Secret {} belongs to something else, and is left alone", quoted(self.binding().secret_name()));
         Blocker::stalled(Reason::ErrorInjectingBindResult, message)
     }
 

@@ -2,7 +2,9 @@
 
 use catalog_api::ConditionType::SharingWithdrawn;
 use catalog_api::{Binding, BindingStatus, CredentialsStatus, NameRef, Reason, RetiredCredentials, keys};
-use catalog_lifecycle::{AsyncUnbind, Credentials, Expiry, Observed, OperationKind, Origin, Record, State, Superseded, WriteResult};
+use catalog_lifecycle::{
+    AsyncUnbind, Credentials, Expiry, Observed, OperationKind, Origin, Record, State, Superseded, WriteResult,
+};
 use jiff::Timestamp;
 
 use super::BindingEnvironment;
@@ -11,7 +13,8 @@ use crate::common::record::{self, KindSpecific, from_stored, to_stored};
 use crate::common::request::Request;
 use crate::legacy;
 
-const SHARING_WITHDRAWN: &str = "The instance is no longer shared with this namespace. The credentials are not rotated any more";
+const SHARING_WITHDRAWN: &str =
+    "The instance is no longer shared with this namespace. The credentials are not rotated any more";
 
 impl BindingEnvironment<'_> {
     pub(super) fn record(&self) -> Record<Request> {
@@ -31,14 +34,16 @@ impl BindingEnvironment<'_> {
         // Release 0.4.0 stored the unbind of superseded credentials as the binding's in-progress operation.
         if let Some(unbind) = record.operation.take_if(|operation| operation.kind == OperationKind::Revoke) {
             for old in record.credentials.superseded.iter_mut().filter(|old| Some(&old.id) == own.operation_id) {
-                old.async_unbind = unbind.polling.clone().map(|polling| AsyncUnbind { started: unbind.started, token: polling.token });
+                old.async_unbind =
+                    unbind.polling.clone().map(|polling| AsyncUnbind { started: unbind.started, token: polling.token });
             }
         }
         record
     }
 
     pub(super) async fn save(&mut self, observed: &Observed<Request>, state: State) -> anyhow::Result<WriteResult> {
-        let is_short_wait = matches!(state, State::WaitingForPermit(_)) || (matches!(state, State::Blocked(_)) && self.instance_is_about_to_be_ready());
+        let is_short_wait = matches!(state, State::WaitingForPermit(_))
+            || (matches!(state, State::Blocked(_)) && self.instance_is_about_to_be_ready());
         let stored = self.record();
         if is_short_wait && self.common.defer_status(observed, &stored) {
             return Ok(WriteResult::Unchanged);
@@ -54,7 +59,11 @@ impl BindingEnvironment<'_> {
         };
         let is_withdrawn = self.is_not_shared && observed.record.accepted.is_some();
         let is_newly_withdrawn = is_withdrawn && !conditions.holds(SharingWithdrawn);
-        conditions.toggle(SharingWithdrawn, is_withdrawn.then_some((Reason::SharingWithdrawn, SHARING_WITHDRAWN)), Timestamp::now());
+        conditions.toggle(
+            SharingWithdrawn,
+            is_withdrawn.then_some((Reason::SharingWithdrawn, SHARING_WITHDRAWN)),
+            Timestamp::now(),
+        );
 
         let result = self.common.save_status(status, observed, &summary).await?;
         if result == WriteResult::Written && is_newly_withdrawn {
@@ -63,8 +72,10 @@ impl BindingEnvironment<'_> {
         let (credentials, old_id) = (&observed.record.credentials, &stored.credentials.id);
         if result == WriteResult::Written && credentials.id != *old_id && !observed.desired.deleting {
             let message = match credentials.find_superseded(old_id).is_some_and(|old| old.revoke_at.is_none()) {
-                true => "The Secret has new credentials. The old ones may be in use elsewhere, so they keep working \
-                         until you rotate or delete the binding",
+                true => {
+                    "The Secret has new credentials. The old ones may be in use elsewhere, so they keep working \
+                         until you rotate or delete the binding"
+                }
                 false => "The Secret has new credentials",
             };
             self.common.normal_event(Reason::Rotated, message);
@@ -76,7 +87,8 @@ impl BindingEnvironment<'_> {
     fn instance_is_about_to_be_ready(&self) -> bool {
         self.instance.as_ref().is_some_and(|instance| {
             let progress = &instance.status.progress;
-            let is_in_flight = progress.current_operation.is_some() && !progress.async_op_in_progress && progress.retry.is_none();
+            let is_in_flight =
+                progress.current_operation.is_some() && !progress.async_op_in_progress && progress.retry.is_none();
             !instance.is_provisioned() && !instance.is_deleting() && (is_in_flight || progress.conditions.0.is_empty())
         })
     }
@@ -123,7 +135,9 @@ impl BindingEnvironment<'_> {
         conditions::summary(observed, state).unwrap_or_else(|| match (state, &self.common.blocker, failed_revocation) {
             (State::SecretNotOwned, ..) => (&self.secret_not_owned()).into(),
             (State::Blocked(_), Some(blocker), _) => blocker.into(),
-            _ if !has_working_credentials(observed) => Summary::new(Severity::Warning, Reason::RotationFailed, "The broker's credentials have expired already"),
+            _ if !has_working_credentials(observed) => {
+                Summary::new(Severity::Warning, Reason::RotationFailed, "The broker's credentials have expired already")
+            }
             (.., Some(old)) => {
                 let message = format!("Revoking old credentials failed, and is retried: {}", old.last_error);
                 Summary::new(Severity::Warning, Reason::UnbindCallFailed, message)
@@ -141,7 +155,8 @@ fn credentials_from_status(binding: &Binding) -> Credentials {
         attempts: retired.attempts.try_into().unwrap_or_default(),
         last_error: retired.last_error.clone(),
         bind_failed: retired.bind_failed,
-        async_unbind: from_stored(&retired.operation_start_time).map(|started| AsyncUnbind { started, token: retired.last_operation.clone() }),
+        async_unbind: from_stored(&retired.operation_start_time)
+            .map(|started| AsyncUnbind { started, token: retired.last_operation.clone() }),
     });
     Credentials {
         id: binding.credentials_id().into(),
@@ -158,7 +173,11 @@ fn credentials_from_annotation(binding: &Binding) -> Option<Credentials> {
     // Only the id in the spec can contain a comma, since the others are generated. It is masked while the list is split.
     let listed = if own.contains(',') { listed.replacen(own, "\0", 1) } else { listed.into() };
     let mut ids = listed.split(',').filter(|id| !id.is_empty()).map(|id| if id == "\0" { own } else { id }.to_owned());
-    Some(Credentials { id: ids.next()?, superseded: ids.map(|id| Superseded::new(id, None)).collect(), ..Credentials::default() })
+    Some(Credentials {
+        id: ids.next()?,
+        superseded: ids.map(|id| Superseded::new(id, None)).collect(),
+        ..Credentials::default()
+    })
 }
 
 /// While this holds the binding is Ready, even during a rotation or after a failed one.

@@ -31,7 +31,8 @@ pub async fn all<Spec: EntrySpec>(context: &Context, changes: Vec<Change<Spec>>)
 where
     Entry<Spec>: Kind + Cached + DeserializeOwned + Debug,
 {
-    let results: Vec<_> = stream::iter(changes).map(|change| one(context, change)).buffered(CONCURRENT_WRITES).collect().await;
+    let results: Vec<_> =
+        stream::iter(changes).map(|change| one(context, change)).buffered(CONCURRENT_WRITES).collect().await;
     results.into_iter().filter_map(Result::transpose).collect()
 }
 

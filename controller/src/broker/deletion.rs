@@ -71,7 +71,8 @@ pub async fn finalize(context: &Context, item: &WorkItem, broker: &Broker) -> an
         status::set_not_ready(&mut status, &Blocker::waiting(Reason::DeletionBlockedByInstances, message.clone()));
         status.observed_generation = Some(broker.generation());
         status.conditions.observe(broker.generation());
-        if status::save(context, broker, status).await? && broker.status.observed_generation != Some(broker.generation())
+        if status::save(context, broker, status).await?
+            && broker.status.observed_generation != Some(broker.generation())
         {
             let reason = Reason::DeletionBlockedByInstances.as_str();
             context.daemon.events.warning(broker.object_ref(&broker.scope()), reason, &message);
@@ -96,12 +97,15 @@ pub fn users(cache: &Objects, item: &WorkItem, broker: &Broker) -> BTreeSet<Stri
     item.watch(Dependency::UsersOfBroker(namespace, name));
     let named =
         |kind: &str, namespace: Option<&str>, name: &str| format!("{kind} {}/{name}", namespace.unwrap_or_default());
-    let instances = cache.find::<Instance>(Dependency::UsersOfBroker(namespace, name)).chain(legacy::instances_of_broker(cache, item, broker));
+    let instances = cache
+        .find::<Instance>(Dependency::UsersOfBroker(namespace, name))
+        .chain(legacy::instances_of_broker(cache, item, broker));
     let instances: BTreeSet<_> = instances.map(|it| named("instance", it.namespace(), it.name())).collect();
     if !instances.is_empty() {
         return instances;
     }
-    cache.find::<Binding>(Dependency::UsersOfBroker(namespace, name))
+    cache
+        .find::<Binding>(Dependency::UsersOfBroker(namespace, name))
         .map(|it| named("binding", it.namespace(), it.name()))
         .collect()
 }

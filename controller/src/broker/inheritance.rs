@@ -13,8 +13,7 @@ pub fn snapshot(broker: &Broker, offerings: &Offerings) -> SettingsSnapshot {
     let classes = offerings.classes_of_broker(namespace, name).into_iter().map(|class| &**class);
     let plans = offerings.plans_of_broker(namespace, name).into_iter().map(|plan| &**plan);
     // A class or plan that a person made may have the id of one of the broker's, and a relist never creates it.
-    let (classes, plans) =
-        (classes.filter(|class| is_relisted(class)), plans.filter(|plan| is_relisted(plan)));
+    let (classes, plans) = (classes.filter(|class| is_relisted(class)), plans.filter(|plan| is_relisted(plan)));
     SettingsSnapshot::new(&broker.status.saved_settings, classes, plans)
 }
 

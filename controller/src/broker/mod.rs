@@ -122,7 +122,8 @@ impl Reconciler {
         // The attempt counts as failed until its result is saved, so that it is repeated if that write fails.
         failed.failures += 1;
         failed.auth_version = self.auth_version(broker);
-        let Some(outcome) = relist::relist(context, &self.clients, broker, &mut status.api_version).await.transpose() else {
+        let Some(outcome) = relist::relist(context, &self.clients, broker, &mut status.api_version).await.transpose()
+        else {
             return Ok(Requeue::OnChange);
         };
         let longest = MAX_RELIST_BACKOFF.min(context.settings.operation_polling_maximum_backoff_duration);
@@ -142,7 +143,8 @@ impl Reconciler {
             return Some(until.saturating_duration_since(Instant::now()));
         }
         let is_watched = broker.auth_secret().is_some_and(|secret| self.context.watches_secrets_in(secret.namespace));
-        let auth_changed = is_watched && auth_version.is_none_or(|version| is_older(&status.auth_secret_version, &version));
+        let auth_changed =
+            is_watched && auth_version.is_none_or(|version| is_older(&status.auth_secret_version, &version));
         if item.retry_now || auth_changed || !status.conditions.is_ready() || self.clients.needs_negotiation(broker) {
             return Some(Duration::ZERO);
         }

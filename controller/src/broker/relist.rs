@@ -15,7 +15,12 @@ use crate::broker_client::BrokerClients;
 use crate::context::Context;
 
 /// Returns `None` if the broker turns out to be deleted. `api_version` is set even if a later step fails.
-pub async fn relist(context: &Arc<Context>, clients: &BrokerClients, broker: &Broker, api_version: &mut String) -> Result<Option<Relisted>, Blocker> {
+pub async fn relist(
+    context: &Arc<Context>,
+    clients: &BrokerClients,
+    broker: &Broker,
+    api_version: &mut String,
+) -> Result<Option<Relisted>, Blocker> {
     let not_synced = |error: anyhow::Error| Blocker::waiting(Reason::ErrorSyncingCatalog, format!("{error:#}"));
     admission::check_broker(context, broker)?;
     if let Some(secret) = broker.auth_secret().filter(|secret| context.watches_secrets_in(secret.namespace)) {
@@ -34,7 +39,9 @@ pub async fn relist(context: &Arc<Context>, clients: &BrokerClients, broker: &Br
         let offerings = shared.cache.read().offerings.only(owner.namespace());
         Ok((diff::changes(listing, &owner, &offerings, &shared.schemas), skipped))
     });
-    let invalid = |findings: Findings| Blocker::stalled(Reason::ErrorSyncingCatalog, findings.error_summary().unwrap_or_default());
+    let invalid = |findings: Findings| {
+        Blocker::stalled(Reason::ErrorSyncingCatalog, findings.error_summary().unwrap_or_default())
+    };
     let (changes, mut skipped) = compared.await.map_err(|panic| not_synced(panic.into()))?.map_err(invalid)?;
     // A foreground deletion of the broker deletes its classes and plans first, and the cache may show those deletions
     // before it shows the broker's. They must not be created again.

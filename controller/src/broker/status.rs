@@ -24,7 +24,12 @@ pub struct Relisted {
 }
 
 /// An Event is sent only when the message changes.
-pub fn report_relist(context: &Context, broker: &Broker, status: &mut BrokerStatus, outcome: Result<Relisted, Blocker>) {
+pub fn report_relist(
+    context: &Context,
+    broker: &Broker,
+    status: &mut BrokerStatus,
+    outcome: Result<Relisted, Blocker>,
+) {
     let (now, events, regarding) = (Timestamp::now(), &context.daemon.events, broker.object_ref(&broker.scope()));
     let stored_message = broker.status.conditions.get(Ready).map(|ready| &ready.message);
     status.observed_generation = Some(broker.generation());

@@ -18,7 +18,11 @@ pub async fn read(client: &Client, source: AuthSecret<'_>) -> Result<(Auth, Stri
     let secret = secret.map_err(|error| blocker(format!("cannot be read: {}", api_error(error))))?;
     let secret = secret.ok_or_else(|| blocker("does not exist".into()))?;
     let text = |key: &str| {
-        let bytes = secret.data.as_ref().and_then(|data| data.get(key)).ok_or_else(|| blocker(format!("has no key {key:?}")))?;
+        let bytes = secret
+            .data
+            .as_ref()
+            .and_then(|data| data.get(key))
+            .ok_or_else(|| blocker(format!("has no key {key:?}")))?;
         std::str::from_utf8(&bytes.0).map_err(|_| blocker(format!("has no UTF-8 text under {key:?}")))
     };
     let auth = match source.scheme {

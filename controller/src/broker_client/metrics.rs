@@ -24,7 +24,11 @@ impl CallMetrics {
         Self {
             calls: registry.register("osb_requests", "Calls to brokers by outcome", Family::default()),
             go_release_calls: registry.register("osb_request_count", "Calls to brokers by status", Family::default()),
-            durations: registry.register("osb_request_duration_seconds", "How long calls to brokers take", Family::new_with_constructor(histogram)),
+            durations: registry.register(
+                "osb_request_duration_seconds",
+                "How long calls to brokers take",
+                Family::new_with_constructor(histogram),
+            ),
         }
     }
 

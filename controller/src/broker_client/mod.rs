@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use catalog_api::{Broker, Reason, UserInfo};
-use catalog_osb::{ApiVersion, Auth, BrokerError, CallOptions, Catalog, Client, Endpoint, Fetched, Identity, Outcome, Poll, Reply};
+use catalog_osb::{
+    ApiVersion, Auth, BrokerError, CallOptions, Catalog, Client, Endpoint, Fetched, Identity, Outcome, Poll, Reply,
+};
 use catalog_runtime::ObjectKey;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -50,7 +52,13 @@ struct CachedAuth {
 impl BrokerClients {
     pub fn new(context: Arc<Context>) -> Self {
         let metrics = CallMetrics::register(&context.daemon.metrics);
-        Self { context, metrics, connections: Mutex::default(), refused_version: Mutex::default(), started: Timestamp::now() }
+        Self {
+            context,
+            metrics,
+            connections: Mutex::default(),
+            refused_version: Mutex::default(),
+            started: Timestamp::now(),
+        }
     }
 
     pub async fn get(&self, broker: &Broker) -> Result<BrokerClient<'_>, Blocker> {
@@ -110,7 +118,8 @@ impl BrokerClients {
     }
 
     fn connect(&self, broker: &Broker, endpoint: Endpoint) -> Result<Connection, Blocker> {
-        let mut client = Client::new(&endpoint).map_err(|error| Blocker::stalled(Reason::ErrorFetchingCatalog, error.to_string()))?;
+        let mut client = Client::new(&endpoint)
+            .map_err(|error| Blocker::stalled(Reason::ErrorFetchingCatalog, error.to_string()))?;
         let allowed = self.context.settings.namespaced_broker_url.clone();
         if broker.namespace().is_some() && !allowed.is_empty() {
             client = client.with_allow_list(move |url| allowed.iter().any(|prefix| prefix.covers(url)));
@@ -134,7 +143,8 @@ impl BrokerClient<'_> {
     /// Sends `user` as the originating identity, and redacts `secrets` in the broker's messages.
     pub fn on_behalf_of<'v>(mut self, user: Option<&UserInfo>, secrets: impl Iterator<Item = &'v Value>) -> Self {
         let user = user.filter(|_| self.clients.context.settings.originating_identity).cloned();
-        self.options.identity = user.map(|UserInfo { username, uid, groups, extra }| Identity { username, uid, groups, extra });
+        self.options.identity =
+            user.map(|UserInfo { username, uid, groups, extra }| Identity { username, uid, groups, extra });
         secrets.for_each(|secret| self.options.redactor.hide_json(secret));
         self
     }
@@ -164,7 +174,9 @@ impl BrokerClient<'_> {
 
     pub async fn catalog(&self, version: ApiVersion) -> Result<Catalog, BrokerError> {
         let client = self.client.with_api_version(version);
-        self.send_once(|options| async move { client.catalog(&CallOptions { identity: None, ..options }).await }).await.outcome
+        self.send_once(|options| async move { client.catalog(&CallOptions { identity: None, ..options }).await })
+            .await
+            .outcome
     }
 
     /// Makes one call. If the broker no longer accepts the API version, it is enqueued to negotiate another, and the
@@ -178,7 +190,9 @@ impl BrokerClient<'_> {
         let (version, context) = (self.client.api_version(), &self.clients.context);
         let Err(error) = Box::pin(self.catalog(version)).await else { return reply.outcome };
         if error.status != Some(PRECONDITION_FAILED) {
-            return T::try_later("the broker answered 412, and its catalog could not be fetched to check the API version".into());
+            return T::try_later(
+                "the broker answered 412, and its catalog could not be fetched to check the API version".into(),
+            );
         }
         let cached = context.cache.read().broker(&self.key).cloned();
         if cached.is_some_and(|broker| context.settings.api_version_of(&broker) == version) {
@@ -188,7 +202,10 @@ impl BrokerClient<'_> {
         T::try_later(format!("the broker answered 412 to API version {version}, so another is negotiated"))
     }
 
-    async fn send_once<T: OutcomeLabel, F: Future<Output = Reply<T>>>(&self, call: impl FnOnce(CallOptions) -> F) -> Reply<T> {
+    async fn send_once<T: OutcomeLabel, F: Future<Output = Reply<T>>>(
+        &self,
+        call: impl FnOnce(CallOptions) -> F,
+    ) -> Reply<T> {
         let (request_id, start) = (uuid::Uuid::new_v4().to_string(), Instant::now());
         let reply = call(CallOptions { request_id: request_id.clone(), ..self.options.clone() }).await;
         let (elapsed, outcome) = (start.elapsed(), reply.outcome.label());

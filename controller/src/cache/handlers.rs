@@ -29,7 +29,13 @@ macro_rules! instance_or_binding {
                 objects.get::<Self>(key)?.metadata.resource_version.as_deref()
             }
 
-            fn on_change(objects: &mut Objects, queue: &WorkQueue, key: ObjectKey, object: Option<&Arc<Self>>, source: Source) {
+            fn on_change(
+                objects: &mut Objects,
+                queue: &WorkQueue,
+                key: ObjectKey,
+                object: Option<&Arc<Self>>,
+                source: Source,
+            ) {
                 let old = Self::store_mut(objects).set(key.clone(), object.cloned().map(Entry));
                 queue.notify(old.iter().map(|old| &old.0).chain(object).flat_map(|object| object.dependency_keys()));
                 // The object's own reconcile is running, and has already seen the response.
@@ -54,7 +60,13 @@ impl Cached for Broker {
         fn relevant_fields(broker: &Arc<Broker>) -> impl PartialEq {
             let (metadata, status) = (&broker.metadata, &broker.status);
             let revision = (status.observed_generation, &status.auth_secret_version, &status.api_version);
-            (&metadata.uid, metadata.generation, broker.is_annotated(keys::PAUSED), status.conditions.is_ready(), revision)
+            (
+                &metadata.uid,
+                metadata.generation,
+                broker.is_annotated(keys::PAUSED),
+                status.conditions.is_ready(),
+                revision,
+            )
         }
         let namespace = key.namespace.as_deref();
         if objects.broker(&key).map(relevant_fields) != broker.map(relevant_fields) {
@@ -83,7 +95,10 @@ macro_rules! class_or_plan {
                     None => objects.offerings.$remove(namespace, &key.name),
                 };
                 let Some(entry) = new.or(old.as_ref()) else { return };
-                queue.notify([Dependency::Offerings(namespace).key(), Dependency::Entry(namespace, &entry.spec.external_id).key()]);
+                queue.notify([
+                    Dependency::Offerings(namespace).key(),
+                    Dependency::Entry(namespace, &entry.spec.external_id).key(),
+                ]);
                 let broker = ObjectKey::new(namespace, entry.broker_name());
                 // If it was deleted while the broker still offers it, an immediate relist brings it back.
                 if new.is_none() && !entry.status.removed_from_broker_catalog {
@@ -123,7 +138,9 @@ impl Cached for PartialObjectMeta<Secret> {
 
     fn on_change(objects: &mut Objects, queue: &WorkQueue, key: ObjectKey, secret: Option<&Arc<Self>>, _: Source) {
         let metadata = secret.map(|secret| &secret.metadata);
-        if metadata.is_some_and(|metadata| metadata.finalizers.iter().flatten().any(|name| name == keys::AUTH_SECRET_FINALIZER)) {
+        if metadata.is_some_and(|metadata| {
+            metadata.finalizers.iter().flatten().any(|name| name == keys::AUTH_SECRET_FINALIZER)
+        }) {
             queue.enqueue(Controller::AuthSecret, key.clone());
         }
         let dependency = Dependency::Secret(key.namespace.as_deref().unwrap_or_default(), &key.name).key();

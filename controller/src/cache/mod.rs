@@ -62,7 +62,9 @@ impl Cache {
         // These two can be larger than the rest of the object, and the controller never reads them.
         let metadata = object.meta_mut();
         metadata.managed_fields = None;
-        metadata.annotations.take_if(|annotations| annotations.remove(keys::LAST_APPLIED).is_some() && annotations.is_empty());
+        metadata
+            .annotations
+            .take_if(|annotations| annotations.remove(keys::LAST_APPLIED).is_some() && annotations.is_empty());
         let object = Arc::new(object);
         self.apply(ObjectKey::of(object.meta()), Some(&object), object.meta().resource_version.as_deref(), source);
         object

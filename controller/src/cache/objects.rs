@@ -123,7 +123,9 @@ impl IndexedKind for Binding {
         let target = self.status.progress.target.iter();
         ids.map(|id| Dependency::WithExternalId { id })
             .chain([Dependency::BindingsOf(self.instance_namespace(), &self.spec.instance_ref.name)])
-            .chain(target.map(|target| Dependency::UsersOfBroker(target.broker_namespace.as_deref(), &target.broker_name)))
+            .chain(
+                target.map(|target| Dependency::UsersOfBroker(target.broker_namespace.as_deref(), &target.broker_name)),
+            )
             .map(Dependency::key)
             .collect()
     }

@@ -26,7 +26,8 @@ where
     pub async fn start_call(&mut self, call: &Call<Request>, record: &Record<Request>) -> (Parameters, bool) {
         let mut parameters = Parameters::default();
         let secret_values = &mut self.memory.secret_values;
-        if let Call::Create { properties, .. } | Call::Update { properties, .. } | Call::Rotate { properties, .. } = call
+        if let Call::Create { properties, .. } | Call::Update { properties, .. } | Call::Rotate { properties, .. } =
+            call
             && let Some((request, resolved)) = self.resolved.iter().find(|(request, _)| request == properties)
         {
             parameters.clone_from(resolved);
@@ -57,13 +58,19 @@ where
         }
         match (call.operation_kind(), &response) {
             (OperationKind::OrphanMitigation, _) if response.is_deleted() => {
-                self.normal_event(Reason::OrphanMitigationSuccessful, "What the failed attempt may have made is deleted");
+                self.normal_event(
+                    Reason::OrphanMitigationSuccessful,
+                    "What the failed attempt may have made is deleted",
+                );
             }
             (OperationKind::Revoke, _) if response.is_deleted() && !self.object.is_deleting() => {
                 self.normal_event(Reason::OldCredentialsRevoked, "Old credentials are revoked");
             }
             (OperationKind::Create, Response::Done { existed: false, .. }) if self.origin() == Origin::Adopted => {
-                self.warning_event(Reason::CreatedAnew, "The broker says that it had nothing under this id, and has made it anew");
+                self.warning_event(
+                    Reason::CreatedAnew,
+                    "The broker says that it had nothing under this id, and has made it anew",
+                );
             }
             _ => {}
         }

@@ -65,7 +65,9 @@ fn wording(kind: OperationKind, is_binding: bool) -> Wording {
     let (call, sending, polling, error_response) = match (kind, is_binding) {
         (OperationKind::Create, false) => ("provision", ProvisionRequestInFlight, Provisioning, ProvisionCallFailed),
         (OperationKind::Create, true) => ("bind", BindingRequestInFlight, Binding, BindCallFailed),
-        (OperationKind::Update, _) => ("update", UpdateInstanceRequestInFlight, UpdatingInstance, UpdateInstanceCallFailed),
+        (OperationKind::Update, _) => {
+            ("update", UpdateInstanceRequestInFlight, UpdatingInstance, UpdateInstanceCallFailed)
+        }
         (OperationKind::OrphanMitigation, false) => {
             ("clean-up", StartingInstanceOrphanMitigation, StartingInstanceOrphanMitigation, OrphanMitigationFailed)
         }
@@ -78,7 +80,9 @@ fn wording(kind: OperationKind, is_binding: bool) -> Wording {
         (OperationKind::Delete, false) => ("deprovision", Deprovisioning, Deprovisioning, DeprovisionCallFailed),
         (OperationKind::Delete, true) => ("unbind", Unbinding, Unbinding, UnbindCallFailed),
         (OperationKind::Revoke, _) => ("unbind of old credentials", Unbinding, Unbinding, UnbindCallFailed),
-        (OperationKind::Fetch, _) => ("fetch of the credentials", BindingRequestInFlight, Binding, FetchingBindingFailed),
+        (OperationKind::Fetch, _) => {
+            ("fetch of the credentials", BindingRequestInFlight, Binding, FetchingBindingFailed)
+        }
         (OperationKind::Rotate, _) => ("rotation", Rotating, Rotating, RotationFailed),
     };
     let (no_response, refused) = match error_response {
@@ -94,7 +98,8 @@ fn wording(kind: OperationKind, is_binding: bool) -> Wording {
 pub fn summary(observed: &Observed<Request>, state: State) -> Option<Summary> {
     // When a binding is deleted, the credentials in use are revoked along with the old ones.
     let wording = |kind| {
-        let kind = if kind == OperationKind::Revoke && observed.desired.deleting { OperationKind::Delete } else { kind };
+        let kind =
+            if kind == OperationKind::Revoke && observed.desired.deleting { OperationKind::Delete } else { kind };
         wording(kind, observed.desired.binding.is_some())
     };
     Some(match state {
@@ -104,10 +109,18 @@ pub fn summary(observed: &Observed<Request>, state: State) -> Option<Summary> {
         State::BackingOff(kind) | State::Calling(kind) | State::WaitingForPermit(kind) => {
             let wording = wording(kind);
             retrying(observed, kind, &wording).unwrap_or_else(|| {
-                let is =
-                    if state == State::WaitingForPermit(kind) { "waits its turn: the broker is slow" } else { "is being sent" };
-                let severity = if kind == OperationKind::OrphanMitigation { Severity::Warning } else { Severity::InFlight };
-                Summary::new(severity, wording.sending, format!("The {} {is}{}", wording.call, mitigation_cause(observed)))
+                let is = if state == State::WaitingForPermit(kind) {
+                    "waits its turn: the broker is slow"
+                } else {
+                    "is being sent"
+                };
+                let severity =
+                    if kind == OperationKind::OrphanMitigation { Severity::Warning } else { Severity::InFlight };
+                Summary::new(
+                    severity,
+                    wording.sending,
+                    format!("The {} {is}{}", wording.call, mitigation_cause(observed)),
+                )
             })
         }
         State::Protected => {
@@ -132,8 +145,12 @@ fn refused(observed: &Observed<Request>, wording: &Wording) -> Option<Summary> {
     let (refusal, call) = (observed.record.refusal.as_ref()?, wording.call);
     let (reason, what) = match refusal.cause {
         RefusalCause::Refused => (wording.refused, format!("The {call} was refused")),
-        RefusalCause::NotRepeatable => (wording.refused, format!("The {call} failed, and must not be repeated as it is")),
-        RefusalCause::TimedOut => (Reason::ErrorReconciliationRetryTimeout, format!("The {call} has failed for too long")),
+        RefusalCause::NotRepeatable => {
+            (wording.refused, format!("The {call} failed, and must not be repeated as it is"))
+        }
+        RefusalCause::TimedOut => {
+            (Reason::ErrorReconciliationRetryTimeout, format!("The {call} has failed for too long"))
+        }
         RefusalCause::Conflict => {
             (Reason::ExternalIDInUse, "The broker has something else under this externalID, which is left alone".into())
         }
@@ -147,7 +164,8 @@ fn polling(observed: &Observed<Request>, kind: OperationKind, wording: &Wording)
     let poll = if kind == OperationKind::Revoke { revocation_poll } else { observed.transient.poll.as_ref() };
     let description = match poll.map(|poll| &poll.last) {
         Some(Err(failure)) => {
-            let message = format!("It is not known how the {call} stands: {}{}", failure.message, abandon_hint(observed));
+            let message =
+                format!("It is not known how the {call} stands: {}{}", failure.message, abandon_hint(observed));
             return Summary::new(Severity::Warning, Reason::ErrorPollingLastOperation, message);
         }
         Some(Ok(description)) if !description.is_empty() => format!(" ({description})"),
@@ -163,7 +181,9 @@ fn retrying(observed: &Observed<Request>, kind: OperationKind, wording: &Wording
     let retry = observed.record.retry.as_ref()?;
     let (reason, what, error) = match (kind, retry.failure.source) {
         (OperationKind::Revoke, _) if !observed.desired.deleting => return None,
-        (OperationKind::OrphanMitigation, _) => (wording.error_response, wording.call, retry.mitigation_error.as_ref()?),
+        (OperationKind::OrphanMitigation, _) => {
+            (wording.error_response, wording.call, retry.mitigation_error.as_ref()?)
+        }
         (_, FailureSource::Spec) => {
             let message = format!("The credentials cannot be put in the Secret: {}", retry.failure.message);
             return Some(Summary::new(Severity::Stalled, Reason::ErrorInjectingBindResult, message));
@@ -172,12 +192,17 @@ fn retrying(observed: &Observed<Request>, kind: OperationKind, wording: &Wording
         (_, FailureSource::Connection) => (wording.no_response, wording.call, &retry.failure.message),
         (_, FailureSource::Broker) => (wording.error_response, wording.call, &retry.failure.message),
     };
-    let message = format!("The {what} failed, and is retried: {error}{}{}", mitigation_cause(observed), abandon_hint(observed));
+    let message =
+        format!("The {what} failed, and is retried: {error}{}{}", mitigation_cause(observed), abandon_hint(observed));
     Some(Summary::new(Severity::Warning, reason, message))
 }
 
 fn mitigation_cause(observed: &Observed<Request>) -> String {
-    let retry = observed.record.retry.as_ref().filter(|_| observed.record.operation_kind() == Some(OperationKind::OrphanMitigation));
+    let retry = observed
+        .record
+        .retry
+        .as_ref()
+        .filter(|_| observed.record.operation_kind() == Some(OperationKind::OrphanMitigation));
     retry.map(|retry| format!(". It undoes an attempt that failed: {}", retry.failure.message)).unwrap_or_default()
 }
 
@@ -193,7 +218,12 @@ fn abandon_hint(observed: &Observed<Request>) -> String {
 
 /// Sets the conditions from `summary`. A binding whose Secret has working credentials passes `still_ready`, which then
 /// keeps `Ready` true whatever else is going on.
-pub fn set(conditions: &mut Conditions, observed: &Observed<Request>, summary: &Summary, still_ready: Option<&Summary>) {
+pub fn set(
+    conditions: &mut Conditions,
+    observed: &Observed<Request>,
+    summary: &Summary,
+    still_ready: Option<&Summary>,
+) {
     let (now, message) = (Timestamp::now(), summary.message.as_str());
     let ready = still_ready.unwrap_or(summary);
     let status = match (ready.severity, ready.reason) {
@@ -216,7 +246,11 @@ pub fn set(conditions: &mut Conditions, observed: &Observed<Request>, summary: &
     }
     let cause = observed.record.retry.as_ref().map_or("", |retry| &retry.failure.message);
     let cause = (wording(OperationKind::Create, observed.desired.binding.is_some()).error_response, cause);
-    conditions.toggle(OrphanMitigation, (observed.record.operation_kind() == Some(OperationKind::OrphanMitigation)).then_some(cause), now);
+    conditions.toggle(
+        OrphanMitigation,
+        (observed.record.operation_kind() == Some(OperationKind::OrphanMitigation)).then_some(cause),
+        now,
+    );
 }
 
 /// The other conditions stay as they were, since nothing is done during a pause.

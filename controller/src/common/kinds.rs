@@ -29,7 +29,9 @@ pub trait ManagedKind: Signed + Cached + IndexedKind + Resource<DynamicType = ()
     fn parameter_sources(&self) -> Vec<SourceRef> {
         let namespace = self.meta().namespace.as_deref().unwrap_or_default();
         let sources = self.parameters_from().iter().filter_map(Source::of);
-        sources.map(|source| SourceRef { kind: source.kind, namespace: namespace.into(), name: source.name.into() }).collect()
+        sources
+            .map(|source| SourceRef { kind: source.kind, namespace: namespace.into(), name: source.name.into() })
+            .collect()
     }
 }
 

@@ -60,7 +60,13 @@ impl<'a, Spec: Clone, Status: ManagedStatus> ManagedObject<'a, Spec, Status>
 where
     Object<Spec, Status>: ManagedKind,
 {
-    pub fn new(context: &'a Arc<Context>, clients: &'a BrokerClients, item: &'a WorkItem, object: Arc<Object<Spec, Status>>, memory: Memory) -> Self {
+    pub fn new(
+        context: &'a Arc<Context>,
+        clients: &'a BrokerClients,
+        item: &'a WorkItem,
+        object: Arc<Object<Spec, Status>>,
+        memory: Memory,
+    ) -> Self {
         Self {
             context,
             clients,
@@ -111,7 +117,8 @@ where
             let (uid, key) = (self.object.metadata.uid.as_deref().unwrap_or_default(), self.context.signing_key());
             changes["metadata"]["annotations"][keys::SIGNATURE] = signature::signature(&self.object, uid, &key).into();
         }
-        let written = writes::merge(&self.object.own_api(self.context.client()), &self.object.metadata, changes).await?;
+        let written =
+            writes::merge(&self.object.own_api(self.context.client()), &self.object.metadata, changes).await?;
         Ok(self.after_write(written))
     }
 
@@ -174,7 +181,9 @@ where
             retry_policy: RetryPolicy {
                 retry_duration: settings.reconciliation_retry_duration,
                 max_backoff: settings.operation_polling_maximum_backoff_duration,
-                plan_polling_duration: plan_seconds.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.unsigned_abs())),
+                plan_polling_duration: plan_seconds
+                    .filter(|seconds| *seconds > 0)
+                    .map(|seconds| Duration::from_secs(seconds.unsigned_abs())),
             },
             broker_revision: self.broker_revision(),
             instance: DesiredInstance::default(),
@@ -220,7 +229,10 @@ where
     }
 
     pub fn broker_key(&self) -> Option<ObjectKey> {
-        self.lookup.target.as_ref().map(|target| ObjectKey::new(target.broker_namespace.as_deref(), &target.broker_name))
+        self.lookup
+            .target
+            .as_ref()
+            .map(|target| ObjectKey::new(target.broker_namespace.as_deref(), &target.broker_name))
     }
 
     pub fn normal_event(&self, reason: Reason, message: &str) {
@@ -236,7 +248,11 @@ where
     pub fn requeue(&self, outcome: anyhow::Result<Outcome>) -> anyhow::Result<Requeue> {
         let outcome = outcome.inspect_err(|error| {
             let message = format!("The controller cannot go on, and tries again: {error:#}");
-            self.context.daemon.events.warning(self.object.object_ref(&()), Reason::ErrorFromAPIServer.as_str(), &message);
+            self.context.daemon.events.warning(
+                self.object.object_ref(&()),
+                Reason::ErrorFromAPIServer.as_str(),
+                &message,
+            );
         });
         let Outcome::Requeue(until) = outcome? else { return Ok(Requeue::Never) };
         // Times are in whole milliseconds, so one is added to be sure that `until` has passed.

@@ -2,7 +2,10 @@
 
 use catalog_api::ConditionType::Ready;
 use catalog_api::{self as api, Progress, RetryCause, SigningKey, whole_seconds};
-use catalog_lifecycle::{DeletionStatus, Failure, FailureSource, Operation, OperationKind, Polling, Record, Refusal, RefusalCause, Retry, Time};
+use catalog_lifecycle::{
+    DeletionStatus, Failure, FailureSource, Operation, OperationKind, Polling, Record, Refusal, RefusalCause, Retry,
+    Time,
+};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
@@ -32,10 +35,16 @@ pub fn read(progress: &Progress, own: &KindSpecific) -> Record<Request> {
         observed_generation: legacy::observed_generation(progress, own.generation, operation.is_some()),
         reconciled_generation: progress.reconciled_generation,
         deletion,
-        accepted: own.exists.then(|| Request::new(progress.external_properties.clone().unwrap_or_default(), own.checksum_key)),
+        accepted: own
+            .exists
+            .then(|| Request::new(progress.external_properties.clone().unwrap_or_default(), own.checksum_key)),
         operation,
         retry: progress.retry.clone().or_else(|| legacy::retry(progress)).map(read_retry),
-        refusal: progress.refusal.clone().or_else(|| legacy::refusal(progress)).map(|it| read_refusal(it, own.checksum_key)),
+        refusal: progress
+            .refusal
+            .clone()
+            .or_else(|| legacy::refusal(progress))
+            .map(|it| read_refusal(it, own.checksum_key)),
         ..Record::default()
     }
 }
@@ -45,7 +54,9 @@ fn read_operation(progress: &Progress, own: &KindSpecific, deletion: DeletionSta
     use api::Operation::{Bind, Deprovision, Provision, Unbind, Update};
     let polling = progress.async_op_in_progress;
     let kind = match (progress.current_operation, own.operation_id) {
-        _ if progress.orphan_mitigation_in_progress => (!own.exists && deletion == DeletionStatus::Required).then_some(OperationKind::OrphanMitigation)?,
+        _ if progress.orphan_mitigation_in_progress => {
+            (!own.exists && deletion == DeletionStatus::Required).then_some(OperationKind::OrphanMitigation)?
+        }
         (Some(Bind), Some(_)) => OperationKind::Rotate,
         (Some(Unbind), Some(_)) => OperationKind::Revoke,
         (Some(Deprovision | Unbind), _) => (own.deleting || polling).then_some(OperationKind::Delete)?,
@@ -107,7 +118,8 @@ pub fn write(record: &Record<Request>, progress: &mut Progress, is_binding: bool
     });
     progress.orphan_mitigation_in_progress = record.operation_kind() == Some(OperationKind::OrphanMitigation);
     progress.operation_start_time = operation.map(|operation| whole_seconds(timestamp(operation.started)));
-    progress.in_progress_properties = operation.and_then(|operation| operation.properties.clone()).map(|sent| sent.properties);
+    progress.in_progress_properties =
+        operation.and_then(|operation| operation.properties.clone()).map(|sent| sent.properties);
     progress.async_op_in_progress = record.is_polling();
     progress.last_operation = operation.and_then(|operation| operation.polling.as_ref()?.token.clone());
     progress.retry = record.retry.as_ref().map(|retry| api::Retry {
@@ -181,12 +193,19 @@ mod tests {
             };
             let kind = kinds[dice.usize(..kinds.len())];
             let subject = matches!(kind, OperationKind::Rotate | OperationKind::Revoke).then(|| "other".to_owned());
-            let source = [FailureSource::Broker, FailureSource::Connection, FailureSource::Secret, FailureSource::Spec][dice.usize(..4)];
-            let cause = [RefusalCause::Refused, RefusalCause::Conflict, RefusalCause::NotRepeatable, RefusalCause::TimedOut][dice.usize(..4)];
+            let source = [FailureSource::Broker, FailureSource::Connection, FailureSource::Secret, FailureSource::Spec]
+                [dice.usize(..4)];
+            let cause =
+                [RefusalCause::Refused, RefusalCause::Conflict, RefusalCause::NotRepeatable, RefusalCause::TimedOut]
+                    [dice.usize(..4)];
             let record = Record {
                 observed_generation: dice.i64(1..4),
                 reconciled_generation: dice.i64(0..2),
-                deletion: if kind == OperationKind::Create && dice.bool() { DeletionStatus::NotRequired } else { DeletionStatus::Required },
+                deletion: if kind == OperationKind::Create && dice.bool() {
+                    DeletionStatus::NotRequired
+                } else {
+                    DeletionStatus::Required
+                },
                 accepted: exists.then(|| sent(json!({"n": 1}))),
                 operation: dice.bool().then(|| Operation {
                     kind,

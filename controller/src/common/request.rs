@@ -45,10 +45,13 @@ impl catalog_lifecycle::Properties for Request {
             requests,
         } = &*self.properties;
         let new = &other.properties;
-        let mut pairs = parameters.iter().flatten().filter_map(|(key, old)| Some((old, new.parameters.as_ref()?.get(key)?)));
+        let mut pairs =
+            parameters.iter().flatten().filter_map(|(key, old)| Some((old, new.parameters.as_ref()?.get(key)?)));
         Changes {
             plan: self.properties.plan_id() != new.plan_id(),
-            parameters: self.keyed_checksum != other.keyed_checksum || *requests != new.requests || pairs.any(|(old, new)| integers_differ(old, new)),
+            parameters: self.keyed_checksum != other.keyed_checksum
+                || *requests != new.requests
+                || pairs.any(|(old, new)| integers_differ(old, new)),
             maintenance: *maintenance_version != new.maintenance_version,
         }
     }

@@ -24,7 +24,9 @@ where
         self.item.watch_for_retry(Dependency::Namespace(self.namespace()));
         let namespace = self.context.cache.read().namespaces.get(self.namespace()).cloned();
         let message = "its namespace is being deleted, or is not known yet";
-        namespace.filter(|it| !it.terminating).ok_or(Blocker::waiting(Reason::ErrorFindingNamespaceForInstance, message))
+        namespace
+            .filter(|it| !it.terminating)
+            .ok_or(Blocker::waiting(Reason::ErrorFindingNamespaceForInstance, message))
     }
 
     pub fn broker(&self) -> Result<(&Arc<Broker>, &Target), Blocker> {
@@ -38,7 +40,11 @@ where
 
     /// Two webhook replicas can admit the same id at the same moment. The id then goes to the object that
     /// `exists_at_broker`, else to one that has sent a request, else to the older one.
-    pub fn check_id_is_unique(&self, id: &str, exists_at_broker: impl Fn(&Object<Spec, Status>) -> bool) -> Result<(), Blocker> {
+    pub fn check_id_is_unique(
+        &self,
+        id: &str,
+        exists_at_broker: impl Fn(&Object<Spec, Status>) -> bool,
+    ) -> Result<(), Blocker> {
         let same_id = Dependency::WithExternalId { id };
         self.item.watch(same_id);
         let priority = |object: &Object<Spec, Status>| {
@@ -46,8 +52,12 @@ where
             (has_sent_nothing, object.metadata.creation_timestamp.clone(), object.metadata.uid.clone())
         };
         let cache = self.context.cache.read();
-        let mut others = cache.find::<Object<Spec, Status>>(same_id).filter(|other| other.metadata.uid != self.object.metadata.uid);
-        if others.any(|other| exists_at_broker(other) || (priority(other) < priority(&self.object) && other.status.progress().refusal.is_none())) {
+        let mut others =
+            cache.find::<Object<Spec, Status>>(same_id).filter(|other| other.metadata.uid != self.object.metadata.uid);
+        if others.any(|other| {
+            exists_at_broker(other)
+                || (priority(other) < priority(&self.object) && other.status.progress().refusal.is_none())
+        }) {
             let message = format!("another {} in this cluster has the externalID {}", Object::NOUN, quoted(id));
             return Err(Blocker::stalled(Reason::ExternalIDInUse, message));
         }
@@ -66,7 +76,12 @@ where
 
     /// Keeps the real parameters of the resolved `request`, and of an interrupted one that can be sent again, for the
     /// call that follows. `parameters` are the current ones, if they could be read.
-    pub fn finish_resolve(&mut self, request: Result<Request, Blocked>, parameters: Option<Parameters>, record: &Record<Request>) -> anyhow::Result<Resolved<Request>> {
+    pub fn finish_resolve(
+        &mut self,
+        request: Result<Request, Blocked>,
+        parameters: Option<Parameters>,
+        record: &Record<Request>,
+    ) -> anyhow::Result<Resolved<Request>> {
         let request = match request {
             // Resolving may only now have found the broker, after `observe` had looked for a pause.
             Ok(_) if self.is_broker_paused() => Err(Blocker::waiting(Reason::Paused, "its broker is paused")),

@@ -18,7 +18,7 @@ pub fn of_outcome<T>(outcome: Outcome<T>) -> Response {
             failure: failure(error),
         },
         Outcome::TryLater(error) => try_later(error),
-        Outcome::Unclear { error, mitigate } => Response::Unclear {
+        Outcome::Unclear { problem: error, mitigate } => Response::Unclear {
             orphan: mitigate,
             usable: error.instance_usable,
             repeatable: error.update_repeatable,
@@ -85,7 +85,9 @@ pub fn withhold_broker_message(response: &mut Response) {
         | Response::TryLater { failure, .. }
         | Response::Unclear { failure, .. }
         | Response::Failed { failure, .. } => {
-            if let Some((own_text, _)) = failure.message.split_once(": ").filter(|_| failure.source == FailureSource::Broker) {
+            if let Some((own_text, _)) =
+                failure.message.split_once(": ").filter(|_| failure.source == FailureSource::Broker)
+            {
                 failure.message =
                     format!("{own_text} (its message is withheld, as it may quote a Secret that has since changed)");
             }

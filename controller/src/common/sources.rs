@@ -24,18 +24,24 @@ where
     Object<Spec, Status>: ManagedKind,
 {
     /// Merges `defaults`, `inline` and the object's `parametersFrom`. Each Secret or ConfigMap is read once.
-    pub async fn merge_parameters(&mut self, defaults: &JsonObject, inline: Option<&JsonObject>) -> Result<Parameters, Blocked> {
+    pub async fn merge_parameters(
+        &mut self,
+        defaults: &JsonObject,
+        inline: Option<&JsonObject>,
+    ) -> Result<Parameters, Blocked> {
         let mut read = HashMap::new();
         for source in self.object.parameter_sources() {
             if let Entry::Vacant(unread) = read.entry((source.kind, source.name.clone())) {
                 unread.insert(self.read_source(&source, Reason::ErrorWithParameters).await?.unwrap_or_default());
             }
         }
-        let content = |source: Source| Some(read.get(&(source.kind, source.name.into()))?.get(source.key)?.0.as_slice());
-        let mut parameters = Parameters::merge(defaults, inline, self.object.parameters_from(), content).map_err(|error| {
-            let needs_user_action = !matches!(error, ParametersError::Missing(_));
-            Blocker { reason: Reason::ErrorWithParameters, message: error.to_string(), needs_user_action }
-        })?;
+        let content =
+            |source: Source| Some(read.get(&(source.kind, source.name.into()))?.get(source.key)?.0.as_slice());
+        let mut parameters =
+            Parameters::merge(defaults, inline, self.object.parameters_from(), content).map_err(|error| {
+                let needs_user_action = !matches!(error, ParametersError::Missing(_));
+                Blocker { reason: Reason::ErrorWithParameters, message: error.to_string(), needs_user_action }
+            })?;
         parameters.checksum_key = self.checksum_key();
         Ok(parameters)
     }

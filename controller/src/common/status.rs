@@ -25,7 +25,8 @@ where
     /// Whether to skip a write of status that would only report a short wait. In a burst of orders such waits end
     /// before anyone could read of them. The object is requeued, to write status if the wait turns out to be long.
     pub fn defer_status(&mut self, observed: &Observed<Request>, stored: &Record<Request>) -> bool {
-        let is_same_record = Record { observed_generation: stored.observed_generation, ..observed.record.clone() } == *stored;
+        let is_same_record =
+            Record { observed_generation: stored.observed_generation, ..observed.record.clone() } == *stored;
         if !is_same_record || self.broker_key().is_some_and(|broker| self.context.queue.is_slow(&broker, SHORT_WAIT)) {
             return false;
         }
@@ -35,10 +36,16 @@ where
     }
 
     /// Completes `status` and writes it, unless it equals the stored one. A changed summary is also sent as an Event.
-    pub async fn save_status(&mut self, mut status: Status, observed: &Observed<Request>, summary: &Summary) -> anyhow::Result<WriteResult> {
+    pub async fn save_status(
+        &mut self,
+        mut status: Status,
+        observed: &Observed<Request>,
+        summary: &Summary,
+    ) -> anyhow::Result<WriteResult> {
         let (record, progress) = (&observed.record, status.progress_mut());
         // While nothing can be at the broker, the object may still move to another broker or get another id.
-        let may_exist = record.deletion != DeletionStatus::NotRequired || record.operation.is_some() || record.unconfirmed.any();
+        let may_exist =
+            record.deletion != DeletionStatus::NotRequired || record.operation.is_some() || record.unconfirmed.any();
         progress.target = self.lookup.target.clone().filter(|_| may_exist);
 
         let admission = progress.admission.get_or_insert_default();
@@ -85,13 +92,23 @@ where
 
     fn summary_event(&self, summary: &Summary) {
         match summary.severity {
-            Severity::Warning | Severity::Stalled | Severity::Failed(_) => self.warning_event(summary.reason, &summary.message),
-            Severity::Ready | Severity::InFlight | Severity::Progressing => self.normal_event(summary.reason, &summary.message),
+            Severity::Warning | Severity::Stalled | Severity::Failed(_) => {
+                self.warning_event(summary.reason, &summary.message)
+            }
+            Severity::Ready | Severity::InFlight | Severity::Progressing => {
+                self.normal_event(summary.reason, &summary.message)
+            }
         }
     }
 
     /// `ids` names what the broker may still have. `status` is written only if another finalizer keeps the object.
-    pub async fn remove_finalizer(&mut self, mut status: Status, observed: &Observed<Request>, outcome: DeletionOutcome, ids: &str) -> anyhow::Result<WriteResult> {
+    pub async fn remove_finalizer(
+        &mut self,
+        mut status: Status,
+        observed: &Observed<Request>,
+        outcome: DeletionOutcome,
+        ids: &str,
+    ) -> anyhow::Result<WriteResult> {
         let summary = self.deletion_summary(outcome, ids);
         if self.object.metadata.finalizers.iter().flatten().any(|finalizer| finalizer != keys::FINALIZER) {
             let without_event = Summary { severity: Severity::InFlight, ..summary.clone() };
@@ -113,11 +130,22 @@ where
         let broker = target.map_or("its broker".into(), |target| format!("broker {}", quoted(&target.broker_name)));
         let (reason, message) = match outcome {
             DeletionOutcome::NeverSent | DeletionOutcome::Deleted => {
-                return Summary::new(Severity::Progressing, Object::DELETED, format!("The {noun} is deleted at {broker}"));
+                return Summary::new(
+                    Severity::Progressing,
+                    Object::DELETED,
+                    format!("The {noun} is deleted at {broker}"),
+                );
             }
-            DeletionOutcome::Retained => (Reason::Retained, format!("The {noun} {ids} stays at {broker}, as deletionPolicy asks")),
-            DeletionOutcome::Abandoned => (Reason::Abandoned, format!("The {noun} {ids} is abandoned, and left at {broker}")),
-            DeletionOutcome::NeverAccepted => (Reason::LeftAtBroker, format!("No DELETE is sent for {noun} {ids}: {broker} never accepted it as this object's")),
+            DeletionOutcome::Retained => {
+                (Reason::Retained, format!("The {noun} {ids} stays at {broker}, as deletionPolicy asks"))
+            }
+            DeletionOutcome::Abandoned => {
+                (Reason::Abandoned, format!("The {noun} {ids} is abandoned, and left at {broker}"))
+            }
+            DeletionOutcome::NeverAccepted => (
+                Reason::LeftAtBroker,
+                format!("No DELETE is sent for {noun} {ids}: {broker} never accepted it as this object's"),
+            ),
         };
         Summary::new(Severity::Warning, reason, message)
     }

@@ -34,12 +34,14 @@ impl Bindings {
         item.watch(dependency);
         let cache = context.cache.read();
         let entries = cache.find::<Binding>(dependency).filter_map(|binding| {
-            let (namespace, is_in_other_namespace) = (binding.namespace()?, binding.namespace() != instance.namespace());
+            let (namespace, is_in_other_namespace) =
+                (binding.namespace()?, binding.namespace() != instance.namespace());
             if is_in_other_namespace {
                 item.watch(Dependency::Namespace(namespace));
             }
             let labels = cache.namespaces.get(namespace).map(|namespace| &namespace.labels);
-            let is_allowed = !is_in_other_namespace || labels.is_some_and(|labels| is_shared_with(instance, namespace, labels));
+            let is_allowed =
+                !is_in_other_namespace || labels.is_some_and(|labels| is_shared_with(instance, namespace, labels));
             let target = binding.status.progress.target.as_ref();
             let is_for_earlier_instance = target.is_some_and(|target| target.instance_id != instance.spec.external_id);
             let is_finalized = binding.is_deleting() && !binding.has_finalizer();
@@ -96,7 +98,8 @@ impl Bindings {
         if self.listed_for_revocation(instance).next().is_none() {
             return Some(RevokeAnnotation::Done);
         }
-        let is_pending = self.listed_for_revocation(instance).any(|entry| !entry.is_allowed && !entry.binding.is_deleting());
+        let is_pending =
+            self.listed_for_revocation(instance).any(|entry| !entry.is_allowed && !entry.binding.is_deleting());
         is_pending.then_some(RevokeAnnotation::Pending)
     }
 

@@ -42,8 +42,9 @@ impl InstanceEnvironment<'_> {
             }
             Call::Update { properties, changes, .. } => {
                 let previous = accepted.cloned().unwrap_or_default().properties;
-                let request = self.update_request(&target, &previous, &properties.properties, parameters, *changes).await;
-                self.to_response(
+                let request =
+                    self.update_request(&target, &previous, &properties.properties, parameters, *changes).await;
+                self.response_of(
                     broker.send(|options| async move { client.update(&options, at.instance_id, request).await }).await,
                 )
             }
@@ -58,9 +59,9 @@ impl InstanceEnvironment<'_> {
                 let outcome = broker.send(|options| async move { client.deprovision(&options, at).await }).await;
                 responses::of_deletion(outcome, call.is_cleanup(record), &broker).await
             }
-            Call::Rotate { .. } | Call::Revoke(_) | Call::PollRevocation(_) | Call::Fetch => {
-                responses::try_later(BrokerError::new(format!("{:?} is not a call for an instance", call.operation_kind())))
-            }
+            Call::Rotate { .. } | Call::Revoke(_) | Call::PollRevocation(_) | Call::Fetch => responses::try_later(
+                BrokerError::new(format!("{:?} is not a call for an instance", call.operation_kind())),
+            ),
         })
     }
 
@@ -86,7 +87,8 @@ impl InstanceEnvironment<'_> {
             parameters: Some(parameters.values).filter(|values| !values.is_empty()),
             maintenance_info: maintenance(properties),
         };
-        let outcome = broker.send(|options| async move { client.provision(&options, at.instance_id, request).await }).await;
+        let outcome =
+            broker.send(|options| async move { client.provision(&options, at.instance_id, request).await }).await;
         // Under a generated id, a conflict can only be with the earlier copy of this request, so the broker is asked how
         // that went. This is done only for a repeat, because after an orphan mitigation the poll would describe the DELETE.
         if matches!(outcome, Outcome::Conflict(_)) && repeat && origin == Origin::Generated {
@@ -96,7 +98,7 @@ impl InstanceEnvironment<'_> {
                 _ => {}
             }
         }
-        Ok(self.to_response(outcome))
+        Ok(self.response_of(outcome))
     }
 
     /// A PUT under a mistyped id would create a new, empty service, so the instance is fetched first. `None` means that
@@ -109,11 +111,11 @@ impl InstanceEnvironment<'_> {
         }
         let client = &broker.client;
         match broker.send(|options| async move { client.fetch_instance(&options, at).await }).await {
-            Fetched::Found(details) => Some(self.to_response(Outcome::Done { created: false, details })),
+            Fetched::Found(details) => Some(self.response_of(Outcome::Done { created: false, details })),
             Fetched::NotFound(error) => {
                 let message = format!("there is nothing to adopt under id {}: {error}", quoted(at.instance_id));
                 self.common.warning_event(Reason::NothingToAdopt, &message);
-                Some(self.to_response(Outcome::Refused(BrokerError { message, ..error })))
+                Some(self.response_of(Outcome::Refused(BrokerError { message, ..error })))
             }
             Fetched::Error(_) => None,
         }
@@ -161,7 +163,7 @@ impl InstanceEnvironment<'_> {
     }
 
     /// Converts the outcome of a provision or update, and keeps its dashboard URL.
-    fn to_response(&mut self, outcome: Outcome<InstanceDetails>) -> Response {
+    fn response_of(&mut self, outcome: Outcome<InstanceDetails>) -> Response {
         match &outcome {
             Outcome::Done { details: InstanceDetails { dashboard_url, .. }, .. }
             | Outcome::Accepted { dashboard_url, .. } => {

@@ -85,7 +85,8 @@ fn can_be_checked(context: &Context, broker: &Broker, instance: &Instance) -> bo
     let is_retrievable = progress.target.as_ref().is_some_and(|target| {
         let cache = context.cache.read();
         let class = cache.offerings.class_by_id(broker.namespace(), broker.name(), &target.service_id);
-        class.is_some_and(|class| class.spec.instance_retrievable) && context.settings.api_version_of(broker).can_fetch()
+        class.is_some_and(|class| class.spec.instance_retrievable)
+            && context.settings.api_version_of(broker).can_fetch()
     });
     let is_paused = instance.is_annotated(keys::PAUSED) || broker.is_annotated(keys::PAUSED);
     is_retrievable && progress.conditions.is_ready() && !instance.is_deleting() && !is_paused
@@ -95,7 +96,8 @@ async fn check(context: &Context, clients: &BrokerClients, broker: &Broker, inst
     let (Some(target), Ok(connected)) = (target::of_instance(context, instance), clients.get(broker).await) else {
         return Ok(());
     };
-    let at = request::Target { instance_id: &target.instance_id, service_id: &target.service_id, plan_id: &target.plan_id };
+    let at =
+        request::Target { instance_id: &target.instance_id, service_id: &target.service_id, plan_id: &target.plan_id };
     let client = &connected.client;
     let drift = match connected.send(|options| async move { client.fetch_instance(&options, at).await }).await {
         Fetched::Error(_) => return Ok(()),

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use catalog_api::{DeletionPolicy, Instance, InstanceSpec, InstanceStatus, JsonObject, UpgradePolicy, keys};
 use catalog_lifecycle::{
-    Call, Changes, DeletionOutcome, Desired, DesiredInstance, Environment, Failure, FailureSource, Observed, Record, Resolved, Response, SecretState, State, Time, TransientState, Write, WriteResult, reconcile,
+    Call, Changes, DeletionOutcome, Desired, DesiredInstance, Environment, Failure, FailureSource, Observed, Record,
+    Resolved, Response, SecretState, State, Time, TransientState, Write, WriteResult, reconcile,
 };
 use catalog_rules::offerings::Offer;
 use catalog_rules::wording::quoted;
@@ -122,7 +123,8 @@ impl Environment for InstanceEnvironment<'_> {
             cascading_deletion: self.common.context.settings.cascading_deletion,
             watched_changes: Changes {
                 parameters: spec.watch_parameters_from_changes && !spec.parameters_from.is_empty(),
-                maintenance: spec.upgrade_policy == Some(UpgradePolicy::Automatic) && self.upgrade_available(accepted).is_some(),
+                maintenance: spec.upgrade_policy == Some(UpgradePolicy::Automatic)
+                    && self.upgrade_available(accepted).is_some(),
                 plan: false,
             },
             revoke_annotation: self.bindings.revoke_annotation(self.instance()).filter(|_| !self.has_revoked_bindings),
@@ -162,8 +164,12 @@ impl Environment for InstanceEnvironment<'_> {
                 self.has_revoked_bindings = true;
                 self.bindings.delete_revoked(self.common.context, self.instance()).await
             }
-            Write::RemoveRevokeAnnotation => self.common.patch(json!({ "metadata": { "annotations": { keys::REVOKE: null } } })).await,
-            Write::AnnotateBindingIds(_) | Write::RepairSecretMetadata => anyhow::bail!("{write:?} is only for a binding"),
+            Write::RemoveRevokeAnnotation => {
+                self.common.patch(json!({ "metadata": { "annotations": { keys::REVOKE: null } } })).await
+            }
+            Write::AnnotateBindingIds(_) | Write::RepairSecretMetadata => {
+                anyhow::bail!("{write:?} is only for a binding")
+            }
         }
     }
 
@@ -175,7 +181,11 @@ impl Environment for InstanceEnvironment<'_> {
         anyhow::bail!("an instance has no Secret")
     }
 
-    async fn remove_finalizer(&mut self, observed: &Observed<Request>, outcome: DeletionOutcome) -> anyhow::Result<WriteResult> {
+    async fn remove_finalizer(
+        &mut self,
+        observed: &Observed<Request>,
+        outcome: DeletionOutcome,
+    ) -> anyhow::Result<WriteResult> {
         let id = quoted(&self.instance().spec.external_id);
         self.common.remove_finalizer(self.status_from(&observed.record), observed, outcome, &id).await
     }

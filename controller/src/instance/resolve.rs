@@ -76,7 +76,12 @@ impl InstanceEnvironment<'_> {
 
     /// `merged` is set as soon as the parameters have been read, because resending an interrupted request needs them
     /// even if a later check fails.
-    async fn request_for(&mut self, offer: Offer, record: &Record<Request>, merged: &mut Option<Parameters>) -> Result<Request, Blocked> {
+    async fn request_for(
+        &mut self,
+        offer: Offer,
+        record: &Record<Request>,
+        merged: &mut Option<Parameters>,
+    ) -> Result<Request, Blocked> {
         // Once something has been sent, the instance keeps its target.
         if record.operation.is_none() && record.accepted.is_none() {
             self.common.set_target(Some(target::of_offer(&offer)), &offer.plan.spec.external_id);
@@ -98,7 +103,9 @@ impl InstanceEnvironment<'_> {
         let parameters = parameters.clone();
         if let Some(accepted) = accepted.cloned() {
             if (accepted.changes_to(&request) | record.unconfirmed).parameters {
-                let check = move |schemas: &_| parameters.check_update(schemas, &offer.plan, &accepted.properties, Quote::Nothing).findings;
+                let check = move |schemas: &_| {
+                    parameters.check_update(schemas, &offer.plan, &accepted.properties, Quote::Nothing).findings
+                };
                 self.common.check_schema(check).await?;
             }
         } else {
@@ -106,7 +113,11 @@ impl InstanceEnvironment<'_> {
             self.check_can_provision(record)?;
             // An adopted service exists already, so its parameters need not fit the schema for a new one.
             if self.common.origin() != Origin::Adopted {
-                self.common.check_schema(move |schemas| parameters.check(schemas, &offer.plan, Purpose::Create, Quote::Nothing)).await?;
+                self.common
+                    .check_schema(move |schemas| {
+                        parameters.check(schemas, &offer.plan, Purpose::Create, Quote::Nothing)
+                    })
+                    .await?;
             }
         }
         Ok(request)
@@ -115,7 +126,8 @@ impl InstanceEnvironment<'_> {
     /// Whether the instance's namespace may order the plan, or move to it.
     fn check_plan(&self, offer: &Offer, accepted: Option<&Request>) -> Result<(), Blocker> {
         let namespace = self.common.own_namespace()?;
-        let (offerings, instance, labels) = (&self.common.context.cache.read().offerings, self.instance(), Some(&namespace.labels));
+        let (offerings, instance, labels) =
+            (&self.common.context.cache.read().offerings, self.instance(), Some(&namespace.labels));
         Ok(match accepted {
             Some(accepted) => offerings.check_plan_change(instance, accepted.properties.plan_id(), offer, labels),
             None if self.common.origin() == Origin::Adopted => offerings.check_access(instance, offer, labels),
@@ -127,7 +139,8 @@ impl InstanceEnvironment<'_> {
         let (broker, _) = self.common.broker()?;
         if broker.is_deleting() {
             let (name, command) = (quoted(broker.name()), format!("kubectl catalog recover broker {}", broker.name()));
-            let message = format!("broker {name} is being deleted, and takes no new orders; to keep it, run `{command}`");
+            let message =
+                format!("broker {name} is being deleted, and takes no new orders; to keep it, run `{command}`");
             return Err(Blocker::stalled(Reason::ReferencesNonexistentBroker, message));
         }
         if record.deletion == DeletionStatus::Required || self.common.origin() == Origin::Generated {

@@ -22,7 +22,11 @@ impl InstanceEnvironment<'_> {
             checksum_key: &self.common.checksum_key(),
         };
         let has = |aspect| status.unconfirmed.contains(&aspect);
-        let unconfirmed = Changes { plan: has(Aspect::Plan), parameters: has(Aspect::Parameters), maintenance: has(Aspect::Maintenance) };
+        let unconfirmed = Changes {
+            plan: has(Aspect::Plan),
+            parameters: has(Aspect::Parameters),
+            maintenance: has(Aspect::Maintenance),
+        };
         Record { unconfirmed, unusable: status.unusable, ..record::read(&status.progress, &own) }
     }
 
@@ -62,13 +66,22 @@ impl InstanceEnvironment<'_> {
 
     /// An instance that stays Ready keeps its reason. One that becomes Ready again has been updated.
     fn ready_summary(&self) -> Summary {
-        let was_updated = match self.status().progress.conditions.holding(Ready).and_then(|ready| Reason::parse(&ready.reason)) {
-            Some(reason) => reason == Reason::InstanceUpdatedSuccessfully,
-            None => self.status().provision_status == ProvisionStatus::Provisioned,
-        };
+        let was_updated =
+            match self.status().progress.conditions.holding(Ready).and_then(|ready| Reason::parse(&ready.reason)) {
+                Some(reason) => reason == Reason::InstanceUpdatedSuccessfully,
+                None => self.status().provision_status == ProvisionStatus::Provisioned,
+            };
         match was_updated {
-            true => Summary::new(Severity::Ready, Reason::InstanceUpdatedSuccessfully, "The instance was updated successfully"),
-            false => Summary::new(Severity::Ready, Reason::ProvisionedSuccessfully, "The instance was provisioned successfully"),
+            true => Summary::new(
+                Severity::Ready,
+                Reason::InstanceUpdatedSuccessfully,
+                "The instance was updated successfully",
+            ),
+            false => Summary::new(
+                Severity::Ready,
+                Reason::ProvisionedSuccessfully,
+                "The instance was provisioned successfully",
+            ),
         }
     }
 
@@ -82,7 +95,9 @@ impl InstanceEnvironment<'_> {
         status.deprovision_status = record::write(record, &mut status.progress, false);
         status.provision_status = match (accepted, record.deletion, status.provision_status) {
             (Some(_), ..) => ProvisionStatus::Provisioned,
-            (None, DeletionStatus::Succeeded, _) | (None, _, ProvisionStatus::Provisioned) => ProvisionStatus::NotProvisioned,
+            (None, DeletionStatus::Succeeded, _) | (None, _, ProvisionStatus::Provisioned) => {
+                ProvisionStatus::NotProvisioned
+            }
             (None, _, stored) => stored,
         };
         let Changes { plan, parameters, maintenance } = record.unconfirmed;

@@ -113,7 +113,7 @@ pub enum FailureSource {
     Broker,
     Connection,
     /// The Secret could not be written.
-    SecretState,
+    Secret,
     /// The spec's transforms or template do not fit the credentials.
     Spec,
 }

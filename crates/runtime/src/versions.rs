@@ -34,7 +34,14 @@ pub struct RecentVersions {
 impl RecentVersions {
     /// Whether to apply a change to a cache that has the object at version `cached`. `version` is that of the changed
     /// object, or of a deleted one at its deletion.
-    pub fn accepts(&mut self, key: &ObjectKey, cached: Option<&str>, version: Option<&str>, is_deletion: bool, source: Source) -> bool {
+    pub fn accepts(
+        &mut self,
+        key: &ObjectKey,
+        cached: Option<&str>,
+        version: Option<&str>,
+        is_deletion: bool,
+        source: Source,
+    ) -> bool {
         if self.last_sweep.is_none_or(|swept| swept.elapsed() > LIFETIME) {
             self.versions.retain(|_, (_, added)| added.elapsed() < LIFETIME);
             self.last_sweep = Some(Instant::now());
@@ -42,7 +49,10 @@ impl RecentVersions {
         let recent = self.versions.get(key).map(|(version, _)| version.as_str());
         // The watch delivers changes in order, whereas a response may have been overtaken by the watch.
         let known = if source == Source::Watch { recent } else { cached.or(recent) };
-        if known.zip(version).is_some_and(|(known, new)| is_older(new, known) || (new == known && !is_deletion && cached.is_none())) {
+        if known
+            .zip(version)
+            .is_some_and(|(known, new)| is_older(new, known) || (new == known && !is_deletion && cached.is_none()))
+        {
             return false;
         }
         let is_change = is_deletion || cached != version;

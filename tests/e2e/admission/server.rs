@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Result;
-use catalog_tests::{Cluster, PATIENCE};
+use catalog_tests::{Cluster, WAIT_TIMEOUT};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -46,8 +46,9 @@ async fn a_large_malformed_or_slow_request_is_refused() {
         stream.write_all(request.as_bytes()).await.unwrap();
         let mut answer = Vec::new();
         // A connection that is dropped with no TLS goodbye is closed all the same.
-        let _ =
-            tokio::time::timeout(PATIENCE / 2, stream.read_to_end(&mut answer)).await.expect("the webhook hangs up");
+        let _ = tokio::time::timeout(WAIT_TIMEOUT / 2, stream.read_to_end(&mut answer))
+            .await
+            .expect("the webhook hangs up");
         assert_eq!(String::from_utf8_lossy(&answer[..answer.len().min(12)]), *expected, "{request}");
     });
     futures::future::join_all(exchanges).await;

@@ -202,7 +202,8 @@ fn recover(user: &Sandbox, folder: &Path, flags: &str) -> catalog_tests::Run {
 async fn assert_recovered(world: &World, before: &Value) {
     // The webhook signs the recreated broker anew.
     let unsigned = json!({"metadata": {"annotations": {catalog_api::keys::SIGNATURE: null}}});
-    let [before, after] = [before.clone(), world.ready(&world.broker_object()).await].map(|it| merged(it, unsigned.clone()));
+    let [before, after] =
+        [before.clone(), world.ready(&world.broker_object()).await].map(|it| merged(it, unsigned.clone()));
     for path in ["/spec", "/metadata/labels", "/metadata/annotations", "/metadata/deletionTimestamp"] {
         assert_eq!(after.pointer(path), before.pointer(path), "{path}");
     }

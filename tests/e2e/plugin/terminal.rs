@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::sync::Arc;
 
-use catalog_tests::{PATIENCE, Run, poll};
+use catalog_tests::{Run, WAIT_TIMEOUT, poll};
 use nix::pty::{Winsize, openpty};
 use parking_lot::Mutex;
 use tokio::process::Child;
@@ -62,7 +62,7 @@ impl Terminal {
     }
 
     pub async fn end(mut self) -> Ended {
-        let status = tokio::time::timeout(PATIENCE, self.child.wait()).await;
+        let status = tokio::time::timeout(WAIT_TIMEOUT, self.child.wait()).await;
         let status = status.unwrap_or_else(|_| panic!("it still runs:\n{}", self.raw())).unwrap();
         (&mut self.reader).await.unwrap();
         Ended { code: status.code().unwrap(), raw: self.raw() }

@@ -253,7 +253,7 @@ impl Environment for History {
 
     async fn store(&mut self, id: &str) -> Result<SecretState, Failure> {
         if self.before_effect().is_err() || self.cluster.secret == SecretState::NotOwned {
-            return Err(Failure { source: FailureSource::SecretState, message: String::new() });
+            return Err(Failure { source: FailureSource::Secret, message: String::new() });
         }
         self.log(format_args!("store {id}"));
         self.cluster.secret = SecretState::Owned { id: id.into(), intact: true, expiry: Expiry::default() };

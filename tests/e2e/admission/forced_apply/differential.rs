@@ -88,7 +88,7 @@ fn value_for(schema: &Value, rng: &mut Rng) -> Value {
         "object" if schema["properties"].is_object() => {
             let fields = schema["properties"].as_object().unwrap().iter();
             let chosen: Vec<_> = fields.filter(|_| rng.u8(..3) > 0).collect();
- chosen.into_iter().map(|(name, field)| (name, value_for(field, rng))).collect()
+            chosen.into_iter().map(|(name, field)| (name, value_for(field, rng))).collect()
         }
         "object" if schema["additionalProperties"].is_object() => {
             json!({"key": value_for(&schema["additionalProperties"], rng)})
