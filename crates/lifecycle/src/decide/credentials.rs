@@ -107,8 +107,12 @@ fn finish_rotation<P: Properties>(observed: &Observed<P>, binding: &DesiredBindi
     if binding.secret.contains(id) {
         return update_record(observed, |record| promote(record, observed, binding, id));
     }
+    let is_pending = observed.transient.pending_credentials.as_ref() == Some(id);
+    if is_pending && binding.secret == SecretState::NotOwned {
+        return wait(State::SecretNotOwned, None);
+    }
     back_off(observed, OperationKind::Rotate)?;
-    if observed.transient.pending_credentials.as_ref() == Some(id) {
+    if is_pending {
         return Break(Step::WriteSecret);
     }
     match &resolved(observed)?.request {
