@@ -58,6 +58,10 @@ fn restore_secret<P: Properties>(observed: &Observed<P>, binding: &DesiredBindin
 
 fn write_or_rotate<P: Properties>(observed: &Observed<P>, binding: &DesiredBinding) -> Decision<P> {
     let record = &observed.record;
+    // This comes before the poll, because a crash may have lost the record of the poll that returned the credentials.
+    if let Some(id) = record.rotation_id().filter(|id| binding.secret.contains(id)) {
+        return update_record(observed, |record| promote(record, observed, binding, id));
+    }
     poll_rotation(observed, binding)?;
     finish_rotation(observed, binding)?;
     if binding.secret == SecretState::NotOwned {
@@ -104,9 +108,6 @@ fn rotate<P: Properties>(observed: &Observed<P>) -> Decision<P> {
 /// A rotation ends only when the Secret has the new credentials. Until then the old ones are those in use.
 fn finish_rotation<P: Properties>(observed: &Observed<P>, binding: &DesiredBinding) -> Rule<P> {
     let Some(id) = observed.record.rotation_id() else { return Continue(()) };
-    if binding.secret.contains(id) {
-        return update_record(observed, |record| promote(record, observed, binding, id));
-    }
     let is_pending = observed.transient.pending_credentials.as_ref() == Some(id);
     if is_pending && binding.secret == SecretState::NotOwned {
         return wait(State::SecretNotOwned, None);

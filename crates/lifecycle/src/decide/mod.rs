@@ -43,6 +43,7 @@ fn next<P: Properties>(observed: &Observed<P>) -> Decision<P> {
     if let (Some(_), Some(binding)) = (&observed.record.accepted, &observed.desired.binding) {
         return credentials::maintain(observed, binding);
     }
+    provisioning::accept_delivered_bind(observed)?;
     poll(observed)?;
     match &observed.record.accepted {
         None if observed.record.operation_kind() == Some(OperationKind::OrphanMitigation) => {

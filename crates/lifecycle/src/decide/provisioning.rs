@@ -8,14 +8,22 @@ use crate::{
     Retry, State, Step,
 };
 
+/// If the Secret has the credentials, the bind succeeded before a crash. Sending or polling it again could fail, and
+/// orphan mitigation would then revoke credentials that are in use.
+pub(super) fn accept_delivered_bind<P: Properties>(observed: &Observed<P>) -> Rule<P> {
+    let record = &observed.record;
+    if observed.desired.origin == Origin::Generated
+        && record.operation_kind() == Some(OperationKind::Create)
+        && observed.secret().contains(&record.credentials.id)
+    {
+        return update_record(observed, Record::accept);
+    }
+    Continue(())
+}
+
 pub(super) fn create<P: Properties>(observed: &Observed<P>) -> Decision<P> {
     let record = &observed.record;
     let is_generated = observed.desired.origin == Origin::Generated;
-    // The Secret has these credentials, so the bind succeeded before a crash. Sending it again could fail, and orphan
-    // mitigation would then revoke credentials that are in use.
-    if is_generated && record.operation.is_some() && observed.secret().contains(&record.credentials.id) {
-        return update_record(observed, Record::accept);
-    }
     wait_while_refused(observed, OperationKind::Create)?;
     back_off(observed, OperationKind::Create)?;
     let properties = match request_to_resend(observed)? {
