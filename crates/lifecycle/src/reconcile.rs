@@ -31,6 +31,9 @@ pub trait Environment {
     fn new_id(&mut self) -> String;
 
     /// The object as last read or written, or `live` from the API server. `None` if it is gone.
+    ///
+    /// The view of the Secret may be stale, but never older than this controller's last write or deletion of it.
+    /// Otherwise a rotation whose credentials are already in the Secret could be aborted, and they would be revoked.
     async fn observe(&mut self, live: bool) -> Result<Option<Desired>, Self::Error>;
     /// The record in the object's status, as last read or written. Status rounds some of its times.
     fn stored(&self) -> Record<Self::Properties>;

@@ -6,184 +6,223 @@ use std::time::Duration;
 use catalog_lifecycle::{Changes, Failure, FailureSource, Response, Time};
 use fastrand::Rng;
 
-use crate::cluster::Wish;
+use crate::cluster::Body;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Request {
-    Put(Wish),
-    Patch(Wish, Changes),
+    Put(Body),
+    Patch(Body, Changes),
     Delete,
+    /// The controller follows the poll of a bind that has succeeded with a fetch.
+    Poll {
+        fetches: bool,
+    },
+    Fetch,
 }
 
-#[derive(Clone, Debug)]
-pub struct Job {
+/// One entry of the ledger.
+pub struct Exchange {
+    pub id: String,
     pub request: Request,
-    pub ends: Time,
-    fails: bool,
-    /// The controller has recorded the 202.
-    pub known: bool,
+    pub response: Response,
 }
 
-#[derive(Clone, Debug)]
+/// An instance or a binding at the broker.
 pub struct Resource {
-    pub wish: Wish,
-    /// A failed create leaves a resource that is not.
-    pub complete: bool,
-    pub job: Option<Job>,
-    last_job_failed: bool,
-    revealed: bool,
+    pub body: Body,
+    /// It is false during an asynchronous create, and after a failed one.
+    pub is_complete: bool,
+    pub operation: Option<AsyncOperation>,
+    last_operation_failed: bool,
+    credentials_were_returned: bool,
 }
 
-impl Resource {
-    pub fn existing(wish: Wish) -> Self {
-        Self { wish, complete: true, job: None, last_job_failed: false, revealed: true }
-    }
+pub struct AsyncOperation {
+    pub request: Request,
+    ends: Time,
+    fails: bool,
 }
 
 #[derive(Default)]
 pub struct Broker {
     pub resources: BTreeMap<String, Resource>,
+    /// Every request so far, with its response.
+    pub ledger: Vec<Exchange>,
     pub fault_rate: f64,
-    pub reveals_credentials_once: bool,
-    /// Answers a PUT for an id that it has with 200, whatever the request says.
-    pub lenient: bool,
+    pub returns_credentials_once: bool,
+    /// It answers a PUT for an id that it has with 200, whatever the body says.
+    pub ignores_conflicts: bool,
 }
 
-fn failure() -> Failure {
-    Failure { source: FailureSource::Broker, message: String::new() }
-}
-
-fn later() -> Response {
-    Response::TryLater { failure: failure(), retry_after: None }
-}
-
-fn accepted() -> Response {
-    Response::Accepted { token: None, retry_after: None }
-}
-
-fn gone(for_certain: bool) -> Response {
-    Response::Gone { for_certain, failure: failure() }
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    Unavailable,
+    RateLimited,
+    Refused,
+    RequestLost,
+    OperationFails,
+    ResponseLost,
+    ResponseMalformed,
 }
 
 impl Broker {
-    pub fn finish_jobs(&mut self, now: Time) {
+    pub fn finish_operations(&mut self, now: Time) {
         self.resources.retain(|_, resource| {
-            let Some(job) = resource.job.take_if(|job| job.ends <= now) else { return true };
-            resource.last_job_failed = job.fails;
-            job.fails || apply(resource, job.request)
+            let Some(operation) = resource.operation.take_if(|operation| operation.ends <= now) else { return true };
+            resource.last_operation_failed = operation.fails;
+            operation.fails || resource.apply(operation.request)
         });
     }
 
-    pub fn send(&mut self, id: &str, request: Request, now: Time, dice: &mut Rng) -> Response {
-        let (usable, repeatable) = (dice.u8(..8) > 0, dice.u8(..8) > 0);
+    pub fn handle(&mut self, id: &str, request: Request, now: Time, rng: &mut Rng) -> Response {
+        let is_faulty = rng.f64() < self.fault_rate;
+        let response = match request {
+            Request::Poll { .. } | Request::Fetch if is_faulty && rng.bool() => try_later(),
+            Request::Poll { .. } if is_faulty => gone(false),
+            Request::Fetch if is_faulty => {
+                Response::Unclear { failure: failure(), orphan: false, usable: true, repeatable: true }
+            }
+            Request::Poll { fetches } => self.poll(id, fetches, rng),
+            Request::Fetch => self.fetch(id),
+            _ => self.change_or_fail(id, request, is_faulty, now, rng),
+        };
+        self.ledger.push(Exchange { id: id.into(), request, response: response.clone() });
+        response
+    }
+
+    fn change_or_fail(&mut self, id: &str, request: Request, is_faulty: bool, now: Time, rng: &mut Rng) -> Response {
+        use Fault::*;
+        let faults = [
+            Unavailable,
+            RateLimited,
+            Refused,
+            RequestLost,
+            OperationFails,
+            ResponseLost,
+            ResponseLost,
+            ResponseMalformed,
+        ];
+        let fault = rng.choice(faults).filter(|_| is_faulty);
+        let (usable, repeatable) = (rng.u8(..8) > 0, rng.u8(..8) > 0);
         let unclear = |orphan| Response::Unclear { failure: failure(), orphan, usable, repeatable };
-        let fault = if dice.f64() < self.fault_rate { dice.u8(..8) } else { u8::MAX };
         match fault {
-            0 => return later(),
-            1 => return Response::TryLater { failure: failure(), retry_after: Some(Duration::from_secs(20)) },
-            2 => return Response::Refused { failure: failure(), usable, repeatable },
-            3 => return unclear(true),
+            Some(Unavailable) => return try_later(),
+            Some(RateLimited) => {
+                return Response::TryLater { failure: failure(), retry_after: Some(Duration::from_secs(20)) };
+            }
+            Some(Refused) => return Response::Refused { failure: failure(), usable, repeatable },
+            Some(RequestLost) => return unclear(true),
             _ => {}
         }
-        let job = (fault == 4 || dice.u8(..3) == 0).then(|| Job {
-            request,
-            ends: now + Duration::from_millis(dice.u64(500..40_000)),
-            fails: fault == 4,
-            known: false,
-        });
-        let response = self.serve(id, request, job, dice);
-        match fault {
-            5 | 6 => unclear(true),
-            7 if matches!(response, Response::Done { .. }) => unclear(false),
-            _ => response,
+        let (fails, ends) = (fault == Some(OperationFails), now + Duration::from_millis(rng.u64(500..40_000)));
+        let operation = (fails || rng.u8(..3) == 0).then_some(AsyncOperation { request, ends, fails });
+        match (fault, self.change(id, request, operation, rng)) {
+            (Some(ResponseLost), _) => unclear(true),
+            (Some(ResponseMalformed), Response::Done { .. }) => unclear(false),
+            (_, response) => response,
         }
     }
 
-    fn serve(&mut self, id: &str, request: Request, job: Option<Job>, dice: &mut Rng) -> Response {
-        let existed = self.resources.contains_key(id);
+    /// Carries out a PUT, PATCH or DELETE, at once unless `operation` is given.
+    fn change(&mut self, id: &str, request: Request, operation: Option<AsyncOperation>, rng: &mut Rng) -> Response {
+        let accepted = Response::Accepted { token: None, retry_after: None };
         let resource = match (self.resources.get_mut(id), request) {
             (Some(resource), _) => resource,
-            (None, Request::Put(wish)) => {
-                let new = Resource { complete: false, revealed: false, ..Resource::existing(wish) };
+            (None, Request::Put(body)) => {
+                let new = Resource { is_complete: false, credentials_were_returned: false, ..Resource::existing(body) };
                 self.resources.entry(id.into()).or_insert(new)
             }
             (None, _) => return gone(true),
         };
-        match (&resource.job, request) {
-            (Some(running), _) if running.request == request => return accepted(),
-            (Some(Job { request: Request::Put(_), .. }), Request::Delete) if dice.bool() => resource.job = None,
-            (Some(_), _) => return later(),
-            (None, Request::Put(wish)) if resource.complete && !resource.wish.same_service(&wish) && !self.lenient => {
-                return Response::Conflict(failure());
-            }
-            (None, Request::Put(_)) if resource.complete => {
-                return Response::Done { existed, credentials: reveal(resource, self.reveals_credentials_once) };
+        match (resource.operation.as_ref().map(|running| running.request), request) {
+            (Some(running), _) if running == request => return accepted,
+            // A broker may let a DELETE cancel a create.
+            (Some(Request::Put(_)), Request::Delete) if rng.bool() => resource.operation = None,
+            (Some(_), _) => return try_later(),
+            (None, Request::Put(body)) if resource.is_complete => {
+                return if resource.body.is_same_service(&body) || self.ignores_conflicts {
+                    Response::Done { existed: true, credentials: resource.credentials(self.returns_credentials_once) }
+                } else {
+                    Response::Conflict(failure())
+                };
             }
             (None, _) => {}
         }
-        if job.is_some() {
-            resource.job = job;
-            return accepted();
+        if operation.is_some() {
+            resource.operation = operation;
+            return accepted;
         }
-        let credentials = matches!(request, Request::Put(_)) && reveal(resource, self.reveals_credentials_once);
-        if !apply(resource, request) {
+        let credentials = matches!(request, Request::Put(_)) && resource.credentials(self.returns_credentials_once);
+        if !resource.apply(request) {
             self.resources.remove(id);
         }
         Response::Done { existed: false, credentials }
     }
 
-    pub fn poll(&mut self, id: &str, fetches: bool, dice: &mut Rng) -> Response {
-        if dice.f64() < self.fault_rate {
-            return if dice.bool() { later() } else { gone(false) };
-        }
+    fn poll(&mut self, id: &str, fetches: bool, rng: &mut Rng) -> Response {
         match self.resources.get_mut(id) {
             None => gone(true),
-            Some(Resource { job: Some(_), .. }) => Response::InProgress {
+            Some(Resource { operation: Some(_), .. }) => Response::InProgress {
                 description: String::new(),
-                retry_after: dice.bool().then(|| Duration::from_secs(dice.u64(..30))),
+                retry_after: rng.bool().then(|| Duration::from_secs(rng.u64(..30))),
             },
-            Some(Resource { last_job_failed: true, .. }) => {
-                Response::Failed { failure: failure(), usable: dice.bool(), repeatable: dice.u8(..8) > 0 }
+            Some(Resource { last_operation_failed: true, .. }) => {
+                Response::Failed { failure: failure(), usable: rng.bool(), repeatable: rng.u8(..8) > 0 }
             }
             Some(resource) => Response::Done {
                 existed: true,
-                credentials: fetches && reveal(resource, self.reveals_credentials_once),
+                credentials: fetches && resource.credentials(self.returns_credentials_once),
             },
         }
     }
 
-    pub fn fetch(&mut self, id: &str, dice: &mut Rng) -> Response {
-        if dice.f64() < self.fault_rate {
-            let unclear = Response::Unclear { failure: failure(), orphan: false, usable: true, repeatable: true };
-            return if dice.bool() { later() } else { unclear };
-        }
-        match self.resources.get_mut(id).filter(|resource| resource.complete) {
+    fn fetch(&mut self, id: &str) -> Response {
+        match self.resources.get_mut(id).filter(|resource| resource.is_complete) {
             Some(resource) => {
-                Response::Done { existed: true, credentials: reveal(resource, self.reveals_credentials_once) }
+                Response::Done { existed: true, credentials: resource.credentials(self.returns_credentials_once) }
             }
             None => gone(false),
         }
     }
 }
 
-fn reveal(resource: &mut Resource, only_once: bool) -> bool {
-    !(std::mem::replace(&mut resource.revealed, true) && only_once)
+impl Resource {
+    pub fn existing(body: Body) -> Self {
+        Self { body, is_complete: true, operation: None, last_operation_failed: false, credentials_were_returned: true }
+    }
+
+    pub fn works(&self) -> bool {
+        self.is_complete && self.operation.as_ref().is_none_or(|operation| operation.request != Request::Delete)
+    }
+
+    /// Whether this response has the credentials.
+    fn credentials(&mut self, only_once: bool) -> bool {
+        !(std::mem::replace(&mut self.credentials_were_returned, true) && only_once)
+    }
+
+    /// Returns whether the resource still exists.
+    fn apply(&mut self, request: Request) -> bool {
+        self.last_operation_failed = false;
+        match request {
+            Request::Put(body) => (self.body, self.is_complete) = (body, true),
+            Request::Patch(body, changes) => {
+                let plan = if changes.plan { body.plan } else { self.body.plan };
+                self.body = Body { plan, ..if changes.parameters { body } else { self.body } };
+            }
+            _ => {}
+        }
+        request != Request::Delete
+    }
 }
 
-/// Whether the resource is still there afterwards.
-fn apply(resource: &mut Resource, request: Request) -> bool {
-    resource.last_job_failed = false;
-    match request {
-        Request::Put(wish) => (resource.wish, resource.complete) = (wish, true),
-        Request::Patch(wish, changes) => {
-            if changes.plan {
-                resource.wish.plan = wish.plan;
-            }
-            if changes.parameters {
-                (resource.wish.inline, resource.wish.sourced) = (wish.inline, wish.sourced);
-            }
-        }
-        Request::Delete => return false,
-    }
-    true
+fn failure() -> Failure {
+    Failure { source: FailureSource::Broker, message: String::new() }
+}
+
+fn try_later() -> Response {
+    Response::TryLater { failure: failure(), retry_after: None }
+}
+
+fn gone(for_certain: bool) -> Response {
+    Response::Gone { for_certain, failure: failure() }
 }

@@ -1,32 +1,36 @@
-//! A model API server with one object, and the user who edits it.
+//! A model API server with one instance or binding, its Secret, and the objects that it depends on.
 
 use std::time::Duration;
 
-use catalog_lifecycle::{Changes, Origin, Properties, Record, SecretState, State};
-use fastrand::Rng;
+use catalog_lifecycle::{Changes, Origin, Properties, SecretState, State};
 
+use crate::environment::Status;
+
+/// The object's `spec.externalID`, except while a write that bypassed the webhook has left another there.
+pub const EXTERNAL_ID: &str = "external-id";
+pub const KEEP_OLD: Duration = Duration::from_secs(30);
+
+/// The body of a provision, update or bind.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Wish {
+pub struct Body {
     pub plan: u8,
-    pub inline: u8,
-    /// A parameter from a Secret: it changes with no new generation, and status cannot give it back.
-    pub sourced: u8,
+    pub inline_parameter: u8,
+    /// It comes from `parametersFrom`, so it changes with no new generation, and status cannot give it back.
+    pub secret_parameter: u8,
+    /// `spec.updateRequests` or `spec.rotateRequests`.
     pub requests: i64,
 }
 
-impl Wish {
-    pub fn same_service(&self, other: &Wish) -> bool {
-        (self.plan, self.inline, self.sourced) == (other.plan, other.inline, other.sourced)
+impl Body {
+    pub fn is_same_service(&self, other: &Body) -> bool {
+        Body { requests: other.requests, ..*self } == *other
     }
 }
 
-impl Properties for Wish {
-    fn changes_to(&self, wanted: &Self) -> Changes {
-        Changes {
-            plan: self.plan != wanted.plan,
-            parameters: (self.inline, self.sourced, self.requests) != (wanted.inline, wanted.sourced, wanted.requests),
-            maintenance: false,
-        }
+impl Properties for Body {
+    fn changes_to(&self, other: &Self) -> Changes {
+        let parameters = Body { plan: other.plan, ..*self } != *other;
+        Changes { plan: self.plan != other.plan, parameters, maintenance: false }
     }
 
     fn requests(&self) -> i64 {
@@ -36,86 +40,114 @@ impl Properties for Wish {
 
 #[derive(Clone, Debug)]
 pub struct Object {
-    pub version: u32,
+    pub resource_version: usize,
     pub generation: i64,
-    pub wish: Wish,
     pub origin: Origin,
+    pub checked_by_webhook: bool,
+    pub has_finalizer: bool,
     pub deleting: bool,
     pub paused: bool,
     pub abandon: bool,
-    pub retain: bool,
-    pub watches_source: bool,
-    pub rotate_every: Option<Duration>,
-    pub record: Record<Wish>,
+    pub protected: bool,
+    pub has_revoke_annotation: bool,
+    pub annotated_ids: Vec<String>,
+    pub spec: Spec,
+    /// What the conditions report.
     pub state: Option<State>,
+    /// The rest of status, which only the controller can read.
+    pub status: Status,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spec {
+    pub external_id: &'static str,
+    pub plan: u8,
+    /// The plan that the spec's resolved reference names.
+    pub plan_reference: Option<u8>,
+    pub inline_parameter: u8,
+    pub requests: i64,
+    pub retain: bool,
+    pub watches_parameters: bool,
+    pub rotate_every: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Secret {
+    /// It also rises when the Secret is deleted.
+    pub resource_version: usize,
+    pub content: SecretState,
+    pub metadata_is_stale: bool,
+}
+
+impl Secret {
+    pub fn replace(&mut self, content: SecretState) {
+        *self = Secret { resource_version: self.resource_version + 1, content, metadata_is_stale: false };
+    }
+
+    pub fn set_metadata_is_stale(&mut self, is_stale: bool) {
+        self.resource_version += 1;
+        self.metadata_is_stale = is_stale;
+    }
+
+    /// The binding id of the credentials in it, unless they have been edited.
+    pub fn intact_id(&self) -> Option<&str> {
+        match &self.content {
+            SecretState::Owned { id, intact: true, .. } => Some(id),
+            _ => None,
+        }
+    }
 }
 
 pub struct Cluster {
     pub is_binding: bool,
-    /// Every version so far, the latest last.
+    /// Every version of the object, indexed by resourceVersion.
     pub versions: Vec<Object>,
-    /// The index of the version that the controller's cache has.
-    pub cached: usize,
-    pub gone: bool,
-    pub secret: SecretState,
-    pub sourced: u8,
-    /// A class, plan or source of parameters is missing.
-    pub obstructed: bool,
-    pub has_bindings: bool,
-    pub broker_generation: u32,
+    pub is_gone: bool,
+    pub secret: Secret,
+    pub secret_parameter: u8,
+    /// Something that a request needs is missing, such as a source of parameters.
+    pub dependency_is_missing: bool,
+    /// The instance has bindings in its own namespace.
+    pub has_local_bindings: bool,
+    /// The instance has a binding in another namespace, which is what the annotation `revoke` lists.
+    pub has_shared_binding: bool,
+    pub cascading_deletion: bool,
+    pub broker_revision: u32,
 }
 
 impl Cluster {
-    pub fn latest(&self) -> &Object {
+    pub fn object(&self) -> &Object {
         self.versions.last().expect("an object has a version")
     }
 
-    pub fn write(&mut self, change: impl FnOnce(&mut Object)) {
-        let mut object = self.latest().clone();
-        object.version += 1;
+    pub fn has_bindings(&self) -> bool {
+        self.has_local_bindings || self.has_shared_binding
+    }
+
+    /// The request that this spec asks for.
+    pub fn body_for(&self, spec: &Spec) -> Body {
+        let Spec { plan, inline_parameter, requests, .. } = *spec;
+        Body { plan, inline_parameter, secret_parameter: self.secret_parameter, requests }
+    }
+
+    pub fn update(&mut self, change: impl FnOnce(&mut Object)) {
+        let mut object = self.object().clone();
+        object.resource_version += 1;
         change(&mut object);
+        self.is_gone |= object.deleting && !object.has_finalizer;
         self.versions.push(object);
     }
 
-    pub fn edit_spec(&mut self, change: impl FnOnce(&mut Object)) {
-        self.write(|object| {
+    pub fn update_spec(&mut self, change: impl FnOnce(&mut Spec)) {
+        self.update(|object| {
             object.generation += 1;
-            change(object);
+            change(&mut object.spec);
         });
     }
 
     pub fn delete(&mut self) {
-        if !self.latest().deleting {
-            self.edit_spec(|object| object.deleting = true);
-        }
-    }
-
-    /// One thing that a user might do.
-    pub fn meddle(&mut self, dice: &mut Rng) {
-        let (value, flag) = (dice.u8(..3), dice.bool());
-        match (dice.u8(..20), self.is_binding) {
-            (0 | 1, _) => self.delete(),
-            (2 | 3, _) => self.edit_spec(|object| object.wish.requests += 1),
-            (4, _) => self.write(|object| object.paused = flag),
-            (5, _) if value == 0 => self.write(|object| object.abandon = true),
-            (6, _) => self.obstructed = flag,
-            (7, _) => self.sourced = value,
-            (8..=10, false) => self.edit_spec(|object| object.wish.inline = value),
-            (11 | 12, false) => self.edit_spec(|object| object.wish.plan = value),
-            (13, false) => self.edit_spec(|object| object.retain = flag),
-            (14, false) => self.edit_spec(|object| object.watches_source = flag),
-            (15, false) => self.has_bindings = flag,
-            (16, false) if value == 0 => self.write(|object| object.origin = Origin::Adopted),
-            (8..=10, true) => self.secret = SecretState::Absent,
-            (11 | 12, true) => {
-                if let SecretState::Owned { intact, .. } = &mut self.secret {
-                    *intact = false;
-                }
-            }
-            (13, true) if self.secret == SecretState::Absent => self.secret = SecretState::NotOwned,
-            (14, true) => self.edit_spec(|object| object.rotate_every = flag.then_some(Duration::from_secs(45))),
-            (17, _) => self.broker_generation += 1,
-            _ => self.write(|_| ()),
+        if !self.object().deleting {
+            self.update(|object| (object.generation, object.deleting) = (object.generation + 1, true));
         }
     }
 }

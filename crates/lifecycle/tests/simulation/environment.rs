@@ -1,294 +1,406 @@
-//! The model as the core sees it. Before each effect a user may act, and the controller may crash.
+//! The models as the core sees them. This file stands in for the controller's caches and clients, and injects their
+//! faults: before each effect a user may act, the API server may return an error, and the controller may crash.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use catalog_lifecycle::{
-    Call, Changes, DeletionOutcome, Desired, DesiredBinding, Environment, Expiry, Failure, FailureSource, Observed,
-    OperationKind, Origin, Record, Resolved, Response, RetryPolicy, SecretState, State, Time, WriteResult,
+    Call, Changes, Credentials, DeletionOutcome, Desired, DesiredBinding, DesiredInstance, Environment, Expiry,
+    Failure, FailureSource, Observed, OperationKind, Outcome, Record, Resolved, Response, RevokeAnnotation,
+    SecretState, State, Superseded, Time, TransientState, Write, WriteResult, reconcile,
 };
+use fastrand::Rng;
+use futures::FutureExt;
 
 use crate::broker::Request;
-use crate::cluster::Wish;
-use crate::history::{History, ID};
-use crate::{Bug, Invariant};
+use crate::cluster::{Body, Cluster, EXTERNAL_ID, KEEP_OLD, Object, Secret};
+use crate::history::History;
 
-/// The pass ends: by a crash, or by an error from the API server.
+/// The fields are private to this file, so that no invariant can take the controller's word for anything.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Status {
+    record: Rc<Record<Body>>,
+    /// The version of the Secret that is known to have the credentials in use.
+    secret_version: Option<usize>,
+}
+
+impl Status {
+    /// A new object has no status, so the controller takes a binding's ids from their annotation.
+    pub fn initial(ids: &[String]) -> Self {
+        let superseded = ids[1..].iter().map(|id| Superseded::new(id.clone(), None)).collect();
+        let credentials = Credentials { id: ids[0].clone(), superseded, ..Credentials::default() };
+        Self { record: Rc::new(Record { credentials, ..Record::default() }), secret_version: None }
+    }
+}
+
+/// The state of the controller's process.
+pub struct Controller {
+    pub is_queued: bool,
+    pub requeue_at: Option<Time>,
+    transient: TransientState<Body>,
+    /// The version of the object in the cache, which may be older than the controller's own writes.
+    cached_version: usize,
+    /// The version of the Secret in the cache. It may miss the writes of others, but `Environment::observe` must never
+    /// miss the controller's own.
+    cached_secret_version: usize,
+    /// The version of the object that this reconcile last read or wrote.
+    seen_version: usize,
+    seen_secret: Secret,
+    has_crashed: bool,
+    generated_ids: u32,
+}
+
+impl Controller {
+    pub fn new(cluster: &Cluster) -> Self {
+        Self {
+            is_queued: true,
+            requeue_at: None,
+            transient: TransientState::default(),
+            cached_version: 0,
+            cached_secret_version: 0,
+            seen_version: 0,
+            seen_secret: cluster.secret.clone(),
+            has_crashed: false,
+            generated_ids: 0,
+        }
+    }
+
+    pub fn advance_caches_partly(&mut self, cluster: &Cluster, rng: &mut Rng) {
+        self.cached_version = rng.usize(self.cached_version..cluster.versions.len());
+        if rng.bool() {
+            self.cached_secret_version = cluster.secret.resource_version;
+        }
+        self.transient.retry_now |= rng.u8(..20) == 0;
+    }
+
+    /// Brings the caches up to date, and returns whether the object is now in the work queue.
+    pub fn receive_watch_events(&mut self, cluster: &Cluster) -> bool {
+        let latest = (cluster.object().resource_version, cluster.secret.resource_version);
+        self.is_queued |= (self.cached_version, self.cached_secret_version) != latest;
+        (self.cached_version, self.cached_secret_version) = latest;
+        self.is_queued
+    }
+}
+
+/// A crash, or an error from the API server.
 pub struct Interrupted;
 
 impl History {
+    pub fn reconcile(&mut self) {
+        (self.controller.is_queued, self.controller.seen_version) = (false, self.controller.cached_version);
+        self.checker.before_reconcile(&self.world);
+        let mut transient = std::mem::take(&mut self.controller.transient);
+        let outcome = reconcile(self, &mut transient).now_or_never().expect("the models never wait");
+        self.controller.requeue_at = match outcome {
+            Ok(Outcome::Requeue(until)) => until,
+            Ok(Outcome::Gone) => None,
+            Err(Interrupted) => Some(self.world.now),
+        };
+        self.trace(format_args!("requeue at {:?}", self.controller.requeue_at));
+        if std::mem::take(&mut self.controller.has_crashed) {
+            self.controller.is_queued = true;
+        } else {
+            self.controller.transient = transient;
+        }
+        if !self.controller.is_queued && self.has_seen_latest() {
+            self.checker.when_idle(&self.world, self.controller.requeue_at);
+        }
+    }
+
     fn before_effect(&mut self) -> Result<(), Interrupted> {
-        self.now = self.now + Duration::from_millis(self.dice.u64(..50));
-        self.broker.finish_jobs(self.now);
-        if self.stormy && !self.crashed {
-            match self.dice.u8(..40) {
-                0 | 1 => self.crashed = true,
-                2 => return Err(Interrupted),
-                3..=5 if !self.cluster.gone => self.meddle(),
+        self.world.now = self.world.now + Duration::from_millis(self.rng.u64(..50));
+        self.world.broker.finish_operations(self.world.now);
+        if self.has_faults && !self.controller.has_crashed {
+            match self.rng.u8(..40) {
+                0 | 1 => {
+                    self.cover(format_args!("crash"));
+                    self.controller.has_crashed = true;
+                }
+                2 => {
+                    self.cover(format_args!("API error"));
+                    return Err(Interrupted);
+                }
+                3..=5 => self.act_at_random(),
                 _ => {}
             }
         }
-        if self.crashed { Err(Interrupted) } else { Ok(()) }
+        if self.controller.has_crashed { Err(Interrupted) } else { Ok(()) }
     }
 
-    fn is_current(&self) -> bool {
-        !self.cluster.gone && self.view.version == self.cluster.latest().version
+    /// A write may take effect even though its response is lost.
+    fn after_write(&mut self) -> Result<WriteResult, Interrupted> {
+        self.before_effect().map(|()| WriteResult::Written)
     }
 
-    /// A DELETE is judged by the version on which it was decided, which must have been the latest at the time.
-    fn check_delete(&mut self, id: &str, call: &Call<Wish>) {
-        let object = &self.last_live;
-        let asked = object.deleting && !object.retain && !object.abandon;
-        let replaced = object.record.credentials.id != id && object.record.credentials.issued.is_some();
-        let precious = self.precious.iter().any(|precious| precious == id);
-        let foreign = self.foreign && id == ID && object.origin != Origin::Adopted && !self.accepted_foreign;
-        let restoring = object.origin == Origin::Adopted && object.record.credentials.issued.is_none() && !asked;
-        let before_bindings = *call == Call::Delete && self.saw_bindings && object.record.accepted.is_some();
-        if (precious && !asked && !replaced) || foreign || restoring || before_bindings || object.paused {
-            self.broke(Invariant::NothingIsDeletedUnasked);
+    fn seen(&self) -> &Object {
+        &self.world.cluster.versions[self.controller.seen_version]
+    }
+
+    fn has_seen_latest(&self) -> bool {
+        !self.world.cluster.is_gone && self.controller.seen_version == self.world.cluster.object().resource_version
+    }
+
+    /// Writes the object, with the resourceVersion that was last seen as the precondition.
+    fn update_object(&mut self, change: impl FnOnce(&mut Cluster)) -> WriteResult {
+        if !self.has_seen_latest() {
+            self.cover(format_args!("conflict"));
+            return WriteResult::Conflict;
         }
-        if matches!(&self.cluster.secret, SecretState::Owned { id: pending_credentials, .. } if pending_credentials == id)
-        {
-            self.broke(Invariant::NoSecretHoldsRevokedCredentials);
+        change(&mut self.world.cluster);
+        self.controller.seen_version = self.world.cluster.object().resource_version;
+        self.checker.after_live_access(&self.world);
+        WriteResult::Written
+    }
+
+    /// The Secret is read only if its cached version is not the one that status knows to be right.
+    fn observe_secret(&mut self) {
+        let (status, actual) = (&self.seen().status, &self.world.cluster.secret);
+        let resource_version = self.controller.cached_secret_version;
+        let secret = if status.secret_version == Some(resource_version) {
+            let Credentials { id, expiry, .. } = &status.record.credentials;
+            let content = SecretState::Owned { id: id.clone(), intact: true, expiry: *expiry };
+            Secret { resource_version, content, metadata_is_stale: false }
+        } else {
+            actual.clone()
+        };
+        self.controller.seen_secret = secret;
+        if !self.has_seen_latest_secret() {
+            self.cover(format_args!("stale Secret"));
         }
     }
 
-    fn send(&mut self, id: &str, request: Request, call: &Call<Wish>) -> Response {
-        // The specification lets a DELETE cut a create short.
-        let job = self.broker.resources.get(id).and_then(|resource| resource.job.as_ref());
-        let overlaps =
-            job.is_some_and(|job| job.known && !matches!((job.request, call), (Request::Put(_), Call::Delete)));
-        if overlaps {
-            self.broke(Invariant::NoOperationsOverlap);
+    fn has_seen_latest_secret(&self) -> bool {
+        self.controller.seen_secret.resource_version == self.world.cluster.secret.resource_version
+    }
+
+    fn update_secret(&mut self, change: impl FnOnce(&mut Secret)) {
+        change(&mut self.world.cluster.secret);
+        self.controller.seen_secret = self.world.cluster.secret.clone();
+        self.controller.cached_secret_version = self.world.cluster.secret.resource_version;
+    }
+
+    fn desired(&self) -> Desired {
+        let (cluster, object, secret) = (&self.world.cluster, self.seen(), &self.controller.seen_secret);
+        let revocation = if cluster.has_shared_binding { RevokeAnnotation::Pending } else { RevokeAnnotation::Done };
+        Desired {
+            generation: object.generation,
+            origin: object.origin,
+            deleting: object.deleting,
+            has_finalizer: object.has_finalizer,
+            checked_by_webhook: object.checked_by_webhook,
+            has_wrong_id: object.spec.external_id != EXTERNAL_ID,
+            paused: object.paused,
+            abandon: object.abandon,
+            retry_policy: self.world.retry_policy,
+            broker_revision: Some(cluster.broker_revision.to_string()),
+            instance: DesiredInstance {
+                retain: object.spec.retain,
+                protected: object.protected,
+                has_bindings: cluster.has_bindings(),
+                cascading_deletion: cluster.cascading_deletion && !cluster.is_binding,
+                watched_changes: Changes { parameters: object.spec.watches_parameters, ..Changes::NONE },
+                revoke_annotation: object.has_revoke_annotation.then_some(revocation),
+            },
+            binding: cluster.is_binding.then(|| DesiredBinding {
+                external_id: object.spec.external_id.into(),
+                secret: secret.content.clone(),
+                secret_metadata_is_stale: secret.metadata_is_stale,
+                retrievable: self.bindings_are_retrievable,
+                rotate_requests: object.spec.requests,
+                rotate_every: object.spec.rotate_every,
+                keep_old: KEEP_OLD,
+                annotated_ids: object.annotated_ids.join(","),
+            }),
         }
-        if request == Request::Delete {
-            self.check_delete(id, call);
-        }
-        let response = self.broker.send(id, request, self.now, &mut self.dice);
-        self.accepted_foreign |= matches!(response, Response::Done { .. } | Response::Accepted { .. });
-        self.just_accepted = matches!(response, Response::Accepted { .. }).then(|| id.to_owned());
-        response
+    }
+
+    /// The id in the URL of a call, and the request.
+    fn request_for(&self, call: &Call<Body>, record: &Record<Body>) -> (String, Request) {
+        let in_use = &record.credentials.id;
+        let (id, request) = match call {
+            Call::Create { properties, .. } => (in_use, Request::Put(*properties)),
+            Call::Update { properties, changes, .. } => (in_use, Request::Patch(*properties, *changes)),
+            Call::Rotate { id, properties, .. } => (id, Request::Put(*properties)),
+            Call::OrphanMitigation | Call::Delete => (in_use, Request::Delete),
+            Call::Revoke(id) => (id, Request::Delete),
+            Call::Fetch => (in_use, Request::Fetch),
+            Call::PollRevocation(id) => (id, Request::Poll { fetches: false }),
+            Call::Poll(kind) => {
+                let fetches = matches!(kind, OperationKind::Create | OperationKind::Rotate);
+                (record.rotation_id().unwrap_or(in_use), Request::Poll { fetches })
+            }
+        };
+        // The controller takes the object's own id from the spec, so a wrong one there would reach the broker.
+        (if id == EXTERNAL_ID { self.seen().spec.external_id } else { id }.into(), request)
     }
 }
 
 impl Environment for History {
-    type Properties = Wish;
+    type Properties = Body;
     type Error = Interrupted;
 
     fn now(&self) -> Time {
-        self.now
+        self.world.now
     }
 
     fn jitter(&mut self) -> f64 {
-        self.dice.f64()
+        self.rng.f64()
     }
 
     fn new_id(&mut self) -> String {
-        self.ids += 1;
-        format!("r{}", self.ids)
+        self.cover(format_args!("StartRotation"));
+        self.controller.generated_ids += 1;
+        format!("rotated-{}", self.controller.generated_ids)
     }
 
     async fn observe(&mut self, live: bool) -> Result<Option<Desired>, Interrupted> {
         self.before_effect()?;
-        let cluster = &self.cluster;
         if live {
-            if cluster.gone {
-                return Ok(None);
-            }
-            self.last_live = cluster.latest().clone();
+            self.controller.seen_version = self.world.cluster.object().resource_version;
+            self.checker.after_live_access(&self.world);
         }
-        let fresh = live && self.bug != Some(Bug::StaleLiveReads);
-        self.view = if fresh { cluster.latest() } else { &cluster.versions[cluster.cached] }.clone();
-        self.saw_bindings = cluster.has_bindings;
-        self.log(format_args!("observe live={live} v{}", self.view.version));
-        let object = &self.view;
-        Ok(Some(Desired {
-            generation: object.generation,
-            origin: if self.bug == Some(Bug::OriginIgnored) { Origin::Generated } else { object.origin },
-            deleting: object.deleting,
-            has_finalizer: true,
-            checked_by_webhook: true,
-            has_wrong_id: false,
-            paused: object.paused,
-            abandon: object.abandon,
-            retain: object.retain,
-            protected: false,
-            has_bindings: cluster.has_bindings,
-            watched_changes: Changes { parameters: object.watches_source, ..Changes::NONE },
-            retry_policy: RetryPolicy {
-                retry_duration: Duration::from_secs(if self.stormy { 150 } else { 86_400 }),
-                max_backoff: Duration::from_secs(60),
-                plan_polling_duration: self.polling_limit.filter(|_| self.stormy),
-            },
-            broker_revision: Some(cluster.broker_generation.to_string()),
-            binding: cluster.is_binding.then(|| DesiredBinding {
-                external_id: ID.into(),
-                secret: cluster.secret.clone(),
-                retrievable: self.retrievable,
-                rotate_requests: object.wish.requests,
-                rotate_every: object.rotate_every,
-                keep_old: Duration::from_secs(30),
-            }),
-        }))
+        let (version, latest) = (self.controller.seen_version, self.world.cluster.object().resource_version);
+        self.cover(format_args!("observe {} (version {version})", if version == latest { "latest" } else { "stale" }));
+        if self.seen().deleting && !self.seen().has_finalizer {
+            return Ok(None);
+        }
+        self.observe_secret();
+        self.checker.after_listing_bindings(&self.world);
+        Ok(Some(self.desired()))
     }
 
-    async fn prepare(&mut self, record: &Record<Wish>) -> Result<Option<Resolved<Wish>>, Interrupted> {
+    fn stored(&self) -> Record<Body> {
+        Record::clone(&self.seen().status.record)
+    }
+
+    async fn resolve(&mut self, record: &Record<Body>) -> Result<Resolved<Body>, Interrupted> {
         self.before_effect()?;
-        let sourced = self.cluster.sourced;
+        self.cover(format_args!("Resolve"));
+        let (cluster, spec) = (&self.world.cluster, &self.seen().spec);
+        let is_blocked = cluster.dependency_is_missing || self.controller.seen_secret.content == SecretState::NotOwned;
         let sent = record.operation.as_ref().and_then(|operation| operation.properties);
-        let possible = !self.cluster.obstructed && self.cluster.secret != SecretState::NotOwned;
-        Ok(Some(Resolved {
-            request: possible.then_some(Wish { sourced, ..self.view.wish }),
-            can_resend: sent.is_some_and(|sent| sent.sourced == sourced),
-        }))
-    }
-
-    async fn save(&mut self, observed: &Observed<Wish>, state: State) -> Result<WriteResult, Interrupted> {
-        self.before_effect()?;
-        if observed.record == self.view.record && self.view.state == Some(state) {
-            return Ok(WriteResult::Unchanged);
-        }
-        if !self.is_current() {
-            return Ok(WriteResult::Conflict);
-        }
-        let mut record = observed.record.clone();
-        match (self.bug, &mut record.operation) {
-            (Some(Bug::NoWriteAhead), _) if matches!(state, State::Calling(_)) => {
-                self.view.record = record;
-                return Ok(WriteResult::Written);
-            }
-            (Some(Bug::PollingForgotten), Some(operation)) => operation.polling = None,
-            _ => {}
-        }
-        self.log(format_args!("save {state:?} {record:?}"));
-        // Once it gives up on an operation, the controller is free to start another.
-        let unbinds =
-            |id: &str| observed.record.credentials.find_superseded(id).is_some_and(|it| it.async_unbind.is_some());
-        let (polling, just_accepted) = (observed.record.is_polling(), self.just_accepted.take());
-        for (id, resource) in &mut self.broker.resources {
-            if let Some(job) = &mut resource.job {
-                let is_recorded = if job.request == Request::Delete
-                    && observed.record.operation_kind() == Some(OperationKind::Rotate)
-                {
-                    unbinds(id)
-                } else {
-                    polling || unbinds(id)
-                };
-                job.known |= is_recorded && just_accepted.as_ref() == Some(id);
-            }
-        }
-        self.cluster.write(|object| (object.record, object.state) = (record, Some(state)));
-        self.view = self.cluster.latest().clone();
-        self.last_live = self.view.clone();
-        if self.view.record.accepted.is_some() {
-            self.precious.push(self.view.record.credentials.id.clone());
-        }
-        // The write may have arrived even though its answer does not.
-        self.before_effect().map(|()| WriteResult::Written)
-    }
-
-    async fn write(&mut self, write: catalog_lifecycle::Write) -> Result<(), Interrupted> {
-        unreachable!("the model's object is always checked by the webhook, and needs no {write:?}")
-    }
-
-    fn stored(&self) -> Record<Wish> {
-        self.view.record.clone()
+        Ok(Resolved {
+            request: (!is_blocked).then(|| cluster.body_for(spec)),
+            can_resend: sent.is_some_and(|sent| sent.secret_parameter == cluster.secret_parameter),
+            references_are_stale: !cluster.is_binding && spec.plan_reference != Some(spec.plan),
+        })
     }
 
     fn try_acquire_permit(&mut self) -> bool {
-        let free = !self.stormy || self.dice.u8(..20) > 0;
-        self.woken |= !free;
-        free
+        let is_free = !self.has_faults || self.rng.u8(..20) > 0;
+        self.controller.is_queued |= !is_free;
+        is_free
     }
 
-    async fn call(&mut self, call: &Call<Wish>, record: &Record<Wish>) -> Response {
-        // A call cannot fail for the API server's sake, and after a crash its answer goes nowhere.
+    async fn call(&mut self, call: &Call<Body>, record: &Record<Body>) -> Response {
+        // A call cannot return an API error, so that counts as a crash. After a crash no later effect takes place.
         if self.before_effect().is_err() {
-            self.crashed = true;
+            self.controller.has_crashed = true;
             return Response::InProgress { description: String::new(), retry_after: None };
         }
-        let own = record.credentials.id.as_str();
-        let is_lost = self.view.record.credentials.issued.is_some() && !self.cluster.secret.contains(own);
-        self.met.insert(match call {
-            Call::Create { .. } if self.foreign && self.view.origin == Origin::Adopted => "adoption",
-            Call::Create { .. } => "create",
-            Call::Update { .. } => "update",
-            Call::Fetch if is_lost => "healing by a fetch",
-            Call::Fetch => "fetch",
-            Call::Rotate { .. } if is_lost => "healing by a rotation",
-            Call::Rotate { .. } => "rotation",
-            Call::Revoke(_) => "revocation",
-            Call::OrphanMitigation => "mitigation",
-            Call::Delete => "delete",
-            Call::Poll(_) => "poll",
-            Call::PollRevocation(_) => "poll of a revocation",
-        });
-        let response = match call {
-            Call::Create { properties, .. } => self.send(own, Request::Put(*properties), call),
-            Call::Update { properties, changes, .. } => self.send(own, Request::Patch(*properties, *changes), call),
-            Call::Rotate { id, properties, .. } => self.send(id, Request::Put(*properties), call),
-            Call::OrphanMitigation | Call::Delete => self.send(own, Request::Delete, call),
-            Call::Revoke(id) => self.send(id, Request::Delete, call),
-            Call::Fetch => self.broker.fetch(own, &mut self.dice),
-            Call::PollRevocation(id) => {
-                if let Some(job) = self.broker.resources.get_mut(id).and_then(|resource| resource.job.as_mut()) {
-                    job.known = false;
-                }
-                self.broker.poll(id, false, &mut self.dice)
-            }
-            Call::Poll(kind) => {
-                let operation = record.operation.as_ref().expect("only an operation is polled");
-                let id = operation.new_binding_id.as_deref().unwrap_or(own);
-                let limit = self.polling_limit.unwrap_or(Duration::from_secs(150));
-                // Past its limit, or where a poll says 404, an operation is given up and another may start.
-                let may_give_up = self.now.since(operation.started) >= limit || kind.deletes();
-                if let Some(job) = self.broker.resources.get_mut(id).and_then(|resource| resource.job.as_mut()) {
-                    job.known &= !may_give_up;
-                }
-                self.broker.poll(id, matches!(kind, OperationKind::Create | OperationKind::Rotate), &mut self.dice)
-            }
-        };
-        self.log(format_args!("call {call:?} -> {response:?}"));
+        let (id, request) = self.request_for(call, record);
+        self.cover(format_args!("call {call:?} ({id})"));
+        self.checker.before_request(&self.world, &id, request, self.controller.seen_version);
+        let response = self.world.broker.handle(&id, request, self.world.now, &mut self.rng);
+        self.cover(format_args!("response {response:?}"));
+        self.checker.after_response(&self.world);
         response
     }
 
-    async fn store(&mut self, id: &str) -> Result<SecretState, Failure> {
-        if self.before_effect().is_err() || self.cluster.secret == SecretState::NotOwned {
-            return Err(Failure { source: FailureSource::SecretState, message: String::new() });
+    async fn save_status(&mut self, observed: &Observed<Body>, state: State) -> Result<WriteResult, Interrupted> {
+        self.before_effect()?;
+        let (record, secret, seen) = (&observed.record, &self.controller.seen_secret, self.seen());
+        let is_right = secret.content.contains(&record.credentials.id) && !secret.metadata_is_stale;
+        let secret_version = is_right.then_some(secret.resource_version);
+        if (&*seen.status.record, seen.status.secret_version, seen.state) == (record, secret_version, Some(state)) {
+            return Ok(WriteResult::Unchanged);
         }
-        self.log(format_args!("store {id}"));
-        self.cluster.secret = SecretState::Owned { id: id.into(), intact: true, expiry: Expiry::default() };
-        self.woken = true;
-        let usable = |job: &Option<crate::broker::Job>| job.as_ref().is_none_or(|job| job.request != Request::Delete);
-        if !self.broker.resources.get(id).is_some_and(|resource| resource.complete && usable(&resource.job)) {
-            self.broke(Invariant::NoSecretHoldsRevokedCredentials);
+        // The environment never sees this step, but nothing else raises the observed generation.
+        if record.observed_generation != seen.status.record.observed_generation {
+            self.cover(format_args!("UpdateRecord"));
         }
-        Ok(self.cluster.secret.clone())
+        let status = Status { record: Rc::new(record.clone()), secret_version };
+        let save = |object: &mut Object| (object.status, object.state) = (status, Some(state));
+        if self.update_object(|cluster| cluster.update(save)) == WriteResult::Conflict {
+            return Ok(WriteResult::Conflict);
+        }
+        self.cover(format_args!("report {state:?} ({record:?})"));
+        self.checker.after_status_write(&self.world);
+        self.after_write()
+    }
+
+    async fn write(&mut self, write: Write) -> Result<WriteResult, Interrupted> {
+        self.before_effect()?;
+        self.cover(format_args!("write {write:?}"));
+        self.checker.before_write(&self.world, &write, self.controller.seen_version);
+        let result = match write {
+            Write::AddFinalizer => self.update_object(|cluster| cluster.update(|object| object.has_finalizer = true)),
+            Write::SetExternalId => {
+                self.update_object(|cluster| cluster.update_spec(|spec| spec.external_id = EXTERNAL_ID))
+            }
+            Write::SetReferences => {
+                self.update_object(|cluster| cluster.update_spec(|spec| spec.plan_reference = Some(spec.plan)))
+            }
+            Write::RemoveRevokeAnnotation => {
+                self.update_object(|cluster| cluster.update(|object| object.has_revoke_annotation = false))
+            }
+            Write::AnnotateBindingIds(ids) => {
+                self.update_object(|cluster| cluster.update(|object| object.annotated_ids = ids))
+            }
+            Write::DeleteBindings | Write::RevokeBindings => {
+                self.world.cluster.has_local_bindings &= write != Write::DeleteBindings;
+                (self.world.cluster.has_shared_binding, self.controller.is_queued) = (false, true);
+                WriteResult::Written
+            }
+            Write::RepairSecretMetadata if !self.has_seen_latest_secret() => WriteResult::Conflict,
+            Write::RepairSecretMetadata => {
+                self.update_secret(|secret| secret.set_metadata_is_stale(false));
+                WriteResult::Written
+            }
+        };
+        if result == WriteResult::Written { self.after_write() } else { Ok(result) }
+    }
+
+    async fn write_secret(&mut self, id: &str) -> Result<SecretState, Failure> {
+        let failure = || Failure { source: FailureSource::SecretState, message: String::new() };
+        self.before_effect().map_err(|Interrupted| failure())?;
+        if self.world.cluster.secret.content == SecretState::NotOwned {
+            return Err(failure());
+        }
+        // Credentials expire only during the faults, because a binding that keeps renewing them would never settle.
+        let expires_at = (self.has_faults && self.rng.u8(..10) == 0).then(|| self.world.now + Duration::from_secs(60));
+        let content =
+            SecretState::Owned { id: id.into(), intact: true, expiry: Expiry { renew_before: None, expires_at } };
+        self.cover(format_args!("WriteSecret ({id}, expires at {expires_at:?})"));
+        self.checker.before_secret_write(&self.world, id, expires_at.is_some());
+        self.update_secret(|secret| secret.replace(content.clone()));
+        self.after_write().map_err(|Interrupted| failure())?;
+        self.checker.after_confirmed_secret_write();
+        Ok(content)
     }
 
     async fn delete_secret(&mut self) -> Result<(), Interrupted> {
         self.before_effect()?;
-        self.log(format_args!("eject"));
-        if self.cluster.secret != SecretState::NotOwned && self.bug != Some(Bug::SecretLeftBehind) {
-            self.cluster.secret = SecretState::Absent;
+        if !self.has_seen_latest_secret() && self.world.cluster.secret.content != SecretState::Absent {
+            return Err(Interrupted);
         }
-        Ok(())
+        self.cover(format_args!("DeleteSecret"));
+        self.checker.before_secret_deletion(&self.world);
+        self.update_secret(|secret| secret.replace(SecretState::Absent));
+        self.after_write().map(drop)
     }
 
-    async fn release(&mut self, _: &Observed<Wish>, outcome: DeletionOutcome) -> Result<WriteResult, Interrupted> {
+    async fn remove_finalizer(
+        &mut self,
+        _: &Observed<Body>,
+        outcome: DeletionOutcome,
+    ) -> Result<WriteResult, Interrupted> {
         self.before_effect()?;
-        if !self.is_current() {
-            return Ok(WriteResult::Conflict);
+        let result = self.update_object(|cluster| cluster.update(|object| object.has_finalizer = false));
+        if result == WriteResult::Written {
+            self.cover(format_args!("RemoveFinalizer {outcome:?}"));
+            self.checker.after_finalizer_removal(&self.world, outcome);
         }
-        self.log(format_args!("release {outcome:?}"));
-        self.cluster.gone = true;
-        self.outcome = Some(outcome);
-        self.met.insert(match outcome {
-            DeletionOutcome::NeverSent => "never sent",
-            DeletionOutcome::Deleted => "deleted",
-            DeletionOutcome::Retained => "retained",
-            DeletionOutcome::Abandoned => "abandoned",
-            DeletionOutcome::NeverAccepted => "never claimed",
-        });
-        Ok(WriteResult::Written)
+        Ok(result)
     }
 }

@@ -1,288 +1,245 @@
-//! One history: a storm, a calm, a deletion, and an audit after each.
+//! One history: a random initial state, a period of faults, recovery, and the deletion of the object.
 
 use std::collections::BTreeSet;
+use std::fmt::Arguments;
 use std::time::Duration;
 
-use catalog_lifecycle::{
-    Credentials, DeletionOutcome, Expiry, Origin, Outcome, Record, SecretState, State, Time, TransientState, reconcile,
-};
+use catalog_lifecycle::{Expiry, Origin, RetryPolicy, SecretState, State, Time};
 use fastrand::Rng;
-use futures::FutureExt;
 
 use crate::broker::{Broker, Resource};
-use crate::cluster::{Cluster, Object, Wish};
-use crate::{Bug, Invariant};
+use crate::cluster::{Body, Cluster, EXTERNAL_ID, Object, Secret, Spec};
+use crate::environment::{Controller, Status};
+use crate::invariants::{Checker, Violation};
+use crate::user::Action;
 
-/// The object's `externalID`.
-pub const ID: &str = "id";
+/// With no faults, a history that needs more reconciles than this to settle is taken to loop for ever.
+const MAX_RECONCILES: usize = 2000;
 
-pub struct History {
-    pub dice: Rng,
-    pub bug: Option<Bug>,
+/// Everything that can be observed from outside the controller.
+pub struct World {
     pub now: Time,
-    pub stormy: bool,
     pub cluster: Cluster,
     pub broker: Broker,
-    pub retrievable: bool,
-    pub polling_limit: Option<Duration>,
-    pub ids: u32,
+    pub retry_policy: RetryPolicy,
+}
 
-    /// The object as the controller last saw it.
-    pub view: Object,
-    pub crashed: bool,
-    /// A watch event is on its way to the controller.
-    pub woken: bool,
-    timer: Option<Time>,
-    transient: TransientState<Wish>,
-
-    /// The object as it really was when the controller last read it live or wrote it.
-    pub last_live: Object,
-    pub saw_bindings: bool,
-    /// Ids that existed before the object did, or that have been in use.
-    pub precious: Vec<String>,
-    /// Something was under the id before the object was made.
-    pub foreign: bool,
-    /// The broker has agreed that the object is that thing.
-    pub accepted_foreign: bool,
-    pub just_accepted: Option<String>,
-    pub outcome: Option<DeletionOutcome>,
-    /// The kinds of call that it has made, and how it has ended.
-    pub met: BTreeSet<&'static str>,
-    broken: Option<Invariant>,
-    printing: bool,
+pub struct History {
+    pub rng: Rng,
+    pub world: World,
+    pub controller: Controller,
+    pub checker: Checker,
+    pub has_faults: bool,
+    pub bindings_are_retrievable: bool,
+    pub is_traced: bool,
+    /// The names of what has happened, if the coverage test asks for them.
+    pub covered: Option<BTreeSet<String>>,
 }
 
 impl History {
-    pub fn new(seed: u64, bug: Option<Bug>) -> Self {
-        let mut dice = Rng::with_seed(seed);
-        let origin = [Origin::Generated, Origin::Generated, Origin::Supplied, Origin::Adopted][dice.usize(..4)];
-        let (is_binding, foreign) = (dice.bool(), origin != Origin::Generated && dice.u8(..3) > 0);
-        let mut broker = Broker {
-            fault_rate: dice.f64() * 0.6,
-            reveals_credentials_once: dice.u8(..4) == 0,
-            lenient: dice.u8(..4) == 0,
-            ..Broker::default()
-        };
-        if foreign {
-            broker.resources.insert(ID.into(), Resource::existing(Wish { inline: dice.u8(..2), ..Wish::default() }));
-        }
-        let secret = match is_binding && foreign && origin == Origin::Adopted && dice.bool() {
-            true => SecretState::Owned { id: ID.into(), intact: true, expiry: Expiry::default() },
-            false => SecretState::Absent,
-        };
-        let object = Object {
-            version: 0,
-            generation: 1,
-            wish: Wish::default(),
-            origin,
-            deleting: false,
-            paused: false,
-            abandon: false,
-            retain: false,
-            watches_source: false,
-            rotate_every: None,
-            record: Record {
-                credentials: Credentials { id: ID.into(), ..Credentials::default() },
-                ..Record::default()
-            },
-            state: None,
-        };
+    pub fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let world = random_world(&mut rng);
         Self {
-            bug,
-            now: Time(0),
-            stormy: true,
-            cluster: Cluster {
-                is_binding,
-                versions: vec![object.clone()],
-                cached: 0,
-                gone: false,
-                secret,
-                sourced: 0,
-                obstructed: false,
-                has_bindings: false,
-                broker_generation: 1,
-            },
-            broker,
-            retrievable: dice.bool(),
-            polling_limit: (dice.u8(..4) == 0).then_some(Duration::from_secs(10)),
-            ids: 0,
-            view: object.clone(),
-            crashed: false,
-            woken: true,
-            timer: None,
-            transient: TransientState::default(),
-            last_live: object,
-            saw_bindings: false,
-            precious: if foreign { vec![ID.into()] } else { Vec::new() },
-            foreign,
-            accepted_foreign: false,
-            just_accepted: None,
-            outcome: None,
-            met: BTreeSet::new(),
-            broken: None,
-            printing: false,
-            dice,
+            controller: Controller::new(&world.cluster),
+            checker: Checker::new(&world),
+            world,
+            has_faults: true,
+            bindings_are_retrievable: rng.bool(),
+            is_traced: false,
+            covered: None,
+            rng,
         }
     }
 
-    pub fn printing(self) -> Self {
-        Self { printing: true, ..self }
-    }
-
-    pub fn log(&self, line: std::fmt::Arguments) {
-        if self.printing {
-            println!("{:>7} {line}", self.now.0);
+    pub fn run(&mut self) -> Result<(), Violation> {
+        let (cluster, ids) = (&self.world.cluster, self.world.broker.resources.keys());
+        self.trace(format_args!("start with {:?}, {:?}, and {ids:?} at the broker", cluster.object(), cluster.secret));
+        self.run_with_faults();
+        self.stop_faults();
+        self.remove_obstacles();
+        let cluster = &self.world.cluster;
+        if cluster.is_binding && !cluster.is_gone && cluster.object().state == Some(State::Ready) && self.rng.bool() {
+            self.request_rotations();
         }
+        self.act(Action::Delete);
+        self.settle();
+        self.checker.at_end(&self.world);
+        self.checker.violation.map_or(Ok(()), Err)
     }
 
-    pub fn broke(&mut self, invariant: Invariant) {
-        self.log(format_args!("BROKE {invariant:?}"));
-        self.broken.get_or_insert(invariant);
-    }
-
-    pub fn meddle(&mut self) {
-        self.cluster.meddle(&mut self.dice);
-        self.woken = true;
-        let (cluster, object) = (&self.cluster, self.cluster.latest());
-        let (generation, wish, deleting, origin) = (object.generation, object.wish, object.deleting, object.origin);
-        self.log(format_args!(
-            "user: g{generation} {wish:?} {deleting} {origin:?} {:?} {}",
-            cluster.secret, cluster.sourced
-        ));
-    }
-
-    pub fn run(&mut self) -> Result<(), Invariant> {
-        self.storm();
-        self.calm();
-        self.audit_rest();
-        if !self.cluster.gone {
-            self.cluster.delete();
-            self.settle();
-            if !self.cluster.gone {
-                self.broke(Invariant::EverythingSettles);
-            }
-        }
-        self.audit_farewell();
-        self.broken.map_or(Ok(()), Err)
-    }
-
-    fn storm(&mut self) {
-        for _ in 0..self.dice.u8(1..40) {
-            match self.dice.u8(..10) {
-                0 if !self.cluster.gone => self.meddle(),
-                1 | 2 => self.now = self.now + Duration::from_millis(self.dice.u64(..20_000)),
-                3..=5 => self.now = self.now.max(self.timer.unwrap_or_default()),
+    /// Reconciles at random times from stale caches, while users act and anything may fail.
+    fn run_with_faults(&mut self) {
+        for _ in 0..self.rng.u8(1..40) {
+            let now = self.world.now;
+            match self.rng.u8(..10) {
+                0 => self.act_at_random(),
+                1 | 2 => self.world.now = now + Duration::from_millis(self.rng.u64(..20_000)),
+                3..=5 => self.world.now = now.max(self.controller.requeue_at.unwrap_or(now)),
                 _ => {}
             }
-            self.transient.retry_now |= self.dice.u8(..20) == 0;
-            self.cluster.cached = self.dice.usize(self.cluster.cached..self.cluster.versions.len());
-            self.pass();
+            self.controller.advance_caches_partly(&self.world.cluster, &mut self.rng);
+            self.reconcile();
         }
     }
 
-    /// Faults stop, and users take away what they had put in the way.
-    fn calm(&mut self) {
-        self.log(format_args!("calm"));
-        (self.stormy, self.broker.fault_rate) = (false, 0.0);
-        (self.cluster.obstructed, self.cluster.has_bindings) = (false, false);
-        if self.cluster.secret == SecretState::NotOwned {
-            self.cluster.secret = SecretState::Absent;
+    /// Whatever users have put in the way stays, so that the object may settle in a state that waits for it.
+    fn stop_faults(&mut self) {
+        self.trace(format_args!("faults stop"));
+        (self.has_faults, self.world.broker.fault_rate) = (false, 0.0);
+        self.world.retry_policy.retry_duration = Duration::from_secs(86_400);
+        self.world.retry_policy.plan_polling_duration = None;
+        if self.world.cluster.object().spec.rotate_every.is_some() {
+            self.act(Action::RotateOnSchedule(false));
         }
-        if self.cluster.latest().rotate_every.is_some() {
-            self.cluster.edit_spec(|object| object.rotate_every = None);
-        }
-        self.cluster.write(|object| object.paused = false);
         self.settle();
     }
 
-    /// Runs the controller only when a watch event or its own timer would, until neither will.
+    /// Removes the obstacles one at a time, to see that no state outlasts its cause.
+    fn remove_obstacles(&mut self) {
+        let (cluster, object) = (&self.world.cluster, self.world.cluster.object());
+        let mut remedies = [
+            (object.paused, Action::Pause(false)),
+            (object.protected, Action::Protect(false)),
+            (cluster.dependency_is_missing, Action::SetDependencyMissing(false)),
+            (cluster.has_local_bindings, Action::SetLocalBindings(false)),
+            (cluster.has_shared_binding, Action::SetSharedBinding(false)),
+            (cluster.secret.content == SecretState::NotOwned, Action::DeleteForeignSecret),
+            (matches!(object.state, Some(State::Refused(_))) && self.rng.bool(), Action::ChangeBroker),
+        ];
+        self.rng.shuffle(&mut remedies);
+        for (_, remedy) in remedies.into_iter().filter(|(is_needed, _)| *is_needed) {
+            self.act(remedy);
+            self.settle();
+        }
+    }
+
+    /// A second request comes while the credentials that the first has replaced are still in their overlap.
+    fn request_rotations(&mut self) {
+        for _ in 0..self.rng.u8(1..=2) {
+            self.act(Action::RaiseRequests);
+            self.controller.receive_watch_events(&self.world.cluster);
+            self.reconcile();
+        }
+        self.settle();
+        self.checker.after_requested_rotation(&self.world);
+    }
+
+    /// Reconciles only when a watch event or the controller's own timer would, until neither will.
     fn settle(&mut self) {
-        for _ in 0..400 {
-            let latest = self.cluster.versions.len() - 1;
-            if self.cluster.gone {
-                return;
-            } else if self.cluster.cached != latest || self.woken {
-                self.cluster.cached = latest;
-            } else if let Some(due) = self.timer {
-                self.now = self.now.max(due);
-            } else {
+        for _ in 0..MAX_RECONCILES {
+            if self.world.cluster.is_gone || self.checker.violation.is_some() {
                 return;
             }
-            self.pass();
+            if !self.controller.receive_watch_events(&self.world.cluster) {
+                let Some(due) = self.controller.requeue_at else {
+                    let state = self.world.cluster.object().state;
+                    self.cover(format_args!("settled in {:?}", state.unwrap_or(State::Ready)));
+                    return self.checker.when_settled(&self.world);
+                };
+                self.world.now = self.world.now.max(due);
+            }
+            self.reconcile();
         }
-        self.broke(Invariant::EverythingSettles);
+        self.checker.when_looping();
     }
 
-    fn pass(&mut self) {
-        self.woken = false;
-        let mut transient = std::mem::take(&mut self.transient);
-        let outcome = reconcile(self, &mut transient).now_or_never().expect("the model never waits");
-        self.timer = match outcome {
-            Ok(Outcome::Requeue(_)) if self.bug == Some(Bug::RetryNeverScheduled) => {
-                transient.poll.as_ref().map(|poll| poll.due)
-            }
-            Ok(Outcome::Requeue(until)) => until,
-            Ok(Outcome::Gone) => None,
-            Err(_) => Some(self.now),
-        };
-        if std::mem::take(&mut self.crashed) {
-            self.log(format_args!("crash"));
-            (self.woken, self.just_accepted) = (true, None);
-        } else {
-            self.transient = transient;
-        }
+    pub fn act_at_random(&mut self) {
+        let action = Action::random(self.world.cluster.is_binding, &mut self.rng);
+        self.act(action);
     }
 
-    /// At rest, the broker has what the object says that it has, and nothing else.
-    fn audit_rest(&mut self) {
-        if self.cluster.gone {
-            return;
-        }
-        let object = self.cluster.latest().clone();
-        let credentials = &object.record.credentials;
-        let own = self.broker.resources.get(&credentials.id);
-        let settled = match object.state {
-            _ if object.deleting || object.record.observed_generation != object.generation => false,
-            Some(State::Ready) if self.cluster.is_binding => {
-                let rotated = credentials.served_requests == object.wish.requests;
-                own.is_some_and(|own| own.complete) && self.cluster.secret.contains(&credentials.id) && rotated
-            }
-            Some(State::Ready) => own.is_some_and(|own| {
-                let sourced = if object.watches_source { self.cluster.sourced } else { own.wish.sourced };
-                // What was taken over, or passed for ours with a lenient broker, is taken as it is.
-                let as_it_is = object.origin == Origin::Adopted || self.foreign;
-                own.complete && (as_it_is || own.wish.same_service(&Wish { sourced, ..object.wish }))
-            }),
-            Some(State::Refused(_)) => true,
-            _ => false,
-        };
-        if !settled {
-            self.broke(Invariant::EverythingSettles);
-        }
-        let accounted_for = |id: &String| match *id == credentials.id {
-            true => object.record.accepted.is_some() || object.origin != Origin::Generated,
-            false => {
-                credentials.superseded.iter().any(|superseded| superseded.id == *id && superseded.revoke_at.is_none())
-            }
-        };
-        if !self.broker.resources.keys().all(accounted_for) {
-            self.broke(Invariant::NothingLeaks);
+    fn act(&mut self, action: Action) {
+        if !self.world.cluster.is_gone {
+            self.trace(format_args!("user: {action:?}"));
+            action.apply(&mut self.world.cluster);
+            self.checker.after_user_action(action);
+            self.controller.is_queued = true;
         }
     }
 
-    /// Whatever stays at the broker does so because a user asked, or under an id that is not ours and was named.
-    fn audit_farewell(&mut self) {
-        let object = self.cluster.latest();
-        let may_stay = |id: &String| match self.outcome {
-            Some(DeletionOutcome::Retained) => object.retain,
-            Some(DeletionOutcome::Abandoned) => object.abandon,
-            Some(DeletionOutcome::NeverAccepted) => {
-                id == ID && object.origin != Origin::Generated && object.record.accepted.is_none()
-            }
-            _ => false,
-        };
-        if self.cluster.gone && !self.broker.resources.keys().all(may_stay) {
-            self.broke(Invariant::NothingLeaks);
+    /// Prints a line of the history, up to the first violation.
+    pub fn trace(&self, line: Arguments) {
+        if self.is_traced && self.checker.violation.is_none() {
+            println!("{:>7} {line}", self.world.now.0);
         }
     }
+
+    /// Traces an event, and counts it for the coverage test under its text up to the first bracket.
+    pub fn cover(&mut self, event: Arguments) {
+        self.trace(event);
+        if let Some(covered) = &mut self.covered {
+            covered.extend(event.to_string().split(['(', '{']).next().map(|name| name.trim().to_owned()));
+        }
+    }
+}
+
+fn random_world(rng: &mut Rng) -> World {
+    let origin = [Origin::Generated, Origin::Generated, Origin::Supplied, Origin::Adopted][rng.usize(..4)];
+    let (is_binding, exists_at_broker) = (rng.bool(), origin != Origin::Generated && rng.u8(..3) > 0);
+    let is_restored_binding = is_binding && exists_at_broker && origin == Origin::Adopted;
+    let checked_by_webhook = origin != Origin::Supplied || rng.u8(..4) > 0;
+
+    // A binding that was rotated before its backup has several ids. A few have enough to hold up a rotation.
+    let rotations = if !is_restored_binding {
+        0
+    } else if rng.u8(..4) == 0 {
+        32
+    } else {
+        rng.usize(..3)
+    };
+    let ids: Vec<_> = (0..rotations).map(|n| format!("restored-{n}")).chain([EXTERNAL_ID.into()]).collect();
+    let mut broker = Broker {
+        fault_rate: rng.f64() * 0.6,
+        returns_credentials_once: rng.u8(..4) == 0,
+        ignores_conflicts: rng.u8(..4) == 0,
+        ..Broker::default()
+    };
+    if exists_at_broker {
+        let body = Body { inline_parameter: rng.u8(..2), ..Body::default() };
+        broker.resources.extend(ids.iter().map(|id| (id.clone(), Resource::existing(body))));
+    }
+    let content = match is_restored_binding && rng.bool() {
+        true => SecretState::Owned { id: ids[0].clone(), intact: true, expiry: Expiry::default() },
+        false => SecretState::Absent,
+    };
+
+    let object = Object {
+        resource_version: 0,
+        generation: 1,
+        origin,
+        checked_by_webhook,
+        has_finalizer: checked_by_webhook && rng.u8(..8) > 0,
+        deleting: false,
+        paused: false,
+        abandon: false,
+        protected: !is_binding && rng.u8(..10) == 0,
+        has_revoke_annotation: false,
+        spec: Spec {
+            external_id: if checked_by_webhook || rng.bool() { EXTERNAL_ID } else { "" },
+            plan_reference: (checked_by_webhook && rng.bool()).then_some(0),
+            ..Spec::default()
+        },
+        state: None,
+        status: Status::initial(&ids),
+        annotated_ids: ids,
+    };
+    let cluster = Cluster {
+        is_binding,
+        versions: vec![object],
+        is_gone: false,
+        secret: Secret { resource_version: 0, metadata_is_stale: content != SecretState::Absent, content },
+        secret_parameter: 0,
+        dependency_is_missing: false,
+        has_local_bindings: !is_binding && rng.u8(..5) == 0,
+        has_shared_binding: !is_binding && rng.u8(..5) == 0,
+        cascading_deletion: rng.bool(),
+        broker_revision: 1,
+    };
+    let retry_policy = RetryPolicy {
+        retry_duration: Duration::from_secs(150),
+        max_backoff: Duration::from_secs(60),
+        plan_polling_duration: (rng.u8(..4) == 0).then_some(Duration::from_secs(10)),
+    };
+    World { now: Time(0), cluster, broker, retry_policy }
 }

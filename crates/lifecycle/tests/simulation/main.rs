@@ -1,82 +1,69 @@
-//! Drives the real decision core through seeded histories: every kind of broker answer, a crash between any two
-//! steps, stale reads, and edits and deletions at any time.
+//! Runs the real `reconcile` through seeded random histories of one instance or binding: every kind of broker
+//! response, API errors, a crash between any two effects, stale caches, and edits and deletions at any time.
 //!
-//! `SIMULATION_SEED=N` runs one history and prints it; `SIMULATION_HISTORIES=N` runs more of them.
+//! | File | Job |
+//! |---|---|
+//! | `history.rs` | The initial state and the phases of one history |
+//! | `cluster.rs`, `broker.rs`, `user.rs` | Models of the API server, of a broker, and of what people do |
+//! | `environment.rs` | The controller's view of the models, with its caches and its faults |
+//! | `invariants.rs` | What must hold in every history |
+//! | `coverage.rs` | Shows that the histories reach every step |
+//! | `../mutations.rs` | Shows that the invariants catch bugs in the core |
+//!
+//! `SIMULATION_SEED=N` runs one history, `SIMULATION_HISTORIES=N` sets how many run, and `SIMULATION_INVARIANT=Name`
+//! reports violations of that invariant only. A history that fails is printed.
 
 mod broker;
 mod cluster;
+mod coverage;
 mod environment;
 mod history;
+mod invariants;
+mod user;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use history::History;
 
-/// What must hold in every history.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Invariant {
-    NothingLeaks,
-    NothingIsDeletedUnasked,
-    NoOperationsOverlap,
-    EverythingSettles,
-    NoSecretHoldsRevokedCredentials,
-}
-
-/// Faults planted between the core and the model, to show that the invariants can fail.
-#[derive(Clone, Copy, PartialEq)]
-enum Bug {
-    /// The broker is called before the operation is recorded.
-    NoWriteAhead,
-    /// A live read is served from the cache.
-    StaleLiveReads,
-    /// Every id is taken for a generated one.
-    OriginIgnored,
-    /// Status forgets that the broker answered 202.
-    PollingForgotten,
-    /// The timer of a retry is never set.
-    RetryNeverScheduled,
-    /// The Secret is not deleted before its credentials are revoked.
-    SecretLeftBehind,
-}
-
-fn number_from(variable: &str) -> Option<u64> {
-    std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
-}
-
 #[test]
 fn every_history_keeps_the_invariants() {
-    let count = number_from("SIMULATION_HISTORIES").unwrap_or(200_000);
-    let seeds = number_from("SIMULATION_SEED").map_or(0..count, |seed| seed..seed + 1);
-    for seed in seeds {
-        if let Err(broken) = History::new(seed, None).run() {
-            let _ = History::new(seed, None).printing().run();
-            panic!("SIMULATION_SEED={seed} breaks {broken:?}");
+    let number = |variable| std::env::var(variable).ok().map(|text| text.parse::<u64>().expect("a number"));
+    let count = number("SIMULATION_HISTORIES").unwrap_or(100_000);
+    check(number("SIMULATION_SEED").map_or(0..count, |seed| seed..seed + 1));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_million_histories_keep_the_invariants() {
+    check(0..1_000_000);
+}
+
+/// Runs the histories on all cores, and fails with the lowest seed that violates an invariant.
+fn check(seeds: Range<u64>) {
+    let only = std::env::var("SIMULATION_INVARIANT").ok();
+    let is_reported = |name: String| only.as_ref().is_none_or(|only| *only == name);
+    let (next, lowest_failure) = (AtomicU64::new(seeds.start), AtomicU64::new(seeds.end));
+    let work = || {
+        while let seed = next.fetch_add(1, Relaxed)
+            && seed < lowest_failure.load(Relaxed)
+        {
+            if History::new(seed).run().is_err_and(|violation| is_reported(format!("{:?}", violation.invariant))) {
+                lowest_failure.fetch_min(seed, Relaxed);
+            }
         }
-    }
-}
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
+    });
 
-/// The invariants would also hold in histories where nothing happens.
-#[test]
-fn every_kind_of_call_and_ending_is_met_often() {
-    let mut histories = std::collections::BTreeMap::<_, u32>::new();
-    for seed in 0..20_000 {
-        let mut history = History::new(seed, None);
-        history.run().unwrap();
-        history.met.into_iter().for_each(|met| *histories.entry(met).or_default() += 1);
-    }
-    println!("{histories:#?}");
-    assert!(histories.len() == 17 && histories.values().all(|count| *count >= 100));
-}
-
-#[test]
-fn planted_bugs_are_caught() {
-    for (bug, invariant) in [
-        (Bug::NoWriteAhead, Invariant::NothingLeaks),
-        (Bug::StaleLiveReads, Invariant::NothingIsDeletedUnasked),
-        (Bug::OriginIgnored, Invariant::NothingIsDeletedUnasked),
-        (Bug::PollingForgotten, Invariant::NoOperationsOverlap),
-        (Bug::RetryNeverScheduled, Invariant::EverythingSettles),
-        (Bug::SecretLeftBehind, Invariant::NoSecretHoldsRevokedCredentials),
-    ] {
-        let caught = (0..100_000).any(|seed| History::new(seed, Some(bug)).run() == Err(invariant));
-        assert!(caught, "no history broke {invariant:?}");
+    let seed = lowest_failure.into_inner();
+    if seed < seeds.end {
+        let mut history = History::new(seed);
+        history.is_traced = true;
+        let violation = history.run().expect_err("a history depends on its seed alone");
+        panic!("SIMULATION_SEED={seed} violates {:?}: {}", violation.invariant, violation.detail);
     }
 }
