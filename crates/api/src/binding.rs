@@ -6,6 +6,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::{apply, skip_serializing_none};
 
 use crate::values::{is_default, null_as_default};
 use crate::{
@@ -18,65 +19,58 @@ pub type Binding = Object<BindingSpec, BindingStatus>;
 pub const DEFAULT_KEEP_OLD: Duration = Duration::from_secs(3600);
 
 /// Which instance to get credentials for, and the Secret to put them in.
+#[apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BindingSpec {
     /// The ServiceInstance. One in another namespace must select this namespace in its sharedWith. Immutable.
+    #[serde_with(skip_apply)]
     pub instance_ref: ObjectRef,
     /// Parameters for the broker. Put secret ones in parametersFrom.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub parameters: Option<JsonObject>,
     /// More parameters, from Secrets and ConfigMaps. A key may be given only once.
-    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
+    #[serde(deserialize_with = "null_as_default")]
     pub parameters_from: Vec<ParametersFrom>,
     /// The Secret that receives the credentials. Defaults to the binding's name.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub secret_name: String,
     /// Changes to the credentials before they are stored, in order.
-    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
+    #[serde(deserialize_with = "null_as_default")]
     pub secret_transforms: Vec<SecretTransform>,
     /// Labels, annotations and further keys for the Secret.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_template: Option<SecretTemplate>,
     /// The kind of service for servicebinding.io, such as postgresql. Becomes the Secret's key "type", and makes its
     /// type servicebinding.io/TYPE.
-    #[serde(rename = "type", skip_serializing_if = "String::is_empty")]
+    #[serde(rename = "type")]
     pub type_: String,
     /// Who provides the service, for servicebinding.io. Becomes the Secret's key "provider".
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub provider: String,
     /// The binding's id at the broker. Generated if left out. Immutable.
-    #[serde(rename = "externalID", skip_serializing_if = "String::is_empty")]
+    #[serde(rename = "externalID")]
     pub external_id: String,
     /// The user who created the binding, or last authorized it. Set by the webhook.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub user_info: Option<UserInfo>,
     /// When to rotate the credentials, and how long the old ones stay valid.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rotation: Option<Rotation>,
     /// Increment it to rotate the credentials now, or to retry after the broker rejected the request.
-    #[serde(skip_serializing_if = "is_default")]
     pub rotate_requests: i64,
 }
 
 /// One change. If several fields are set, the first of addKey, renameKey, addKeysFrom and removeKey is used.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SecretTransform {
     /// Sets a key.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub add_key: Option<AddKey>,
     /// Moves a value to another key. Nothing happens if it is missing.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rename_key: Option<RenameKey>,
     /// Copies every key of a Secret.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub add_keys_from: Option<AddKeysFrom>,
     /// Removes a key.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub remove_key: Option<RemoveKey>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AddKey {
@@ -84,13 +78,10 @@ pub struct AddKey {
     pub key: String,
     /// A JSONPath template over the credentials, such as db://{.host}:{.port}. Takes precedence over stringValue and
     /// value.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub json_path_expression: Option<String>,
     /// The value as text. Takes precedence over value.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub string_value: Option<String>,
     /// The value in base64.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "byte"))]
     pub value: Option<ByteString>,
 }
@@ -104,11 +95,11 @@ pub struct RenameKey {
     pub to: String,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AddKeysFrom {
     /// The Secret; in the binding's namespace unless one is given. You must be allowed to read it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<ObjectRef>,
 }
 
@@ -119,33 +110,31 @@ pub struct RemoveKey {
     pub key: String,
 }
 
+#[apply(_ => #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default)]
 pub struct SecretTemplate {
     /// Labels for the Secret.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "null_as_default")]
     pub labels: BTreeMap<String, String>,
     /// Annotations for the Secret.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "null_as_default")]
     pub annotations: BTreeMap<String, String>,
     /// Further keys, each a template over the credentials, such as db://{{ .user | urlencode }}@{{ .host }}. The
     /// filters are urlencode, base64 and json.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "null_as_default")]
     pub data: BTreeMap<String, String>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rotation {
     /// The interval between rotations, such as 720h. At least 1s.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub every: Option<GoDuration>,
     /// How long the old credentials stay valid after the Secret has the new ones. At least 1s; 1h by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_old: Option<GoDuration>,
 }
 
 /// The observed state at the broker, and the operation in progress.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BindingStatus {
@@ -154,68 +143,57 @@ pub struct BindingStatus {
     /// Required if deleting this object has to call the broker.
     pub unbind_status: DeletionStatus,
     /// The Secret, once it has been written. This makes the binding a servicebinding.io Provisioned Service.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub binding: Option<NameRef>,
     /// The credentials in use, and those that are yet to be revoked.
     #[serde(skip_serializing_if = "is_default")]
     pub credentials: CredentialsStatus,
 }
 
+#[apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CredentialsStatus {
     /// The broker's id of the credentials in use, once it is no longer spec.externalID.
-    #[serde(rename = "externalID", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "externalID")]
     pub external_id: Option<String>,
     /// When the credentials were issued.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub issued_at: Option<MicroTime>,
     /// The time before which the broker asks for the credentials to be rotated.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub renew_before: Option<MicroTime>,
     /// When the credentials expire.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<MicroTime>,
     /// The value of spec.rotateRequests for which the credentials were issued.
-    #[serde(skip_serializing_if = "is_default")]
     pub rotate_requests: i64,
     /// The id of the new credentials, during a rotation.
-    #[serde(rename = "operationID", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "operationID")]
     pub operation_id: Option<String>,
     /// Earlier credentials that the broker may still have.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub retired: Vec<RetiredCredentials>,
     /// The resourceVersion at which the Secret's content was last verified.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub secret_version: String,
     /// The broker gave this binding no credentials, so a rotation need not give any either.
-    #[serde(skip_serializing_if = "is_default")]
     pub empty: bool,
 }
 
+#[apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RetiredCredentials {
     /// The binding id of these credentials at the broker.
     #[serde(rename = "externalID")]
+    #[serde_with(skip_apply)]
     pub external_id: String,
     /// When they are revoked. If absent: after the next requested or scheduled rotation, or with the binding.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub revoke_at: Option<MicroTime>,
     /// How many attempts to revoke them have failed.
-    #[serde(skip_serializing_if = "is_default")]
     pub attempts: i64,
     /// The error of the last failed attempt.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub last_error: String,
     /// The bind of this id failed, so the broker may never have had it.
-    #[serde(skip_serializing_if = "is_default")]
     pub bind_failed: bool,
     /// When the broker accepted an asynchronous unbind, which is being polled.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub operation_start_time: Option<MicroTime>,
     /// The operation token that the broker returned for that unbind.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_operation: Option<String>,
 }
 

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::{apply, skip_serializing_none};
 
 use crate::values::{is_default, null_as_default};
 use crate::{
@@ -11,41 +12,34 @@ use crate::{
 pub type Broker = Object<BrokerSpec, BrokerStatus>;
 
 /// The broker's address and connection settings.
+#[apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BrokerSpec {
     /// Base URL of the broker, without /v2. It may hold a path.
+    #[serde_with(skip_apply)]
     pub url: String,
     /// Do not verify the broker's certificate. Prefer caBundle.
-    #[serde(rename = "insecureSkipTLSVerify", skip_serializing_if = "is_default")]
+    #[serde(rename = "insecureSkipTLSVerify")]
     pub insecure_skip_tls_verify: bool,
     /// PEM root certificates, in base64, to trust in place of the system's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "byte"))]
     pub ca_bundle: Option<ByteString>,
     /// How to authenticate to the broker.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub auth_info: Option<AuthInfo>,
     /// Duration (the default) fetches the catalog again on a timer; Manual only on a change or a request.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub relist_behavior: Option<RelistBehavior>,
     /// Time between fetches of the catalog, such as 15m. Overrides the controller's setting.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub relist_duration: Option<GoDuration>,
     /// Increment it to fetch the catalog now.
-    #[serde(skip_serializing_if = "is_default")]
     pub relist_requests: i64,
     /// Which of the broker's services and plans to list.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub catalog_restrictions: Option<CatalogRestrictions>,
     /// How long one call to the broker may take, such as 2m. Overrides the controller's setting.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub request_timeout: Option<GoDuration>,
     /// The Open Service Broker API version to use, such as "2.14". Fields of newer versions are not sent.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub api_version: String,
     /// Only namespaces with these labels may order from this broker. Existing instances are not affected.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace_selector: Option<LabelSelector>,
 }
 
@@ -57,54 +51,50 @@ pub enum RelistBehavior {
     Manual,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default)]
 pub struct AuthInfo {
     /// Basic authentication, from a Secret with the keys username and password.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub basic: Option<AuthSource>,
     /// A bearer token, from a Secret with the key token. Ignored when basic is set.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub bearer: Option<AuthSource>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AuthSource {
     /// The Secret. A ServiceBroker always reads it from its own namespace.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<ObjectRef>,
 }
 
+#[apply(_ => #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CatalogRestrictions {
     /// Selectors that a class must all match, over name, spec.externalName and spec.externalID. For example
     /// "spec.externalName in (mysql, redis)".
-    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     pub service_class: Vec<String>,
     /// Selectors that a plan must all match, over name, spec.externalName, spec.externalID, spec.free and the class's
     /// object name (spec.clusterServiceClass.name or spec.serviceClass.name).
-    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     pub service_plan: Vec<String>,
 }
 
 /// The result of the last fetch of the catalog.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BrokerStatus {
     /// Ready is true if the last fetch of the catalog succeeded.
     pub conditions: Conditions,
     /// The generation that the conditions describe; -1 until the controller has seen the object.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// The generation at the last successful fetch.
     pub reconciled_generation: i64,
     /// When the first of the current consecutive failed fetches happened.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub operation_start_time: Option<Time>,
     /// When the catalog was last fetched.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_catalog_retrieval_time: Option<Time>,
     /// The state in one word.
     pub last_condition_state: String,
@@ -123,7 +113,6 @@ pub struct BrokerStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub saved_settings: Vec<SavedSettings>,
     /// The admission checks that the controller has verified for this object.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub admission: Option<Box<AdmissionStatus>>,
 }
 

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::values::null_as_default;
 use crate::{Reason, Time};
@@ -37,6 +38,7 @@ pub enum ConditionStatus {
 }
 
 /// One aspect of an object's state.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
@@ -47,14 +49,12 @@ pub struct Condition {
     /// True, False or Unknown.
     pub status: ConditionStatus,
     /// When status last changed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_transition_time: Option<Time>,
     /// The cause, as a CamelCase identifier.
     pub reason: String,
     /// A human-readable description of the cause.
     pub message: String,
     /// The generation that this condition describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 }
 

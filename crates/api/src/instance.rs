@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::{apply, skip_serializing_none};
 
 use crate::values::{is_default, null_as_default};
 use crate::{
@@ -12,90 +13,70 @@ use crate::{
 pub type Instance = Object<InstanceSpec, InstanceStatus>;
 
 /// What to order. Name one class, and its plan in the same style; the plan may be left out if the class has a default.
+#[apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct InstanceSpec {
     /// A ClusterServiceClass, by the name that the marketplace shows. Immutable.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub cluster_service_class_external_name: String,
     /// A ClusterServicePlan, by the name that the marketplace shows.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub cluster_service_plan_external_name: String,
     /// A ClusterServiceClass, by its id in the broker's catalog. Immutable.
-    #[serde(rename = "clusterServiceClassExternalID", skip_serializing_if = "String::is_empty")]
+    #[serde(rename = "clusterServiceClassExternalID")]
     pub cluster_service_class_external_id: String,
     /// A ClusterServicePlan, by its id in the broker's catalog.
-    #[serde(rename = "clusterServicePlanExternalID", skip_serializing_if = "String::is_empty")]
+    #[serde(rename = "clusterServicePlanExternalID")]
     pub cluster_service_plan_external_id: String,
     /// A ClusterServiceClass, by its object name. Immutable.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub cluster_service_class_name: String,
     /// A ClusterServicePlan, by its object name.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub cluster_service_plan_name: String,
     /// A ServiceClass in this namespace, by the name that the marketplace shows. Immutable.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub service_class_external_name: String,
     /// A ServicePlan in this namespace, by the name that the marketplace shows.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub service_plan_external_name: String,
     /// A ServiceClass in this namespace, by its id in the broker's catalog. Immutable.
-    #[serde(rename = "serviceClassExternalID", skip_serializing_if = "String::is_empty")]
+    #[serde(rename = "serviceClassExternalID")]
     pub service_class_external_id: String,
     /// A ServicePlan in this namespace, by its id in the broker's catalog.
-    #[serde(rename = "servicePlanExternalID", skip_serializing_if = "String::is_empty")]
+    #[serde(rename = "servicePlanExternalID")]
     pub service_plan_external_id: String,
     /// A ServiceClass in this namespace, by its object name. Immutable.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub service_class_name: String,
     /// A ServicePlan in this namespace, by its object name.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub service_plan_name: String,
     /// The broker to use if several offer the class. Set by the webhook otherwise. Immutable after the first broker
     /// call.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub broker_name: String,
     /// The resolved ClusterServiceClass. Set automatically.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_service_class_ref: Option<NameRef>,
     /// The resolved ClusterServicePlan. Set automatically.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_service_plan_ref: Option<NameRef>,
     /// The resolved ServiceClass. Set automatically.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub service_class_ref: Option<NameRef>,
     /// The resolved ServicePlan. Set automatically.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub service_plan_ref: Option<NameRef>,
     /// Parameters for the broker; "kubectl catalog explain CLASS PLAN" lists them. Put secret ones in parametersFrom.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub parameters: Option<JsonObject>,
     /// More parameters, from Secrets and ConfigMaps. A key may be given only once.
-    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
+    #[serde(deserialize_with = "null_as_default")]
     pub parameters_from: Vec<ParametersFrom>,
     /// Update the instance when a source in parametersFrom changes.
-    #[serde(skip_serializing_if = "is_default")]
     pub watch_parameters_from_changes: bool,
     /// The instance's id at the broker. Generated if left out. Immutable.
-    #[serde(rename = "externalID", skip_serializing_if = "String::is_empty")]
+    #[serde(rename = "externalID")]
     pub external_id: String,
     /// The user who last changed the spec. Set by the webhook.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub user_info: Option<UserInfo>,
     /// Increment it to send the parameters again, or to retry after the broker rejected the request.
-    #[serde(skip_serializing_if = "is_default")]
     pub update_requests: i64,
     /// Delete (the default) deprovisions the service when this object is deleted; Retain leaves it at the broker.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
     /// Automatic upgrades to each new maintenance version of the plan; Manual (the default) waits for maintenanceInfo.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade_policy: Option<UpgradePolicy>,
     /// Set its version to status.upgradeAvailable's to upgrade.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub maintenance_info: Option<MaintenanceInfo>,
     /// Namespaces with these labels may bind to this instance.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub shared_with: Option<LabelSelector>,
 }
 
@@ -204,6 +185,7 @@ fn name_in(reference: &Option<NameRef>) -> Option<&str> {
 }
 
 /// The observed state at the broker, and the operation in progress.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct InstanceStatus {
@@ -214,10 +196,9 @@ pub struct InstanceStatus {
     /// Required if deleting this object has to call the broker.
     pub deprovision_status: DeletionStatus,
     /// The broker's web page for this instance.
-    #[serde(rename = "dashboardURL", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "dashboardURL")]
     pub dashboard_url: Option<String>,
     /// The defaults of class and plan, as they were at the time of provisioning.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub default_provision_parameters: Option<JsonObject>,
     /// The class's kind, and the class as the spec names it.
     pub user_specified_class_name: String,
@@ -230,7 +211,6 @@ pub struct InstanceStatus {
     #[serde(skip_serializing_if = "is_default")]
     pub unusable: bool,
     /// The plan's maintenance version, if it differs from the instance's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade_available: Option<MaintenanceInfo>,
     /// Bindings to this instance from other namespaces.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -2,6 +2,9 @@
 //!
 //! A cluster-scoped kind and its namespaced counterpart are one type here: [`Broker`], [`Class`] and [`Plan`] take a
 //! [`Scope`]. Doc comments on fields become the text of `kubectl explain`.
+//!
+//! An attribute above a struct says which of its fields are left out of the JSON: `skip_serializing_none` those that
+//! are `None`, and `apply` with `is_default` all that are empty, zero or false, except those marked `skip_apply`.
 
 mod admission;
 mod binding;

@@ -6,6 +6,7 @@ mod settings;
 pub use saved::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 pub use settings::*;
 
 use crate::values::{is_default, null_as_default};
@@ -16,6 +17,7 @@ pub type Plan = Object<PlanSpec, OfferingStatus>;
 
 /// A service as its broker describes it. The controller writes all of it but defaultProvisionParameters and
 /// namespaceSelector.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClassSpec {
@@ -33,7 +35,6 @@ pub struct ClassSpec {
     /// The broker's description.
     pub description: String,
     /// The broker's free-form metadata, such as displayName and documentationUrl.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub external_metadata: Option<JsonObject>,
     /// Whether instances can be bound to. A plan may override it.
     pub bindable: bool,
@@ -54,19 +55,17 @@ pub struct ClassSpec {
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     pub requires: Vec<String>,
     /// How many plans the catalog lists for it, so that a client can tell when all of them have been created.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub plan_count: Option<i64>,
     /// Default parameters for new instances. The plan's and the instance's override them. Set by an admin; a relist
     /// keeps it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub default_provision_parameters: Option<JsonObject>,
     /// Only namespaces with these labels may order it. Set by an admin; a relist keeps it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace_selector: Option<LabelSelector>,
 }
 
 /// A plan as its broker describes it. The controller writes all of it but defaultProvisionParameters and
 /// namespaceSelector.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PlanSpec {
@@ -77,10 +76,8 @@ pub struct PlanSpec {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub service_broker_name: String,
     /// The ClusterServiceClass that it belongs to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_service_class_ref: Option<NameRef>,
     /// The ServiceClass that it belongs to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub service_class_ref: Option<NameRef>,
     /// The name by which people order it, unique within its class. The broker may change it.
     pub external_name: String,
@@ -90,40 +87,30 @@ pub struct PlanSpec {
     /// The broker's description.
     pub description: String,
     /// The broker's free-form metadata, such as bullets and costs.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub external_metadata: Option<JsonObject>,
     /// False if it costs money.
     pub free: bool,
     /// Whether instances can be bound to. Overrides the class.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub bindable: Option<bool>,
     /// Whether an instance can move from this plan to another. Overrides the class.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub plan_updatable: Option<bool>,
     /// Whether the broker can derive a new binding from an old one.
     #[serde(skip_serializing_if = "is_default")]
     pub binding_rotatable: bool,
     /// Seconds after which an asynchronous operation counts as failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub maximum_polling_duration: Option<i64>,
     /// The version that new instances get, and that older ones can upgrade to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub maintenance_info: Option<MaintenanceInfo>,
     /// JSON Schema of the parameters of a new instance.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub instance_create_parameter_schema: Option<ParameterSchema>,
     /// JSON Schema of the parameters of an update.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub instance_update_parameter_schema: Option<ParameterSchema>,
     /// JSON Schema of the parameters of a binding.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub service_binding_create_parameter_schema: Option<ParameterSchema>,
     /// Default parameters for new instances. They override the class's, and the instance's override them. Set by an
     /// admin; a relist keeps it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub default_provision_parameters: Option<JsonObject>,
     /// Only namespaces with these labels may order it. Set by an admin; a relist keeps it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace_selector: Option<LabelSelector>,
 }
 

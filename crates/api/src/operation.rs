@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::{apply, skip_serializing_none};
 
 use crate::values::is_default;
 use crate::{AdmissionStatus, Conditions, JsonObject, Object, Scope, Time, UserInfo, keys};
@@ -70,6 +71,7 @@ pub enum DeletionStatus {
 }
 
 /// The part of status that instances and bindings share. On the wire its fields are those of status itself.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Progress {
@@ -78,51 +80,41 @@ pub struct Progress {
     /// The state in one word.
     pub last_condition_state: String,
     /// The generation that is being, or was last, reconciled; -1 until the controller has seen the object.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// The generation of the last successful operation.
     pub reconciled_generation: i64,
     /// The operation in progress. It is recorded before the broker is called.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub current_operation: Option<Operation>,
     /// When that operation was last sent.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub operation_start_time: Option<Time>,
     /// The broker has accepted the operation, and is being polled.
     pub async_op_in_progress: bool,
     /// The operation token that the broker returned with its 202 response.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_operation: Option<String>,
     /// Orphan mitigation is deleting what a provision or bind with an unknown outcome may have created.
     pub orphan_mitigation_in_progress: bool,
     /// The broker, service and plan that calls are sent to. It is recorded before the first call, and outlives the
     /// class and plan.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<Target>,
     /// The properties of the request in progress.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub in_progress_properties: Option<Box<Properties>>,
     /// The properties of the last request that the broker accepted.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub external_properties: Option<Box<Properties>>,
     /// The consecutive failed attempts of the current operation.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
     /// Why no further attempt is made until the spec or the broker changes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refusal>,
     /// The admission checks that the controller has verified for this object.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub admission: Option<Box<AdmissionStatus>>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Target {
     /// Name of the broker.
     pub broker_name: String,
     /// Namespace of a ServiceBroker; absent for a ClusterServiceBroker.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub broker_namespace: Option<String>,
     /// The broker's id of the service.
     #[serde(rename = "serviceID")]
@@ -142,35 +134,29 @@ impl Target {
 }
 
 /// The properties of one request to the broker. Those of a binding have no plan and no maintenance version.
+#[apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Properties {
     /// Name of the ClusterServicePlan in the broker's catalog.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub cluster_service_plan_external_name: String,
     /// Id of the ClusterServicePlan in the broker's catalog.
-    #[serde(rename = "clusterServicePlanExternalID", skip_serializing_if = "String::is_empty")]
+    #[serde(rename = "clusterServicePlanExternalID")]
     pub cluster_service_plan_external_id: String,
     /// Name of the ServicePlan in the broker's catalog.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub service_plan_external_name: String,
     /// Id of the ServicePlan in the broker's catalog.
-    #[serde(rename = "servicePlanExternalID", skip_serializing_if = "String::is_empty")]
+    #[serde(rename = "servicePlanExternalID")]
     pub service_plan_external_id: String,
     /// The parameters, with those from Secrets redacted.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub parameters: Option<JsonObject>,
     /// SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that it cannot be used to guess them.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub parameter_checksum: String,
     /// The user who caused the request.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub user_info: Option<UserInfo>,
     /// The maintenance version.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub maintenance_version: String,
     /// The value of spec.updateRequests (on a binding, spec.rotateRequests) when the request was made.
-    #[serde(skip_serializing_if = "is_default")]
     pub requests: i64,
 }
 
@@ -199,23 +185,21 @@ fn first_set<'a>(first: &'a str, second: &'a str) -> &'a str {
     if first.is_empty() { second } else { first }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Retry {
     /// How many attempts have failed.
     pub attempts: i64,
     /// When the first of them failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
     /// When the next attempt is due; absent while one is in progress.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub next_attempt_time: Option<MicroTime>,
     /// Where the last attempt failed: at the Broker, on the Connection to it, or on writing the Secret.
     pub cause: RetryCause,
     /// The error of the last attempt, including the broker's message.
     pub last_error: String,
     /// The error of the last attempt at orphan mitigation.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub mitigation_error: Option<String>,
 }
 
@@ -228,6 +212,7 @@ pub enum RetryCause {
     Spec,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Refusal {
@@ -237,10 +222,8 @@ pub struct Refusal {
     /// The error, including the broker's message.
     pub message: String,
     /// The properties of the rejected request.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub properties: Option<Box<Properties>>,
     /// Identifies the broker's spec, credentials and API version at the time. If they change, the request is retried.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub broker_revision: Option<String>,
 }
 

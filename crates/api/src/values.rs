@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_with::apply;
 
 pub use k8s_openapi::ByteString;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
@@ -93,17 +94,15 @@ pub struct KeyRef {
 }
 
 /// A source of parameters. Set one of secretKeyRef and configMapKeyRef.
+#[apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ParametersFrom {
     /// A Secret key that holds a JSON object. Its values never appear in status, Events or logs.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_key_ref: Option<KeyRef>,
     /// A ConfigMap key that holds a JSON object.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map_key_ref: Option<KeyRef>,
     /// Take the key's content as one plain value, and place it at this dotted path, such as source.password.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub path: String,
 }
 

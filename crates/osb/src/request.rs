@@ -1,6 +1,7 @@
 //! What a platform sends. The bodies have no `Debug`, since parameters may come from Secrets.
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{ApiVersion, Object};
 
@@ -14,14 +15,13 @@ pub struct Target<'a> {
 }
 
 /// The context of the Kubernetes profile.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Context {
     pub platform: String,
     pub namespace: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub clusterid: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub instance_name: Option<String>,
 }
 
@@ -51,59 +51,49 @@ pub struct Maintenance {
     pub version: String,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Provision {
     pub service_id: String,
     pub plan_id: String,
     pub organization_guid: String,
     pub space_guid: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<Context>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub parameters: Option<Object>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub maintenance_info: Option<Maintenance>,
 }
 
 /// What is absent stays as it is at the broker.
+#[skip_serializing_none]
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Update {
     pub service_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub plan_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<Context>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub parameters: Option<Object>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub maintenance_info: Option<Maintenance>,
     #[serde(default)]
     pub previous_values: PreviousValues,
 }
 
 /// The instance as it was before an update.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PreviousValues {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub service_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub plan_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub maintenance_info: Option<Maintenance>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Bind {
     pub service_id: String,
     pub plan_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<Context>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub parameters: Option<Object>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub bind_resource: Option<BindResource>,
     /// The binding that this one replaces, on a plan that is `binding_rotatable`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub predecessor_binding_id: Option<String>,
 }
 

@@ -4,27 +4,26 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::apply;
 
 use super::{ClassSpec, OfferingStatus, PlanSpec};
+use crate::values::is_default;
 use crate::{JsonObject, LabelSelector, Object, keys};
 
 /// The labels that repeat fields of the spec are written by the controller.
 const DERIVED_LABEL_PREFIX: &str = "servicecatalog.k8s.io/spec.";
 
+#[apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AdminSettings {
     /// Its spec.defaultProvisionParameters.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub default_provision_parameters: Option<JsonObject>,
     /// Its spec.namespaceSelector.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace_selector: Option<LabelSelector>,
     /// Its labels, without those that the controller writes.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     /// Its annotations, without kubectl's copy of the manifest.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
 }
 
