@@ -1,26 +1,35 @@
 //! The version of the OSB API that is used with a broker.
 
-use std::{fmt, str::FromStr};
+use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 
-/// A version from 2.11 to 2.17. Each adds optional things to the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ApiVersion {
-    minor: u8,
+/// Each version adds optional things to the one before.
+#[derive(Clone, Copy, Debug, Default, Display, EnumIter, EnumString, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[strum(parse_err_ty = UnknownVersion, parse_err_fn = unknown_version)]
+pub enum ApiVersion {
+    #[strum(serialize = "2.11")]
+    V2_11,
+    #[strum(serialize = "2.12")]
+    V2_12,
+    #[strum(serialize = "2.13")]
+    V2_13,
+    #[strum(serialize = "2.14")]
+    V2_14,
+    #[strum(serialize = "2.15")]
+    V2_15,
+    #[strum(serialize = "2.16")]
+    V2_16,
+    #[default]
+    #[strum(serialize = "2.17")]
+    V2_17,
 }
 
 impl ApiVersion {
-    pub const V2_11: Self = Self { minor: 11 };
-    pub const V2_12: Self = Self { minor: 12 };
-    pub const V2_13: Self = Self { minor: 13 };
-    pub const V2_14: Self = Self { minor: 14 };
-    pub const V2_15: Self = Self { minor: 15 };
-    pub const V2_16: Self = Self { minor: 16 };
-    pub const V2_17: Self = Self { minor: 17 };
     pub const LATEST: Self = Self::V2_17;
 
     /// Every version, in the order in which a broker is asked: this one, the older ones from the newest, the newer ones.
     pub fn negotiation_order(self) -> impl Iterator<Item = Self> {
-        (Self::V2_11.minor..=self.minor).rev().chain(self.minor + 1..=Self::LATEST.minor).map(|minor| Self { minor })
+        let (up_to_this, newer): (Vec<_>, Vec<_>) = Self::iter().partition(|version| *version <= self);
+        up_to_this.into_iter().rev().chain(newer)
     }
 
     /// Whether instances and bindings can be fetched, and so whether binding can be asynchronous.
@@ -33,29 +42,10 @@ impl ApiVersion {
     }
 }
 
-impl Default for ApiVersion {
-    fn default() -> Self {
-        Self::LATEST
-    }
-}
-
-impl fmt::Display for ApiVersion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "2.{}", self.minor)
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a supported Open Service Broker API version: use one from 2.11 to 2.17")]
 pub struct UnknownVersion(String);
 
-impl FromStr for ApiVersion {
-    type Err = UnknownVersion;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        (Self::V2_11.minor..=Self::LATEST.minor)
-            .map(|minor| Self { minor })
-            .find(|version| version.to_string() == text)
-            .ok_or_else(|| UnknownVersion(text.to_owned()))
-    }
+fn unknown_version(text: &str) -> UnknownVersion {
+    UnknownVersion(text.to_owned())
 }

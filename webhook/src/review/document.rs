@@ -3,6 +3,7 @@
 use catalog_api::Object;
 use catalog_rules::wording::printable;
 use catalog_rules::{FieldError, FieldErrorKind, Findings};
+use json_patch::Patch;
 use kube::core::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use serde_path_to_error::Segment;
 
-use super::wire::{Patch, Request};
+use super::wire::Request;
 use crate::validation::schema::Schema;
 use crate::validation::{MAX_ERRORS, metadata, unknown_fields};
 
@@ -21,7 +22,8 @@ pub struct Document<Spec, Status> {
     raw: Value,
     /// `raw` without the nulls and the unknown fields that are not to be stored.
     pruned: Value,
-    warnings: Vec<String>,
+    /// These name the unknown fields that the patch prunes.
+    pub warnings: Vec<String>,
     old_raw_spec: Value,
 }
 
@@ -107,15 +109,12 @@ where
         } else {
             apply_diff(&mut patched["spec"], json!(self.new.spec), spec);
         }
-        Patch { operations: json_patch::diff(&self.raw, &patched), warnings: self.warnings.clone() }
+        json_patch::diff(&self.raw, &patched)
     }
 }
 
 /// The stored object of a deletion. Only its metadata is read.
-pub fn metadata_of<Spec, Status>(text: Option<&RawValue>) -> Result<Object<Spec, Status>, FieldError>
-where
-    Object<Spec, Status>: DeserializeOwned,
-{
+pub fn metadata_of<T: DeserializeOwned>(text: Option<&RawValue>) -> Result<T, FieldError> {
     typed(json!({"metadata": json_of(text)?.0["metadata"]}), |_| false)
 }
 

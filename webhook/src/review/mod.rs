@@ -79,7 +79,7 @@ impl Reviewer {
 
         let outcome = tokio::time::timeout(DEADLINE, self.review(kind, &request)).await;
         let outcome = outcome.context("the check took too long").flatten();
-        let (operation, namespace, name) = (request.operation.as_str(), &request.namespace, &request.name);
+        let (operation, namespace, name) = (<&str>::from(request.operation), &request.namespace, &request.name);
         let verdict = match &outcome {
             Err(error) => {
                 tracing::warn!(kind, namespace, name, operation, "no verdict: {error:#}");
@@ -91,7 +91,7 @@ impl Reviewer {
                 tracing::info!(kind, namespace, name, operation, user = request.user_info.username, ?fields, "denied");
                 "denied"
             }
-            Ok(Outcome { findings, patch }) if !findings.warnings.is_empty() || !patch.warnings.is_empty() => "warned",
+            Ok(Outcome { findings, .. }) if !findings.warnings.is_empty() => "warned",
             Ok(_) => "allowed",
         };
         self.metrics.record(kind, operation, verdict, started.elapsed());
@@ -150,6 +150,7 @@ impl Reviewer {
             }
         }
         self.check_requirements(request, &ObjectKey::of(&admitted.metadata), &mut verdict).await?;
+        verdict.findings.warnings.splice(..0, document.warnings.clone());
         Ok(Outcome { findings: verdict.findings, patch: document.patch(&admitted) })
     }
 

@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use catalog_api::{GROUP, UserInfo};
 use catalog_rules::wording::quoted;
 use catalog_rules::{FieldError, Findings};
+use json_patch::Patch;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -50,23 +51,10 @@ pub enum Operation {
     Delete,
 }
 
-impl Operation {
-    pub fn as_str(self) -> &'static str {
-        self.into()
-    }
-}
-
 #[derive(Default)]
 pub struct Outcome {
     pub findings: Findings,
     pub patch: Patch,
-}
-
-#[derive(Default)]
-pub struct Patch {
-    pub operations: json_patch::Patch,
-    /// These name the unknown fields that the operations prune.
-    pub warnings: Vec<String>,
 }
 
 impl From<Findings> for Outcome {
@@ -80,14 +68,14 @@ impl Request {
         let mut response = json!({"uid": self.uid, "allowed": false});
         match outcome {
             Ok(Outcome { findings, patch }) => {
-                response["warnings"] = patch.warnings.iter().chain(&findings.warnings).cloned().collect();
+                response["warnings"] = json!(findings.warnings);
                 if !findings.errors.is_empty() {
                     response["status"] = self.denial(findings);
                 } else {
                     response["allowed"] = true.into();
-                    if !patch.operations.is_empty() {
+                    if !patch.is_empty() {
                         response["patchType"] = "JSONPatch".into();
-                        response["patch"] = BASE64_STANDARD.encode(json!(patch.operations).to_string()).into();
+                        response["patch"] = BASE64_STANDARD.encode(json!(patch).to_string()).into();
                     }
                 }
             }

@@ -35,6 +35,8 @@ impl InstanceSummary {
 }
 
 impl HasId for BindingSpec {
+    type Resource = Binding;
+
     fn id(&self) -> &str {
         &self.external_id
     }

@@ -11,6 +11,8 @@ const FIELD: &str = "spec.externalID";
 
 /// The spec of an instance or binding.
 pub(super) trait HasId {
+    type Resource: Kind;
+
     fn id(&self) -> &str;
     fn set_id(&mut self, id: &str);
 }
@@ -19,9 +21,7 @@ pub(super) fn on_create<Spec: HasId, Status>(
     object: &mut Object<Spec, Status>,
     context: &Context,
     verdict: &mut Verdict,
-) where
-    Object<Spec, Status>: Kind,
-{
+) {
     generate_name(object, context);
     let origin = match (object.spec.id(), object.origin()) {
         ("", _) => Origin::Generated,
@@ -67,9 +67,7 @@ pub(super) fn on_update<Spec: HasId, Status>(
     old: &Object<Spec, Status>,
     context: &Context,
     verdict: &mut Verdict,
-) where
-    Object<Spec, Status>: Kind,
-{
+) {
     if old.has_finalizer() && (is_from_manifest(object) || object.spec.id().is_empty() && !old.spec.id().is_empty()) {
         add_finalizer(object);
     }
@@ -96,10 +94,7 @@ pub(super) fn signed_fields<Spec: HasId, Status>(object: &Object<Spec, Status>) 
 }
 
 /// For an object that was stored without admission, whose annotations may be forged.
-pub(super) fn on_first_check<Spec, Status>(object: &mut Object<Spec, Status>, verdict: &mut Verdict)
-where
-    Object<Spec, Status>: Kind,
-{
+pub(super) fn on_first_check<Spec: HasId, Status>(object: &mut Object<Spec, Status>, verdict: &mut Verdict) {
     set_annotation(object, keys::ORIGIN, Some(Origin::Supplied.as_str()));
     if object.is_annotated(keys::ADOPT) {
         require_adopt_for_annotation(object, verdict);
@@ -114,19 +109,13 @@ fn generate_name<Spec, Status>(object: &mut Object<Spec, Status>, context: &Cont
     }
 }
 
-fn require_adopt_for_annotation<Spec, Status>(object: &Object<Spec, Status>, verdict: &mut Verdict)
-where
-    Object<Spec, Status>: Kind,
-{
+fn require_adopt_for_annotation<Spec: HasId, Status>(object: &Object<Spec, Status>, verdict: &mut Verdict) {
     let why = format!("the annotation {} takes over an existing service", keys::ADOPT);
     require_adopt(object, &why, "ask an admin of the namespace", verdict);
 }
 
-fn require_adopt<Spec, Status>(object: &Object<Spec, Status>, why: &str, remedy: &str, verdict: &mut Verdict)
-where
-    Object<Spec, Status>: Kind,
-{
-    let (verb, resource) = (keys::ADOPT_VERB, Object::<Spec, Status>::plural_in(Scope::Namespaced));
+fn require_adopt<Spec: HasId, Status>(object: &Object<Spec, Status>, why: &str, remedy: &str, verdict: &mut Verdict) {
+    let (verb, resource) = (keys::ADOPT_VERB, Spec::Resource::plural_in(Scope::Namespaced));
     let namespace = object.namespace().unwrap_or_default().into();
     let access = Access { verb, group: GROUP, resource, namespace, name: object.name().into() };
     verdict.require_access(access, FIELD, format!("{why}, and you lack the verb \"{verb}\" on {resource}; {remedy}"));

@@ -12,6 +12,8 @@ use crate::offerings::ResolveError;
 use crate::wording::{list, quoted};
 
 impl HasId for InstanceSpec {
+    type Resource = Instance;
+
     fn id(&self) -> &str {
         &self.external_id
     }

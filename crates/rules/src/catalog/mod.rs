@@ -31,35 +31,21 @@ pub struct Listing {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skipped {
-    pub entry: Entry,
+    /// The id of a service or plan that is skipped whole, if it has one.
     pub id: Option<String>,
-    pub name: Option<String>,
-    pub why: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Entry {
-    Service,
-    Plan {
-        service_name: String,
-    },
-    /// A field of a service or plan that is listed without it.
-    Field {
-        path: String,
-        owner: String,
-    },
+    message: String,
 }
 
 impl fmt::Display for Skipped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.name.as_deref().map_or("without a name".into(), quoted);
-        let id = self.id.as_deref().map(|id| format!(" (id {})", quoted(id))).unwrap_or_default();
-        match &self.entry {
-            Entry::Service => write!(f, "service {name}{id}: {}", self.why),
-            Entry::Plan { service_name } => write!(f, "plan {name}{id} of {}: {}", quoted(service_name), self.why),
-            Entry::Field { path, owner } => write!(f, "field `{path}` of {owner}: {}", self.why),
-        }
+        f.write_str(&self.message)
     }
+}
+
+#[derive(Clone, Copy)]
+enum Entry<'a> {
+    Service,
+    Plan { service_name: &'a str },
 }
 
 /// Fails only if the broker's restrictions do not parse. If two entries have the same id, the first is listed.
@@ -72,12 +58,12 @@ pub fn convert(catalog: osb::Catalog, broker: &Broker) -> Result<Listing, Findin
         listing: Listing::default(),
         ignored_fields: Vec::new(),
     };
-    converter.skip_unreadable(&Entry::Service, catalog.unreadable);
+    converter.skip_unreadable(Entry::Service, catalog.unreadable);
     for mut service in catalog.services {
         if converter.restrictions.allows_service(&service)
             && let Err(why) = converter.list_service(&mut service)
         {
-            converter.skip(&Entry::Service, service.id, service.name, why);
+            converter.skip(Entry::Service, Some(service.id), Some(&service.name), &why);
         }
     }
     converter.listing.skipped.append(&mut converter.ignored_fields);
@@ -118,8 +104,8 @@ impl Converter<'_> {
     }
 
     fn list_plans(&mut self, service: &mut osb::Service, class_name: &str) {
-        let entry = Entry::Plan { service_name: service.name.clone() };
-        self.skip_unreadable(&entry, std::mem::take(&mut service.unreadable_plans));
+        let entry = Entry::Plan { service_name: &service.name };
+        self.skip_unreadable(entry, std::mem::take(&mut service.unreadable_plans));
         for offered in std::mem::take(&mut service.plans) {
             if !self.restrictions.allows_plan(&service.id, &offered) {
                 continue;
@@ -130,32 +116,32 @@ impl Converter<'_> {
                     let owner = format!("plan {} of {}", quoted(&offered.name), quoted(&service.name));
                     self.note_ignored(&offered.ignored, owner);
                 }
-                Ok(_) => self.skip(&entry, offered.id, offered.name, "an earlier plan has the same id".into()),
-                Err(why) => self.skip(&entry, offered.id, offered.name, why),
+                Ok(_) => self.skip(entry, Some(offered.id), Some(&offered.name), "an earlier plan has the same id"),
+                Err(why) => self.skip(entry, Some(offered.id), Some(&offered.name), &why),
             }
         }
     }
 
     fn note_ignored(&mut self, fields: &[IgnoredField], owner: String) {
-        self.ignored_fields.extend(fields.iter().map(|IgnoredField { path, why }| Skipped {
-            entry: Entry::Field { path: path.clone(), owner: owner.clone() },
-            id: None,
-            name: None,
-            why: format!("it {why}"),
-        }));
+        for IgnoredField { path, why } in fields {
+            self.ignored_fields.push(Skipped { id: None, message: format!("field `{path}` of {owner}: it {why}") });
+        }
     }
 
-    fn skip(&mut self, entry: &Entry, id: String, name: String, why: String) {
-        self.listing.skipped.push(Skipped { entry: entry.clone(), id: Some(id), name: Some(name), why });
+    fn skip(&mut self, entry: Entry, id: Option<String>, name: Option<&str>, why: &str) {
+        let name = name.map_or("without a name".into(), quoted);
+        let shown_id = id.as_deref().map(|id| format!(" (id {})", quoted(id))).unwrap_or_default();
+        let message = match entry {
+            Entry::Service => format!("service {name}{shown_id}: {why}"),
+            Entry::Plan { service_name } => format!("plan {name}{shown_id} of {}: {why}", quoted(service_name)),
+        };
+        self.listing.skipped.push(Skipped { id, message });
     }
 
-    fn skip_unreadable(&mut self, entry: &Entry, unreadable: Vec<Unreadable>) {
-        self.listing.skipped.extend(unreadable.into_iter().map(|Unreadable { index, id, name, why }| Skipped {
-            entry: entry.clone(),
-            id,
-            name,
-            why: format!("{why} (entry {} of the list)", index + 1),
-        }));
+    fn skip_unreadable(&mut self, entry: Entry, unreadable: Vec<Unreadable>) {
+        for Unreadable { index, id, name, why } in unreadable {
+            self.skip(entry, id, name.as_deref(), &format!("{why} (entry {} of the list)", index + 1));
+        }
     }
 }
 

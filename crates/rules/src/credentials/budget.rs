@@ -34,10 +34,10 @@ impl Budget {
         Ok(())
     }
 
-    pub fn append(&mut self, output: &mut String, text: &str) -> Result<(), String> {
+    /// Charges the budget for one piece of output, and returns the piece.
+    pub fn output<Piece: AsRef<[u8]>>(&mut self, piece: Piece) -> Result<Piece, String> {
         self.steps(1)?;
-        self.write(text.len())?;
-        output.push_str(text);
-        Ok(())
+        self.write(piece.as_ref().len())?;
+        Ok(piece)
     }
 }

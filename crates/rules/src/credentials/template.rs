@@ -60,7 +60,7 @@ impl Template {
                 text = filter.apply(&text);
                 budget.write(text.len())?;
             }
-            budget.append(&mut output, &text)?;
+            output += budget.output(&text)?;
         }
         Ok(output)
     }
@@ -71,7 +71,7 @@ fn joined(path: &Path, start: &Value, print: fn(&Value) -> String, budget: &mut 
     let mut text = String::new();
     for (index, value) in path.find(start, budget, Checks::Keys)?.into_iter().enumerate() {
         text += if index == 0 { "" } else { " " };
-        budget.append(&mut text, &print(value))?;
+        text += budget.output(&print(value))?;
     }
     Ok(text)
 }

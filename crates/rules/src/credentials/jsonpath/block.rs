@@ -30,11 +30,11 @@ impl<Q: Query> Block<Q> {
     fn write(&self, current: &Value, output: &mut Vec<u8>, budget: &mut Budget) -> Result<(), String> {
         for part in &self.0 {
             match part {
-                Part::Text(text) => append(output, text, budget)?,
+                Part::Text(text) => output.extend(budget.output(text)?),
                 Part::Values(query) => {
                     for (index, value) in query.matches(current, budget)?.into_iter().enumerate() {
                         output.extend((index > 0).then_some(b' '));
-                        append(output, print(value).as_bytes(), budget)?;
+                        output.extend(budget.output(print(value).as_bytes())?);
                     }
                 }
                 Part::Range(query, body) => {
@@ -47,11 +47,4 @@ impl<Q: Query> Block<Q> {
         }
         Ok(())
     }
-}
-
-fn append(output: &mut Vec<u8>, bytes: &[u8], budget: &mut Budget) -> Result<(), String> {
-    budget.steps(1)?;
-    budget.write(bytes.len())?;
-    output.extend_from_slice(bytes);
-    Ok(())
 }
