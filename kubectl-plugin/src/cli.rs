@@ -51,13 +51,22 @@ pub enum Command {
     Install(install::Args),
     Manual(manual::Args),
     Marketplace(marketplace::Args),
-    Pause(pause::Pause),
-    Protect(protect::Protect),
+    /// Pause broker calls for an instance, a binding or a whole broker
+    #[command(after_help = examples(&[
+        ("Stop sending an instance's changes to the broker", "pause instance orders-db"),
+        ("Leave a broker alone during its maintenance", "pause broker acme"),
+    ]))]
+    Pause(pause::Args),
+    /// Refuse an instance's deletion, even with its namespace
+    #[command(after_help = examples(&[("Protect a production database", "protect orders-db")]))]
+    Protect(protect::Args),
     Provision(provision::Args),
     #[command(subcommand)]
     Recover(recover::Args),
     Register(register::Args),
-    Resume(pause::Resume),
+    /// Resume broker calls for a paused instance, binding or broker
+    #[command(after_help = examples(&[("Send the changes made during the pause", "resume instance orders-db")]))]
+    Resume(pause::Args),
     Rotate(rotate::Args),
     Share(share::Args),
     #[command(subcommand)]
@@ -66,7 +75,9 @@ pub enum Command {
     Touch(touch::Args),
     Tree(tree::Args),
     Unbind(unbind::Args),
-    Unprotect(protect::Unprotect),
+    /// Allow an instance's deletion again
+    #[command(after_help = examples(&[("Remove the protection before deprovisioning", "unprotect orders-db")]))]
+    Unprotect(protect::Args),
     Unshare(unshare::Args),
     Update(update::Args),
     Upgrade(upgrade::Args),
@@ -112,18 +123,18 @@ impl Cli {
             Command::Export(args) => args.run(&cluster().await?).await,
             Command::Get(args) => args.run(&cluster().await?).await,
             Command::Marketplace(args) => args.run(&cluster().await?).await,
-            Command::Pause(args) => args.run(&cluster().await?).await,
-            Command::Protect(args) => args.run(&cluster().await?).await,
+            Command::Pause(args) => args.set_paused(&cluster().await?, true).await,
+            Command::Protect(args) => args.set_protected(&cluster().await?, true).await,
             Command::Recover(args) => args.run(&cluster().await?).await,
             Command::Register(args) => args.run(&cluster().await?).await,
-            Command::Resume(args) => args.run(&cluster().await?).await,
+            Command::Resume(args) => args.set_paused(&cluster().await?, false).await,
             Command::Rotate(args) => args.run(&cluster().await?).await,
             Command::Share(args) => args.run(&cluster().await?).await,
             Command::Sync(args) => args.run(&cluster().await?).await,
             Command::Touch(args) => args.run(&cluster().await?).await,
             Command::Tree(args) => args.run(&cluster().await?).await,
             Command::Unbind(args) => args.run(&cluster().await?).await,
-            Command::Unprotect(args) => args.run(&cluster().await?).await,
+            Command::Unprotect(args) => args.set_protected(&cluster().await?, false).await,
             Command::Unshare(args) => args.run(&cluster().await?).await,
             Command::Update(args) => args.run(&cluster().await?).await,
             Command::Upgrade(args) => args.run(&cluster().await?).await,

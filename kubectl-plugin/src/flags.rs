@@ -5,48 +5,24 @@ use catalog_api::{Class, Instance, Scope, Style};
 use clap::ValueEnum;
 
 use crate::{
-    catalog::from_broker,
+    catalog::{classes_named, from_broker},
     cluster::{Cluster, Query},
     completion,
+    value_parsers::one_of,
 };
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum AnyScope {
-    All,
-    Cluster,
-    Namespace,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum OneScope {
-    Cluster,
-    Namespace,
-}
-
-impl From<OneScope> for Scope {
-    fn from(scope: OneScope) -> Self {
-        match scope {
-            OneScope::Cluster => Self::Cluster,
-            OneScope::Namespace => Self::Namespaced,
-        }
-    }
-}
+/// The values of a `--scope` that has to be one or the other.
+pub const SCOPES: &[(&str, Scope)] = &[("cluster", Scope::Cluster), ("namespace", Scope::Namespaced)];
+const ANY_SCOPE: &[(&str, Option<Scope>)] =
+    &[("all", None), ("cluster", Some(Scope::Cluster)), ("namespace", Some(Scope::Namespaced))];
 
 #[derive(clap::Args)]
 pub struct ScopeFlag {
     /// Look at cluster-scoped objects, namespaced ones, or all
-    #[arg(long, value_enum, default_value = "all", ignore_case = true)]
-    scope: AnyScope,
-}
-
-impl ScopeFlag {
-    pub fn only(&self) -> Option<Scope> {
-        match self.scope {
-            AnyScope::All => None,
-            AnyScope::Cluster => Some(Scope::Cluster),
-            AnyScope::Namespace => Some(Scope::Namespaced),
-        }
-    }
+    #[arg(long = "scope", value_name = "SCOPE", value_parser = one_of(ANY_SCOPE))]
+    #[arg(default_value = "all", ignore_case = true)]
+    // With the full path, clap takes the `Option` as the value, and not as a sign that the flag may be absent.
+    pub only: std::option::Option<Scope>,
 }
 
 #[derive(clap::Args)]
@@ -105,6 +81,13 @@ impl Naming {
 
     /// The classes that `--broker` and `--scope` leave.
     pub async fn classes(&self, cluster: &Cluster, query: &Query) -> Result<Vec<Class>> {
-        from_broker(cluster.list(&query.clone().in_scope(self.scope.only())).await?, self.broker.as_deref())
+        from_broker(cluster.list(&query.clone().in_scope(self.scope.only)).await?, self.broker.as_deref())
+    }
+
+    /// Like [`Self::classes`], but given a name, only those that have it. Fails if none has.
+    pub async fn classes_named(&self, cluster: &Cluster, query: &Query, name: Option<&str>) -> Result<Vec<Class>> {
+        let classes = self.classes(cluster, query).await?;
+        let Some(name) = name else { return Ok(classes) };
+        classes_named(classes, name, self.style())
     }
 }

@@ -3,6 +3,15 @@
 use std::time::Duration;
 
 use catalog_api::GoDuration;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+/// Reads one of these words as its value. It serves for the API's enums, which cannot derive clap's `ValueEnum`.
+pub fn one_of<T: Copy + Send + Sync + 'static>(choices: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|(word, _)| *word)).try_map(|given| {
+        let choice = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&given));
+        choice.map(|(_, value)| *value).ok_or("not one of the possible values")
+    })
+}
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     match text.parse::<kube::core::Duration>() {

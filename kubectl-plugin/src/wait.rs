@@ -91,7 +91,7 @@ impl Waiter<'_> {
     }
 
     /// Waits until a deleted object is gone.
-    pub async fn gone<K: HasStatus>(&self, deleted: &K) -> Result<()> {
+    async fn gone<K: HasStatus>(&self, deleted: &K) -> Result<()> {
         self.follow(deleted, |object| match object {
             None => Ok(Some(())),
             Some(object) => self.check(object).map(|()| None),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     access::Access,
-    catalog::{Catalog, classes_named, only_class, plan_in},
+    catalog::{Catalog, only_class, plan_in},
     cluster::{Cluster, Detail, status_of},
     completion,
     cost::{is_free, price},
@@ -43,11 +43,9 @@ pub struct ChosenPlan {
 impl PlanFlags {
     /// Looks up the class and the plan. On a terminal it prompts for whichever the flags do not determine.
     pub async fn resolve(&self, cluster: &Cluster) -> Result<ChosenPlan> {
-        let mut classes = self.naming.classes(cluster, &cluster.here()).await?;
-        match &self.class {
-            Some(name) => classes = classes_named(classes, name, self.naming.style())?,
-            None if prompt::is_possible() => {}
-            None => bail!("name a class with --class\nList the classes: {}", terminal::command("marketplace")),
+        let classes = self.naming.classes_named(cluster, &cluster.here(), self.class.as_deref()).await?;
+        if self.class.is_none() && !prompt::is_possible() {
+            bail!("name a class with --class\nList the classes: {}", terminal::command("marketplace"));
         }
         let catalog = Catalog::of_classes(cluster, classes, &cluster.here(), Detail::Brief).await?;
         let access = Access::load(cluster, &catalog).await?;
@@ -101,10 +99,6 @@ impl PlanFlags {
             Err(why) => Err(why.into()),
             Ok(_) => Ok(open[default_at.context("the default plan is being deleted: name a plan with --plan")?]),
         }
-    }
-
-    pub fn assumed_scope(&self) -> Scope {
-        self.naming.scope.only().unwrap_or(Scope::Cluster)
     }
 }
 

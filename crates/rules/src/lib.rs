@@ -9,6 +9,7 @@ pub mod offerings;
 pub mod parameters;
 pub mod restrictions;
 pub mod schema;
+pub mod structure;
 pub mod syntax;
 pub mod wording;
 

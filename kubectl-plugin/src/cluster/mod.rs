@@ -39,6 +39,14 @@ pub trait CatalogKind: Kind + Resource + Clone + Debug + Serialize + Deserialize
         Self::kind_in(Scope::Cluster) != Self::kind_in(Scope::Namespaced)
     }
 
+    /// The scopes that the kind exists in, the cluster's first. `only` picks one if there are two.
+    fn scopes(only: Option<Scope>) -> Vec<Scope> {
+        match Self::has_cluster_kind() {
+            true => only.map_or(Scope::BOTH.into(), |scope| vec![scope]),
+            false => vec![Scope::Namespaced],
+        }
+    }
+
     fn own_scope(&self) -> Scope {
         self.meta().namespace.as_ref().map_or(Scope::Cluster, |_| Scope::Namespaced)
     }
@@ -172,9 +180,9 @@ impl Cluster {
 
     /// Lists every namespace and the cluster scope. Unlike [`Self::list`], it fails if either is forbidden.
     pub async fn list_everywhere<K: CatalogKind>(&self) -> Result<Vec<K>> {
-        let mut objects = self.list(&Query::default().in_scope(Some(Scope::Namespaced))).await?;
-        if K::has_cluster_kind() {
-            objects.extend(self.list::<K>(&Query::cluster_scope()).await?);
+        let mut objects = Vec::new();
+        for scope in K::scopes(None).into_iter().rev() {
+            objects.extend(self.list::<K>(&Query::default().in_scope(Some(scope))).await?);
         }
         Ok(objects)
     }
@@ -208,11 +216,7 @@ impl Cluster {
         query: &Query,
         list: impl AsyncFn(Api<K>) -> Result<Vec<K>>,
     ) -> Result<Vec<K>> {
-        let wanted = |scope: &Scope| match K::has_cluster_kind() {
-            true => query.scope.is_none_or(|wanted| wanted == *scope),
-            false => *scope == Scope::Namespaced,
-        };
-        let scopes: Vec<_> = Scope::BOTH.into_iter().filter(wanted).collect();
+        let scopes = K::scopes(query.scope);
         let lists = scopes.iter().map(|scope| list(K::api(&self.client, *scope, query.namespace.as_deref())));
         let lists = futures::future::join_all(lists).await;
         let some_are_visible = lists.iter().any(Result::is_ok);
@@ -234,13 +238,8 @@ impl Cluster {
 
     /// The object of that name in the current namespace, else at cluster scope, as far as `scope` allows.
     pub async fn get_in<K: CatalogKind>(&self, scope: Option<Scope>, name: &str) -> Result<K> {
-        let scopes = match scope {
-            Some(scope) => vec![scope],
-            None if K::has_cluster_kind() => vec![Scope::Namespaced, Scope::Cluster],
-            None => vec![Scope::Namespaced],
-        };
         let mut failure = None;
-        for scope in scopes {
+        for scope in K::scopes(scope).into_iter().rev() {
             match self.api::<K>(scope).get_opt(name).await {
                 Ok(Some(object)) => return Ok(object),
                 Ok(None) => {}
@@ -342,16 +341,17 @@ impl Cluster {
         Ok(api.get_opt(binding.secret_name()).await?.filter(is_its_own))
     }
 
-    /// The Events of a cluster-scoped object are in `default`, or on Kubernetes 1.21 in `kube-system`.
-    pub async fn events_of<K: CatalogKind>(&self, object: &K) -> Result<Vec<Event>> {
+    /// The Events about the object, or `None` if the user may not list them.
+    pub async fn events_of<K: CatalogKind>(&self, object: &K) -> Result<Option<Vec<Event>>> {
         let about = ListParams::default().fields(&format!("involvedObject.uid={}", object.uid().unwrap_or_default()));
-        let events_in = async |namespace: &str| anyhow::Ok(self.api_in::<Event>(namespace).list(&about).await?.items);
+        let events_in = async |namespace: &str| unless_forbidden(self.api_in::<Event>(namespace).list(&about).await);
+        // The Events of a cluster-scoped object are in `default`, or on Kubernetes 1.21 in `kube-system`.
         let namespace = object.meta().namespace.as_deref();
-        let mut events = events_in(namespace.unwrap_or("default")).await?;
+        let Some(mut events) = events_in(namespace.unwrap_or("default")).await? else { return Ok(None) };
         if namespace.is_none() {
-            events.extend(unless_forbidden(events_in("kube-system").await)?.unwrap_or_default());
+            events.items.extend(events_in("kube-system").await?.into_iter().flatten());
         }
-        Ok(events)
+        Ok(Some(events.items))
     }
 
     pub async fn own_namespace(&self) -> Result<Namespace> {

@@ -5,9 +5,10 @@ use crate::{
     catalog::{Catalog, classes_named, only_class},
     cluster::Cluster,
     completion,
-    flags::OneScope,
+    flags::SCOPES,
     help::examples,
     output::Output,
+    value_parsers::one_of,
     views,
 };
 
@@ -23,8 +24,8 @@ pub enum Args {
         #[arg(short, long, value_name = "CLASS", add = completion::classes())]
         from: String,
         /// The scope of the original and the copy
-        #[arg(long, value_enum, default_value = "namespace", ignore_case = true)]
-        scope: OneScope,
+        #[arg(long, value_parser = one_of(SCOPES), default_value = "namespace", ignore_case = true)]
+        scope: Scope,
         #[command(flatten)]
         output: Output,
     },
@@ -33,7 +34,7 @@ pub enum Args {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let Self::Class { name, from, scope, output } = self;
-        let query = cluster.here().in_scope(Some(Scope::from(scope)));
+        let query = cluster.here().in_scope(Some(scope));
         let classes = classes_named(cluster.list(&query).await?, &from, Style::ExternalName)?;
         let original = only_class(&classes)?;
         let spec = ClassSpec { external_name: name.clone(), plan_count: None, ..original.spec.clone() };

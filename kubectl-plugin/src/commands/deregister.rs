@@ -1,12 +1,13 @@
 use anyhow::Result;
-use catalog_api::{Broker, Instance};
+use catalog_api::{Broker, Instance, Scope};
 
 use crate::{
     cluster::{CatalogKind, Cluster, Query},
     completion,
-    flags::OneScope,
+    flags::SCOPES,
     help::examples,
     terminal::{self, prompt::Confirmation, text::some_of},
+    value_parsers::one_of,
     wait::{WaitFlags, report_deletion},
 };
 
@@ -20,8 +21,8 @@ pub struct Args {
     #[arg(add = completion::brokers())]
     name: String,
     /// Whether the broker is cluster-scoped or in this namespace
-    #[arg(long, value_enum, default_value = "namespace", ignore_case = true)]
-    scope: OneScope,
+    #[arg(long, value_parser = one_of(SCOPES), default_value = "namespace", ignore_case = true)]
+    scope: Scope,
     #[command(flatten)]
     confirmation: Confirmation,
     #[command(flatten)]
@@ -30,7 +31,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let broker: Broker = cluster.get_in(Some(self.scope.into()), &self.name).await?;
+        let broker: Broker = cluster.get_in(Some(self.scope), &self.name).await?;
         let query = Query { namespace: broker.metadata.namespace.clone(), ..Query::default() };
         let mut instances = cluster.list_visible::<Instance>(&query).await?;
         instances.retain(|instance| {

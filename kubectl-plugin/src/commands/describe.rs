@@ -1,16 +1,15 @@
 use anyhow::Result;
 use catalog_api::{Binding, Broker, Class, Instance, Scope};
 use clap::ArgAction;
-use k8s_openapi::api::core::v1::Event;
 
 use crate::{
-    catalog::{Catalog, classes_named, only_plan},
-    cluster::{CatalogKind, Cluster, Detail, Query, unless_forbidden},
+    catalog::{Catalog, only_plan},
+    cluster::{Cluster, Detail, Query, unless_forbidden},
     completion,
     flags::{Naming, ScopeFlag},
     help::examples,
     terminal::{self, Page},
-    views::{self, binding::Credentials},
+    views,
 };
 
 /// Show an object's details, its status, and what to do about a problem
@@ -76,7 +75,7 @@ pub enum Args {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let page = match self {
-            Self::Broker { name, scope } => broker(cluster, &name, scope.only()).await,
+            Self::Broker { name, scope } => broker(cluster, &name, scope.only).await,
             Self::Class { name, all_namespaces, naming } => {
                 class(cluster, &name, &naming, &if all_namespaces { Query::default() } else { cluster.here() }).await
             }
@@ -88,20 +87,16 @@ impl Args {
     }
 }
 
-async fn events(cluster: &Cluster, object: &impl CatalogKind) -> Result<Option<Vec<Event>>> {
-    unless_forbidden(cluster.events_of(object).await)
-}
-
 async fn broker(cluster: &Cluster, name: &str, scope: Option<Scope>) -> Result<Page> {
     let broker: Broker = cluster.get_in(scope, name).await?;
     let mut classes = cluster.list_visible::<Class>(&cluster.here().in_scope(Some(broker.scope()))).await?;
     classes.retain(|class| class.broker_name() == name);
     let classes = Catalog::new(classes, Vec::new()).classes;
-    Ok(views::broker::details(&broker, &classes, events(cluster, &broker).await?.as_deref()))
+    Ok(views::broker::details(&broker, &classes, cluster.events_of(&broker).await?.as_deref()))
 }
 
 async fn class(cluster: &Cluster, name: &str, naming: &Naming, query: &Query) -> Result<Page> {
-    let classes = classes_named(naming.classes(cluster, query).await?, name, naming.style())?;
+    let classes = naming.classes_named(cluster, query, Some(name)).await?;
     let catalog = Catalog::of_classes(cluster, classes, query, Detail::Brief).await?;
     let mut page = Page::default();
     for class in &catalog.classes {
@@ -131,7 +126,7 @@ async fn instance(cluster: &Cluster, name: &str) -> Result<Page> {
     let (catalog, bindings, events) = futures::try_join!(
         Catalog::for_instances(cluster, std::slice::from_ref(&instance)),
         async { unless_forbidden(cluster.bindings_of(&instance).await) },
-        events(cluster, &instance),
+        cluster.events_of(&instance),
     )?;
     Ok(views::instance::details(&instance, &catalog, &bindings.unwrap_or_default(), events.as_deref()))
 }
@@ -140,11 +135,10 @@ async fn binding(cluster: &Cluster, name: &str, show_secrets: bool) -> Result<Pa
     let binding: Binding = cluster.get(name).await?;
     let secret = cluster.secret_of(&binding).await;
     let secret = if show_secrets { Some(secret?) } else { unless_forbidden(secret)? };
-    let credentials = match &secret {
-        None => Credentials::Forbidden,
-        Some(None) => Credentials::Absent,
-        Some(Some(secret)) if show_secrets => Credentials::Values(secret),
-        Some(Some(secret)) => Credentials::Keys(secret),
+    let secret_data = match secret {
+        None => Page::of_lines(["You may not read the Secret."]),
+        Some(None) => Page::of_lines(["The binding has not written its Secret."]),
+        Some(Some(secret)) => views::binding::secret_data(&secret, show_secrets),
     };
-    Ok(views::binding::details(&binding, &credentials, events(cluster, &binding).await?.as_deref()))
+    Ok(views::binding::details(&binding, secret_data, cluster.events_of(&binding).await?.as_deref()))
 }

@@ -3,7 +3,7 @@ use catalog_api::{Binding, Broker, Instance};
 use kube::ResourceExt;
 
 use crate::{
-    catalog::{Catalog, classes_named},
+    catalog::Catalog,
     cluster::{CatalogKind, Cluster, Query},
     completion,
     flags::{Naming, ScopeFlag, Selection},
@@ -119,20 +119,25 @@ impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         match self {
             Self::Brokers { name, scope, listing } => {
-                let query = listing.selection.query(cluster).in_scope(scope.only());
+                let query = listing.selection.query(cluster).in_scope(scope.only);
                 let brokers: Vec<Broker> = listing.fetch(cluster, &query, &name).await?;
                 listing.print(&brokers, &query, &name, views::broker::list)
             }
             Self::Classes { name, naming, listing } => {
-                let query = listing.selection.query(cluster).in_scope(naming.scope.only());
-                let mut classes = naming.classes(cluster, &query).await?;
-                if let Some(name) = &name {
-                    classes = classes_named(classes, name, naming.style())?;
-                }
+                let query = listing.selection.query(cluster).in_scope(naming.scope.only);
+                let classes = naming.classes_named(cluster, &query, name.as_deref()).await?;
                 listing.print(&Catalog::new(classes, Vec::new()).classes, &query, &name, views::offering::class_list)
             }
             Self::Plans { name, class, naming, listing } => {
-                listing.plans(cluster, &name, class.as_deref(), &naming).await
+                let query = listing.selection.query(cluster).in_scope(naming.scope.only);
+                let unfiltered = listing.selection.unfiltered(cluster);
+                let classes = naming.classes_named(cluster, &unfiltered, class.as_deref()).await?;
+                let (detail, style) = (listing.output.detail(), naming.style());
+                let catalog = match &name {
+                    Some(name) => Catalog::of_plans_named(cluster, classes, &query, detail, name, style).await?,
+                    None => Catalog::of_classes(cluster, classes, &query, detail).await?,
+                };
+                listing.print(&catalog.plans, &query, &name, |_, layout| views::offering::plan_list(&catalog, layout))
             }
             Self::Instances { name, filter, listing } => {
                 let query = listing.selection.query(cluster);
@@ -162,26 +167,6 @@ impl Listing {
         objects.retain(|object| object.name_any() == *name);
         ensure!(!objects.is_empty(), "no {} {name:?} {}", K::SINGULAR, query.location());
         Ok(objects)
-    }
-
-    async fn plans(
-        &self,
-        cluster: &Cluster,
-        name: &Option<String>,
-        class: Option<&str>,
-        naming: &Naming,
-    ) -> Result<()> {
-        let query = self.selection.query(cluster).in_scope(naming.scope.only());
-        let mut classes = naming.classes(cluster, &self.selection.unfiltered(cluster)).await?;
-        if let Some(class) = class {
-            classes = classes_named(classes, class, naming.style())?;
-        }
-        let detail = self.output.detail();
-        let catalog = match name {
-            Some(name) => Catalog::of_plans_named(cluster, classes, &query, detail, name, naming.style()).await?,
-            None => Catalog::of_classes(cluster, classes, &query, detail).await?,
-        };
-        self.print(&catalog.plans, &query, name, |_, layout| views::offering::plan_list(&catalog, layout))
     }
 
     fn print<K: CatalogKind>(

@@ -1,4 +1,5 @@
-//! One file for each command, or pair such as `pause` and `resume`, with its flags, examples and implementation.
+//! One file for each command, with its flags, examples and implementation. A pair such as `pause` and `resume` shares
+//! a file, and has its help in [`crate::cli::Command`].
 
 pub mod access;
 pub mod adopt;

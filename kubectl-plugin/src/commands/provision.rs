@@ -1,10 +1,9 @@
 use anyhow::{Result, bail};
-use catalog_api::{DeletionPolicy, Instance, InstanceSpec, UpgradePolicy, keys};
+use catalog_api::{DeletionPolicy, Instance, InstanceSpec, Scope, UpgradePolicy, keys};
 use catalog_rules::{
     offerings::{class_name, is_bindable, plan_name},
     parameters::{Purpose, provision_defaults},
 };
-use clap::ValueEnum;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -15,6 +14,7 @@ use crate::{
     help::examples,
     parameters::{self, ParameterFlags, prompt::ParameterPrompt},
     terminal::{self, prompt},
+    value_parsers::one_of,
     views,
     write::{self, ChosenPlan, PlanFlags, WriteFlags},
 };
@@ -72,40 +72,25 @@ pub struct ProvisionFlags {
 #[command(next_help_heading = "Policies")]
 pub struct Policies {
     /// What deleting the instance does to the service at the broker
-    #[arg(long, value_enum, value_name = "POLICY", ignore_case = true)]
-    deletion_policy: Option<OnDeletion>,
+    #[arg(long, value_parser = one_of(DELETION_POLICIES), value_name = "POLICY", ignore_case = true)]
+    deletion_policy: Option<DeletionPolicy>,
     /// Whether a new version of the plan waits for `upgrade`
-    #[arg(long, value_enum, value_name = "POLICY", ignore_case = true)]
-    upgrade_policy: Option<OnUpgrade>,
+    #[arg(long, value_parser = one_of(UPGRADE_POLICIES), value_name = "POLICY", ignore_case = true)]
+    upgrade_policy: Option<UpgradePolicy>,
     /// Update the instance whenever a Secret or ConfigMap of parameters changes
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     watch_params: Option<bool>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum OnDeletion {
-    Delete,
-    Retain,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum OnUpgrade {
-    Manual,
-    Automatic,
-}
+const DELETION_POLICIES: &[(&str, DeletionPolicy)] =
+    &[("delete", DeletionPolicy::Delete), ("retain", DeletionPolicy::Retain)];
+const UPGRADE_POLICIES: &[(&str, UpgradePolicy)] =
+    &[("manual", UpgradePolicy::Manual), ("automatic", UpgradePolicy::Automatic)];
 
 impl Policies {
     pub fn apply(&self, spec: &mut InstanceSpec) {
-        spec.deletion_policy = match self.deletion_policy {
-            Some(OnDeletion::Delete) => Some(DeletionPolicy::Delete),
-            Some(OnDeletion::Retain) => Some(DeletionPolicy::Retain),
-            None => spec.deletion_policy,
-        };
-        spec.upgrade_policy = match self.upgrade_policy {
-            Some(OnUpgrade::Manual) => Some(UpgradePolicy::Manual),
-            Some(OnUpgrade::Automatic) => Some(UpgradePolicy::Automatic),
-            None => spec.upgrade_policy,
-        };
+        spec.deletion_policy = self.deletion_policy.or(spec.deletion_policy);
+        spec.upgrade_policy = self.upgrade_policy.or(spec.upgrade_policy);
         spec.watch_parameters_from_changes = self.watch_params.unwrap_or(spec.watch_parameters_from_changes);
     }
 }
@@ -165,7 +150,8 @@ impl ProvisionFlags {
         }
         let is_adopted = instance.is_annotated(keys::ADOPT);
         let (spec, style) = (&mut instance.spec, self.plan_flags.naming.style());
-        let scope = chosen.map_or(self.plan_flags.assumed_scope(), |chosen| chosen.class.scope());
+        let scope =
+            chosen.map(|chosen| chosen.class.scope()).or(self.plan_flags.naming.scope.only).unwrap_or(Scope::Cluster);
         let class = chosen.map(|chosen| class_name(&chosen.class, style)).or(self.plan_flags.class.as_deref());
         let plan = chosen.map(|chosen| plan_name(&chosen.plan, style)).or(self.plan_flags.plan.as_deref());
         let broker = chosen.filter(|chosen| chosen.needs_broker).map(|chosen| chosen.class.broker_name());

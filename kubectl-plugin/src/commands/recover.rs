@@ -22,7 +22,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use crate::{
-    cluster::{Cluster, describe_error, set_marker, unless_forbidden},
+    cluster::{CatalogKind, Cluster, describe_error, set_marker, unless_forbidden},
     completion,
     flags::ScopeFlag,
     help::examples,
@@ -58,7 +58,7 @@ pub enum Args {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let Self::Broker { name, file, scope, limits } = self;
-        let (path, backup) = prepare(cluster, &name, scope.only(), file.as_deref()).await?;
+        let (path, backup) = prepare(cluster, &name, scope.only, file.as_deref()).await?;
         let waiter = limits.waiter(cluster);
         let broker = replace(cluster, &backup, waiter).await.map_err(|error| {
             let arguments = format!("recover broker {name} --file {}", shell_word(&path.to_string_lossy()));
@@ -81,8 +81,7 @@ impl Args {
 /// Saves the broker that is being deleted, or finds the file of an earlier run. Changes nothing in the cluster.
 async fn prepare(cluster: &Cluster, name: &str, only: Option<Scope>, file: Option<&Path>) -> Result<(PathBuf, Backup)> {
     let server = cluster.connection.config().await?.cluster_url.to_string();
-    for scope in [Scope::Namespaced, Scope::Cluster].into_iter().filter(|scope| only.is_none_or(|only| only == *scope))
-    {
+    for scope in Broker::scopes(only).into_iter().rev() {
         let namespace = scope.pick(None, Some(cluster.namespace.as_str()));
         let path = file.map_or_else(|| Backup::default_path(namespace, name), Into::into);
         let earlier = Backup::read(&path)?;

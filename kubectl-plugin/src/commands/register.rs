@@ -5,15 +5,14 @@ use catalog_api::{
     AuthInfo, AuthSource, Broker, BrokerSpec, ByteString, CatalogRestrictions, GoDuration, ObjectRef, RelistBehavior,
     Scope,
 };
-use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use crate::{
     cluster::Cluster,
-    flags::{DryRun, OneScope},
+    flags::{DryRun, SCOPES},
     help::examples,
     terminal,
-    value_parsers::parse_spec_duration,
+    value_parsers::{one_of, parse_spec_duration},
     views,
     write::{self, WriteFlags},
 };
@@ -32,8 +31,8 @@ pub struct Args {
     #[arg(long)]
     url: String,
     /// Who can order from it: the whole cluster, or this namespace
-    #[arg(long, value_enum, default_value = "namespace", ignore_case = true)]
-    scope: OneScope,
+    #[arg(long, value_parser = one_of(SCOPES), default_value = "namespace", ignore_case = true)]
+    scope: Scope,
     /// A Secret in this namespace with the keys username and password
     #[arg(long, value_name = "NAME", conflicts_with = "bearer_secret")]
     basic_secret: Option<String>,
@@ -53,8 +52,8 @@ pub struct Args {
     #[arg(long, value_name = "SELECTOR")]
     plan_restrictions: Vec<String>,
     /// Fetch the catalog again on a timer, or only on `sync broker` [default: duration]
-    #[arg(long, value_enum, value_name = "WHEN", ignore_case = true)]
-    relist_behavior: Option<Relist>,
+    #[arg(long, value_parser = one_of(RELIST_BEHAVIORS), value_name = "WHEN", ignore_case = true)]
+    relist_behavior: Option<RelistBehavior>,
     /// The time between fetches [default: the controller's]
     #[arg(long, value_name = "DURATION", value_parser = parse_spec_duration)]
     relist_duration: Option<GoDuration>,
@@ -68,11 +67,8 @@ pub struct Args {
     flags: WriteFlags,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Relist {
-    Duration,
-    Manual,
-}
+const RELIST_BEHAVIORS: &[(&str, RelistBehavior)] =
+    &[("duration", RelistBehavior::Duration), ("manual", RelistBehavior::Manual)];
 
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
@@ -90,9 +86,8 @@ impl Args {
     }
 
     fn broker(&self, namespace: &str) -> Result<Broker> {
-        let scope = Scope::from(self.scope);
         let source = |name: &Option<String>| {
-            let secret = ObjectRef { namespace: scope.pick(namespace, "").into(), name: name.clone()? };
+            let secret = ObjectRef { namespace: self.scope.pick(namespace, "").into(), name: name.clone()? };
             Some(AuthSource { secret_ref: Some(secret) })
         };
         let auth = AuthInfo { basic: source(&self.basic_secret), bearer: source(&self.bearer_secret) };
@@ -107,16 +102,13 @@ impl Args {
             ca_bundle: self.ca.as_ref().map(read).transpose()?.map(ByteString),
             insecure_skip_tls_verify: self.skip_tls,
             catalog_restrictions: Some(restrictions).filter(|given| *given != CatalogRestrictions::default()),
-            relist_behavior: self.relist_behavior.map(|relist| match relist {
-                Relist::Duration => RelistBehavior::Duration,
-                Relist::Manual => RelistBehavior::Manual,
-            }),
+            relist_behavior: self.relist_behavior,
             relist_duration: self.relist_duration.clone(),
             request_timeout: self.broker_timeout.clone(),
             api_version: self.api_version.clone().unwrap_or_default(),
             ..BrokerSpec::default()
         };
-        Ok(Broker::new(&self.name, scope.pick(None, Some(namespace)), spec))
+        Ok(Broker::new(&self.name, self.scope.pick(None, Some(namespace)), spec))
     }
 }
 

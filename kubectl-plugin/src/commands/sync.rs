@@ -23,7 +23,7 @@ pub enum Args {
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let Self::Broker { name, scope, wait } = self;
-        let broker: Broker = cluster.get_in(scope.only(), &name).await?;
+        let broker: Broker = cluster.get_in(scope.only, &name).await?;
         let broker = cluster.change(&broker, |broker| broker.spec.relist_requests += 1).await?;
         terminal::print_line(format!("Synchronization requested for broker: {name}"))?;
         wait.ready(cluster, broker, format!("The catalog of broker {name} is listed.")).await.map(drop)

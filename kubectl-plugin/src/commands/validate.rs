@@ -9,7 +9,7 @@ use crate::{
     input::manifests,
     output::to_json,
     terminal::{self, Color, Page, Text, text::counted},
-    validation::{self, Diagnostic, Report, Severity, Target},
+    validation::{self, Diagnostic, Report, Severity},
 };
 
 pub const COULD_NOT_CHECK: u8 = 2;
@@ -66,13 +66,9 @@ impl Args {
     async fn check(&self, connection: &Connection) -> Result<Report> {
         let files =
             self.filename.iter().map(|path| manifests::files(path, self.recursive)).collect::<Result<Vec<_>>>()?;
-        let target = if self.catalog.is_empty() {
-            Target::Cluster(Box::new(Cluster::open(connection).await?))
-        } else {
-            let namespace = connection.namespace.clone().unwrap_or("default".into());
-            Target::Files { catalogs: self.catalog.clone(), namespace }
-        };
-        validation::check(&files.concat(), &target).await
+        let cluster = if self.catalog.is_empty() { Some(Cluster::open(connection).await?) } else { None };
+        let namespace = cluster.as_ref().map(|cluster| &*cluster.namespace).or(connection.namespace.as_deref());
+        validation::check(&files.concat(), namespace.unwrap_or("default"), cluster.as_ref(), &self.catalog).await
     }
 
     /// Returns whether all is valid.
@@ -93,8 +89,8 @@ impl Args {
 }
 
 fn line(diagnostic: &Diagnostic) -> Text {
-    let Diagnostic { file, line, column, severity, object, message } = diagnostic;
+    let Diagnostic { file, at, severity, object, message } = diagnostic;
     let severity = if *severity == Severity::Error { Color::Red.of("error: ") } else { Color::Yellow.of("warning: ") };
     let object = object.as_ref().map(|object| format!("{object}: ")).unwrap_or_default();
-    Color::Bold.of(format!("{file}:{line}:{column}: ")) + severity + object + message
+    Color::Bold.of(format!("{file}:{at}: ")) + severity + object + message
 }

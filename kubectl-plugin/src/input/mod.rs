@@ -7,12 +7,13 @@ mod yaml;
 use std::{collections::BTreeMap, fmt, fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
 use serde_json::Value;
 
 const MAX_FILE_MIB: u64 = 256;
 
 /// A place in a file. Both numbers count from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Position {
     pub line: usize,
     pub column: usize,
@@ -87,8 +88,8 @@ pub struct Document {
 pub struct Source {
     pub name: String,
     text: String,
-    /// The position of the first invalid bytes. They are read as U+FFFD, as kubectl reads them.
-    invalid_utf8: Option<Position>,
+    /// Points at the first bytes that are not UTF-8. They are read as U+FFFD, as kubectl reads them.
+    pub encoding_problem: Option<Problem>,
 }
 
 impl Source {
@@ -110,18 +111,17 @@ impl Source {
     pub fn from_bytes(name: String, bytes: &[u8]) -> Self {
         let (text, _, invalid_utf8) = encoding_rs::UTF_8.decode(bytes);
         let first_invalid = text.find(char::REPLACEMENT_CHARACTER).filter(|_| invalid_utf8);
-        Self {
-            name,
-            invalid_utf8: first_invalid.map(|end| Position::START.after(&text[..end])),
-            text: text.into_owned(),
-        }
+        let encoding_problem = first_invalid.map(|end| {
+            Problem::new(Position::START.after(&text[..end]), "this is not UTF-8 text: save the file as UTF-8")
+        });
+        Self { name, encoding_problem, text: text.into_owned() }
     }
 
     /// The file's only document, and its warnings. An empty file gives `null`.
     pub fn single_value(&self) -> Result<(Value, Vec<String>)> {
         let describe = |problem: &Problem| format!("{}:{}: {}", self.name, problem.at, problem.message);
-        if let Some(problem) = self.encoding_problem() {
-            bail!(describe(&problem));
+        if let Some(problem) = &self.encoding_problem {
+            bail!(describe(problem));
         }
         let json_error = match serde_json::from_str(&self.text) {
             Ok(value) => return Ok((scalar::with_whole_numbers(value), Vec::new())),
@@ -140,10 +140,6 @@ impl Source {
                 bail!(describe(&Problem::new(second.positions.at, "a second document: keep only one")))
             }
         }
-    }
-
-    pub fn encoding_problem(&self) -> Option<Problem> {
-        self.invalid_utf8.map(|at| Problem::new(at, "this is not UTF-8 text: save the file as UTF-8"))
     }
 }
 

@@ -11,7 +11,7 @@ use catalog_api::{Binding, Broker, BrokerSpec, Class, Instance, Plan, Scope, Sty
 use catalog_rules::{
     Findings,
     access::Labels,
-    admission::{Access, Admit, Context, InstanceSummary, Policy, Verdict},
+    admission::{Access, Admit, Claim, Claims, Context, InstanceSummary, Policy, Requirement, Verdict},
     offerings::{Offerings, class_name},
     schema::Schemas,
 };
@@ -21,7 +21,7 @@ use k8s_openapi::api::{
 };
 use kube::{Api, ResourceExt};
 
-use super::{Key, Objects, key};
+use super::Objects;
 use crate::{
     catalog::Catalog,
     cluster::{CatalogKind, Cluster, Detail, Query, unless_forbidden},
@@ -29,19 +29,11 @@ use crate::{
     terminal,
 };
 
-pub enum Target {
-    Cluster(Box<Cluster>),
-    Files { catalogs: Vec<PathBuf>, namespace: String },
-}
+/// A namespace and a name.
+type Key = (String, String);
 
-impl Target {
-    /// The namespace of an object that names none.
-    pub fn namespace(&self) -> &str {
-        match self {
-            Self::Cluster(cluster) => &cluster.namespace,
-            Self::Files { namespace, .. } => namespace,
-        }
-    }
+fn key(object: &impl CatalogKind) -> Key {
+    (object.namespace().unwrap_or_default(), object.name_any())
 }
 
 #[derive(Default)]
@@ -51,21 +43,21 @@ pub struct Environment<'a> {
     schemas: Schemas,
     namespace_labels: HashMap<String, Labels>,
     /// The stored objects, which applying a manifest would update.
-    pub instances: HashMap<Key, Instance>,
-    pub bindings: HashMap<Key, Binding>,
+    instances: HashMap<Key, Instance>,
+    bindings: HashMap<Key, Binding>,
     /// The manifests' instances as admission left them.
     admitted: HashMap<Key, InstanceSummary>,
+    /// The first object to make each claim.
+    owners: HashMap<Claim, Key>,
     ids_given: usize,
 }
 
 impl<'a> Environment<'a> {
-    pub async fn load(target: &'a Target, objects: &Objects) -> Result<Self> {
-        let mut environment = Self::default();
-        match target {
-            Target::Cluster(cluster) => environment.read_cluster(cluster, objects).await?,
-            Target::Files { catalogs, .. } => {
-                catalogs.iter().try_for_each(|file| environment.read_catalog(file, objects))?
-            }
+    pub async fn load(cluster: Option<&'a Cluster>, catalogs: &[PathBuf], objects: &Objects) -> Result<Self> {
+        let mut environment = Self { cluster, ..Self::default() };
+        match cluster {
+            Some(cluster) => environment.read_cluster(cluster, objects).await?,
+            None => catalogs.iter().try_for_each(|file| environment.read_catalog(file, objects))?,
         }
         Ok(environment)
     }
@@ -91,8 +83,7 @@ impl<'a> Environment<'a> {
         Ok(())
     }
 
-    async fn read_cluster(&mut self, cluster: &'a Cluster, objects: &Objects) -> Result<()> {
-        self.cluster = Some(cluster);
+    async fn read_cluster(&mut self, cluster: &Cluster, objects: &Objects) -> Result<()> {
         let bindings = objects.bindings.iter().map(|(_, binding)| binding);
         let namespaces = (objects.brokers.iter().filter_map(|(_, broker)| broker.namespace()))
             .chain(objects.instances.iter().filter_map(|(_, instance)| instance.namespace()))
@@ -100,10 +91,14 @@ impl<'a> Environment<'a> {
         let mut queries = vec![Query::cluster_scope()];
         for namespace in BTreeSet::from_iter(namespaces) {
             let query = Query { namespace: Some(namespace.into()), scope: Some(Scope::Namespaced), labels: None };
-            self.instances
-                .extend(cluster.list_visible::<Instance>(&query).await?.into_iter().map(|each| (key(&each), each)));
-            self.bindings
-                .extend(cluster.list_visible::<Binding>(&query).await?.into_iter().map(|each| (key(&each), each)));
+            for instance in cluster.list_visible::<Instance>(&query).await? {
+                self.record_claims(&instance);
+                self.instances.insert(key(&instance), instance);
+            }
+            for binding in cluster.list_visible::<Binding>(&query).await? {
+                self.record_claims(&binding);
+                self.bindings.insert(key(&binding), binding);
+            }
             let found = Api::<Namespace>::all(cluster.client.clone()).get_opt(namespace).await;
             self.namespace_labels
                 .extend(unless_forbidden(found)?.flatten().map(|found| (namespace.into(), found.labels().clone())));
@@ -153,9 +148,10 @@ impl<'a> Environment<'a> {
         object.admit(old, &context)
     }
 
-    pub fn admit_broker(&self, broker: &mut Broker) -> Verdict {
+    pub async fn admit_broker(&self, mut broker: Broker) -> Result<Findings> {
         let old = self.offerings.broker(broker.namespace(), broker.name()).cloned();
-        self.admit(broker, old.as_deref(), None)
+        let verdict = self.admit(&mut broker, old.as_deref(), None);
+        self.check_requirements(key(&broker), verdict).await
     }
 
     pub fn admit_class(&mut self, mut class: Class) -> Findings {
@@ -172,29 +168,32 @@ impl<'a> Environment<'a> {
         verdict.findings
     }
 
-    pub fn admit_instance(&mut self, instance: &mut Instance) -> Verdict {
+    pub async fn admit_instance(&mut self, mut instance: Instance) -> Result<Findings> {
         self.ids_given += 1;
         let is_offline = self.cluster.is_none();
         if is_offline && self.offerings.classes_of_broker(None, &instance.spec.broker_name).is_empty() {
             // A catalog file does not give the name that its broker is registered under.
             instance.spec.broker_name.clear();
         }
-        let mut verdict = self.admit(instance, self.instances.get(&key(instance)), None);
+        let old = self.instances.get(&key(&instance));
+        let mut verdict = self.admit(&mut instance, old, None);
         // In a cluster a missing class may appear later, so it is a warning. With catalog files it is an error.
-        if let Some(why) = self.offerings.resolve(instance, None).err().filter(|why| is_offline && why.is_pending()) {
+        if let Some(why) = self.offerings.resolve(&instance, None).err().filter(|why| is_offline && why.is_pending()) {
             verdict.findings.warnings.retain(|warning| !warning.contains(&why.to_string()));
             verdict.findings.invalid(why.field(&instance.spec), why.to_string());
         }
-        self.admitted.insert(key(instance), InstanceSummary::of(instance));
-        verdict
+        self.admitted.insert(key(&instance), InstanceSummary::of(&instance));
+        self.record_claims(&instance);
+        self.check_requirements(key(&instance), verdict).await
     }
 
-    pub fn admit_binding(&mut self, binding: &mut Binding) -> Verdict {
+    pub async fn admit_binding(&mut self, mut binding: Binding) -> Result<Findings> {
         self.ids_given += 1;
         let instance_key = (binding.instance_namespace().to_owned(), binding.spec.instance_ref.name.clone());
         let stored = self.instances.get(&instance_key).map(InstanceSummary::of);
         let instance = self.admitted.get(&instance_key).or(stored.as_ref());
-        let mut verdict = self.admit(binding, self.bindings.get(&key(binding)), instance);
+        let old = self.bindings.get(&key(&binding));
+        let mut verdict = self.admit(&mut binding, old, instance);
         // The user may be unable to read an instance in another namespace, so its absence is not an error.
         if instance.is_none() && binding.namespace() != Some(binding.instance_namespace()) {
             verdict.findings.errors.retain(|fault| fault.field != "spec.instanceRef");
@@ -202,11 +201,33 @@ impl<'a> Environment<'a> {
                 .findings
                 .warn("spec.instanceRef", "not checked: that instance is in another namespace, and could not be read");
         }
-        verdict
+        self.record_claims(&binding);
+        self.check_requirements(key(&binding), verdict).await
+    }
+
+    fn record_claims(&mut self, object: &(impl CatalogKind + Claims)) {
+        for claim in object.claims() {
+            self.owners.entry(claim).or_insert_with(|| key(object));
+        }
+    }
+
+    /// The verdict's findings, and an error for each requirement that is not met.
+    async fn check_requirements(&self, object: Key, verdict: Verdict) -> Result<Findings> {
+        let mut findings = verdict.findings;
+        for requirement in verdict.requirements {
+            findings.errors.extend(match requirement {
+                Requirement::Access { access, otherwise } => (!self.allows(access).await?).then_some(otherwise),
+                Requirement::Unique(claim) => {
+                    let rival = self.owners.get(&claim).filter(|owner| **owner != object);
+                    rival.map(|(namespace, name)| claim.fault((*namespace == object.0).then_some(name)))
+                }
+            });
+        }
+        Ok(findings)
     }
 
     /// Whether RBAC grants the access. Without a cluster there is no user to check, so it is granted.
-    pub async fn allows(&self, access: Access) -> Result<bool> {
+    async fn allows(&self, access: Access) -> Result<bool> {
         let Some(cluster) = self.cluster else { return Ok(true) };
         let mut review = SelfSubjectAccessReview::default();
         review.spec.resource_attributes = Some(ResourceAttributes {

@@ -3,22 +3,17 @@
 mod environment;
 mod structure;
 
-use std::{collections::HashMap, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use catalog_api::{Binding, Broker, Class, Instance, Plan};
-use catalog_rules::{
-    Findings,
-    admission::{Claim, Claims, Requirement, Verdict},
-};
+use catalog_rules::Findings;
 use environment::Environment;
-pub use environment::Target;
-use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    cluster::CatalogKind,
+    cluster::{CatalogKind, Cluster},
     input::{Document, Position, Positions, Problem, Source, manifests},
 };
 
@@ -32,8 +27,8 @@ pub enum Severity {
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Diagnostic {
     pub file: String,
-    pub line: usize,
-    pub column: usize,
+    #[serde(flatten)]
+    pub at: Position,
     pub severity: Severity,
     /// `Kind/name`, if it is about an object.
     pub object: Option<String>,
@@ -65,19 +60,25 @@ struct Objects {
     bindings: Vec<(Origin, Binding)>,
 }
 
-pub async fn check(files: &[PathBuf], target: &Target) -> Result<Report> {
+/// Checks against the cluster or, without one, the catalog files. `namespace` is for objects that name none.
+pub async fn check(
+    files: &[PathBuf],
+    namespace: &str,
+    cluster: Option<&Cluster>,
+    catalogs: &[PathBuf],
+) -> Result<Report> {
     let (mut report, mut objects) = (Report::default(), Objects::default());
     for file in files {
         let source = Source::read(file)?;
-        report.add_problems(&source.name, Severity::Warning, source.encoding_problem());
+        report.add_problems(&source.name, Severity::Warning, source.encoding_problem.clone());
         for document in manifests::objects(&source) {
             match document {
-                Ok(document) => report.read(&source.name, document, target.namespace(), &mut objects),
+                Ok(document) => report.read(&source.name, document, namespace, &mut objects),
                 Err(problem) => report.add_problems(&source.name, Severity::Error, [problem]),
             }
         }
     }
-    let mut environment = Environment::load(target, &objects).await?;
+    let mut environment = Environment::load(cluster, catalogs, &objects).await?;
     report.admit(objects, &mut environment).await?;
     report.diagnostics.sort();
     Ok(report)
@@ -85,8 +86,7 @@ pub async fn check(files: &[PathBuf], target: &Target) -> Result<Report> {
 
 impl Report {
     fn push(&mut self, file: &str, at: Position, severity: Severity, object: Option<String>, message: String) {
-        let Position { line, column } = at;
-        self.diagnostics.push(Diagnostic { file: file.into(), line, column, severity, object, message });
+        self.diagnostics.push(Diagnostic { file: file.into(), at, severity, object, message });
     }
 
     fn add_problems(&mut self, file: &str, severity: Severity, problems: impl IntoIterator<Item = Problem>) {
@@ -138,12 +138,8 @@ impl Report {
     }
 
     async fn admit(&mut self, objects: Objects, environment: &mut Environment<'_>) -> Result<()> {
-        let mut owners = ClaimOwners::default();
-        environment.instances.values().for_each(|instance| owners.record(instance));
-        environment.bindings.values().for_each(|binding| owners.record(binding));
-        for (origin, mut broker) in objects.brokers {
-            let verdict = environment.admit_broker(&mut broker);
-            self.add_verdict(&origin, &broker, verdict, environment, &owners).await?;
+        for (origin, broker) in objects.brokers {
+            self.add(&origin, environment.admit_broker(broker).await?);
         }
         for (origin, class) in objects.classes {
             self.add(&origin, environment.admit_class(class));
@@ -151,58 +147,12 @@ impl Report {
         for (origin, plan) in objects.plans {
             self.add(&origin, environment.admit_plan(plan));
         }
-        for (origin, mut instance) in objects.instances {
-            let verdict = environment.admit_instance(&mut instance);
-            self.add_verdict(&origin, &instance, verdict, environment, &owners).await?;
-            owners.record(&instance);
+        for (origin, instance) in objects.instances {
+            self.add(&origin, environment.admit_instance(instance).await?);
         }
-        for (origin, mut binding) in objects.bindings {
-            let verdict = environment.admit_binding(&mut binding);
-            self.add_verdict(&origin, &binding, verdict, environment, &owners).await?;
-            owners.record(&binding);
+        for (origin, binding) in objects.bindings {
+            self.add(&origin, environment.admit_binding(binding).await?);
         }
         Ok(())
-    }
-
-    /// Adds a verdict's findings, and an error for each requirement that is not met.
-    async fn add_verdict(
-        &mut self,
-        origin: &Origin,
-        object: &impl CatalogKind,
-        verdict: Verdict,
-        environment: &Environment<'_>,
-        owners: &ClaimOwners,
-    ) -> Result<()> {
-        let mut findings = verdict.findings;
-        for requirement in verdict.requirements {
-            findings.errors.extend(match requirement {
-                Requirement::Access { access, otherwise } => (!environment.allows(access).await?).then_some(otherwise),
-                Requirement::Unique(claim) => {
-                    owners.0.get(&claim).filter(|owner| **owner != key(object)).map(|(namespace, name)| {
-                        claim.fault(Some(name.as_str()).filter(|_| *namespace == key(object).0))
-                    })
-                }
-            });
-        }
-        self.add(origin, findings);
-        Ok(())
-    }
-}
-
-/// A namespace and a name.
-type Key = (String, String);
-
-fn key(object: &impl CatalogKind) -> Key {
-    (object.namespace().unwrap_or_default(), object.name_any())
-}
-
-#[derive(Default)]
-struct ClaimOwners(HashMap<Claim, Key>);
-
-impl ClaimOwners {
-    fn record(&mut self, object: &(impl CatalogKind + Claims)) {
-        for claim in object.claims() {
-            self.0.entry(claim).or_insert_with(|| key(object));
-        }
     }
 }

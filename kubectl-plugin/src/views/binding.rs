@@ -1,7 +1,7 @@
 use catalog_api::{Binding, SecretTransform};
 use k8s_openapi::api::core::v1::{Event, Secret};
 
-use super::{Layout, age_cell, namespace_cell, relative, sources_page, status, table, yaml_page};
+use super::{Layout, age_cell, identity, namespace_cell, relative, sources_page, status, table, yaml_page};
 use crate::{
     state::HasStatus,
     terminal::{Color, Page, Text, text::counted},
@@ -33,24 +33,14 @@ fn instance(binding: &Binding) -> String {
 }
 
 pub fn summary(binding: &Binding) -> Page {
-    let mut page = Page::default();
-    page.field("Name", binding.name());
-    page.field_if("Namespace", binding.namespace());
+    let mut page = identity(binding.name(), binding.namespace());
     page.field("Status", binding.status_label());
     page.field("Secret", binding.secret_name());
     page.field("Instance", instance(binding));
     page
 }
 
-/// What `describe` can show of a binding's Secret.
-pub enum Credentials<'a> {
-    Forbidden,
-    Absent,
-    Keys(&'a Secret),
-    Values(&'a Secret),
-}
-
-pub fn details(binding: &Binding, credentials: &Credentials, events: Option<&[Event]>) -> Page {
+pub fn details(binding: &Binding, secret_data: Page, events: Option<&[Event]>) -> Page {
     let (spec, issued, mut page) = (&binding.spec, &binding.status.credentials, status::heading(binding));
     page.field("Instance", instance(binding));
     page.field("Secret", binding.secret_name());
@@ -74,7 +64,7 @@ pub fn details(binding: &Binding, credentials: &Credentials, events: Option<&[Ev
     page.section("Secret transforms", Page::of_lines(spec.secret_transforms.iter().filter_map(transform)));
     let template = spec.secret_template.as_ref().map(|template| serde_json::json!(template));
     page.section("Secret template", yaml_page(template.as_ref().and_then(|template| template.as_object())));
-    page.section("Secret data", secret_data(credentials));
+    page.section("Secret data", secret_data);
     status::history(&mut page, binding, events);
     page
 }
@@ -98,13 +88,8 @@ fn transform(transform: &SecretTransform) -> Option<String> {
         .or_else(|| remove_key.as_ref().map(|remove| format!("remove {}", remove.key)))
 }
 
-fn secret_data(credentials: &Credentials) -> Page {
-    let (secret, shows_values) = match credentials {
-        Credentials::Forbidden => return Page::of_lines(["You may not read the Secret."]),
-        Credentials::Absent => return Page::of_lines(["The binding has not written its Secret."]),
-        Credentials::Keys(secret) => (secret, false),
-        Credentials::Values(secret) => (secret, true),
-    };
+/// The keys of a Secret, with their values or only their lengths.
+pub fn secret_data(secret: &Secret, shows_values: bool) -> Page {
     let mut page = Page::default();
     for (key, value) in secret.data.iter().flatten() {
         let shown = match std::str::from_utf8(&value.0) {

@@ -1,7 +1,7 @@
 use catalog_api::{Broker, Class, RelistBehavior};
 use k8s_openapi::api::core::v1::Event;
 
-use super::{Layout, age_cell, namespace_cell, namespaces, relative, status, table};
+use super::{Layout, age_cell, identity, namespace_cell, namespaces, relative, status, table};
 use crate::{
     catalog::is_live,
     state::HasStatus,
@@ -29,9 +29,7 @@ fn fetched(broker: &Broker) -> Option<String> {
 }
 
 pub fn summary(broker: &Broker) -> Page {
-    let mut page = Page::default();
-    page.field("Name", broker.name());
-    page.field_if("Namespace", broker.namespace());
+    let mut page = identity(broker.name(), broker.namespace());
     page.field("Scope", broker.scope().pick("cluster", "namespace"));
     page.field("URL", &broker.spec.url);
     page.field("Status", broker.status_label());

@@ -1,7 +1,9 @@
 use catalog_api::{Binding, DeletionPolicy, Instance, Origin, UpgradePolicy, keys};
 use k8s_openapi::api::core::v1::Event;
 
-use super::{Layout, age_cell, namespace_cell, namespaces, offering::named, sources_page, status, table, yaml_page};
+use super::{
+    Layout, age_cell, identity, namespace_cell, namespaces, offering::named, sources_page, status, table, yaml_page,
+};
 use crate::{
     catalog::Catalog,
     state::HasStatus,
@@ -47,9 +49,7 @@ pub fn version(instance: &Instance) -> &str {
 }
 
 pub fn summary(instance: &Instance, catalog: &Catalog) -> Page {
-    let mut page = Page::default();
-    page.field("Name", instance.name());
-    page.field_if("Namespace", instance.namespace());
+    let mut page = identity(instance.name(), instance.namespace());
     page.field("Status", instance.status_label());
     page.field("Class", class(instance, catalog));
     page.field("Plan", plan(instance, catalog));

@@ -39,6 +39,14 @@ fn table<'r, T: 'r>(rows: impl IntoIterator<Item = &'r T>, columns: &[Column<T>]
     Page::table(&titles, rows.into_iter().map(|row| shown.iter().map(move |(.., cell)| or_dash(cell(row)))))
 }
 
+/// The fields that a page about one object begins with.
+fn identity(name: impl Into<Text>, namespace: Option<&str>) -> Page {
+    let mut page = Page::default();
+    page.field("Name", name);
+    page.field_if("Namespace", namespace);
+    page
+}
+
 fn namespace_cell<Spec, Status>(object: &Object<Spec, Status>) -> Text {
     object.namespace().unwrap_or_default().into()
 }

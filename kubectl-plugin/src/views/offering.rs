@@ -4,7 +4,7 @@ use catalog_api::{Class, JsonObject, Plan, keys};
 use catalog_rules::offerings::{is_bindable, is_updatable};
 use serde_json::Value;
 
-use super::{Layout, namespace_cell, namespaces, schema, table, yaml_page, yes_or_no};
+use super::{Layout, identity, namespace_cell, namespaces, schema, table, yaml_page, yes_or_no};
 use crate::{
     catalog::{Catalog, Offering},
     cost::price,
@@ -103,9 +103,8 @@ pub fn class_heading(class: &Class) -> Page {
 }
 
 pub fn class_details(class: &Class, catalog: &Catalog) -> Page {
-    let (spec, mut page) = (&class.spec, Page::default());
-    page.field("Name", Color::Bold.of(&spec.external_name));
-    page.field_if("Namespace", class.namespace());
+    let spec = &class.spec;
+    let mut page = identity(Color::Bold.of(&spec.external_name), class.namespace());
     page.field("Scope", class.scope().pick("cluster", "namespace"));
     page.field("Status", status(class));
     page.field("Description", &spec.description);
@@ -124,9 +123,8 @@ pub fn class_details(class: &Class, catalog: &Catalog) -> Page {
 }
 
 pub fn plan_details(plan: &Plan, catalog: &Catalog, instances: Page, with_schemas: bool) -> Page {
-    let (spec, class, mut page) = (&plan.spec, catalog.class_of_plan(plan), Page::default());
-    page.field("Name", Color::Bold.of(&spec.external_name));
-    page.field_if("Namespace", plan.namespace());
+    let (spec, class) = (&plan.spec, catalog.class_of_plan(plan));
+    let mut page = identity(Color::Bold.of(&spec.external_name), plan.namespace());
     page.field("Status", status(plan));
     page.field("Description", &spec.description);
     page.field_if("Class", class.map(|class| named(&class.spec.external_name, class)));

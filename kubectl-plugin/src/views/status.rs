@@ -4,7 +4,7 @@ use catalog_api::{ConditionStatus, ConditionType, Progress, keys};
 use k8s_openapi::{api::core::v1::Event, jiff::Timestamp};
 use kube::ResourceExt;
 
-use super::{age, relative};
+use super::{age, identity, relative};
 use crate::{
     state::HasStatus,
     terminal::{Color, Page, Text, text::counted},
@@ -14,9 +14,7 @@ const MAX_EVENTS: usize = 15;
 
 /// The name, the status with its cause, and the advice.
 pub fn heading<K: HasStatus>(object: &K) -> Page {
-    let mut page = Page::default();
-    page.field("Name", Color::Bold.of(object.name_any()));
-    page.field_if("Namespace", object.meta().namespace.as_ref());
+    let mut page = identity(Color::Bold.of(object.name_any()), object.meta().namespace.as_deref());
     page.field("Status", object.status_label() + " - " + object.status_message());
     if !object.is_current() && object.primary_condition().is_some() {
         page.field("Note", "The controller has not reconciled the latest change yet.");

@@ -1,8 +1,7 @@
 //! What the API server validates in the metadata of an update, applied before the API server does.
 
 use catalog_api::keys;
-use catalog_rules::wording::printable;
-use catalog_rules::{Findings, syntax};
+use catalog_rules::{Findings, structure, syntax};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::Value;
 
@@ -13,8 +12,8 @@ const MAX_MANAGER_BYTES: usize = 128;
 const MAX_SUBRESOURCE_BYTES: usize = 256;
 
 pub fn check_update(new: &ObjectMeta, old: &ObjectMeta, field_manager: Option<&str>, found: &mut Findings) {
-    check_labels(new, found);
-    check_annotations(new, old, found);
+    structure::check_labels_and_annotations(new, found);
+    check_annotations_size(new, old, found);
     check_finalizers(new, old, found);
     check_owners(new.owner_references.as_deref().unwrap_or_default(), found);
     check_server_fields(new, old, found);
@@ -40,21 +39,7 @@ pub fn check_managed_fields(entries: &Value, found: &mut Findings) {
     }
 }
 
-fn check_labels(new: &ObjectMeta, found: &mut Findings) {
-    for (key, value) in new.labels.iter().flatten() {
-        if !syntax::is_qualified_name(key) {
-            found.invalid(entry_path("labels", key), format!("the key must be {}", syntax::QUALIFIED_NAME));
-        } else if !syntax::is_label_value(value) {
-            found.invalid(entry_path("labels", key), format!("must be {}", syntax::LABEL_VALUE));
-        }
-    }
-}
-
-fn check_annotations(new: &ObjectMeta, old: &ObjectMeta, found: &mut Findings) {
-    for (key, _) in new.annotations.iter().flatten().filter(|(key, _)| !syntax::is_annotation_key(key)) {
-        found.invalid(entry_path("annotations", key), format!("the key must be {}", syntax::QUALIFIED_NAME));
-    }
-
+fn check_annotations_size(new: &ObjectMeta, old: &ObjectMeta, found: &mut Findings) {
     // Admission gives these their stored values, whatever the update says.
     let is_restored = |key: &str| [keys::ORIGIN, keys::CREDENTIAL_IDS].contains(&key);
     let size = |metadata: &ObjectMeta, restored: bool| -> usize {
@@ -70,10 +55,6 @@ fn check_annotations(new: &ObjectMeta, old: &ObjectMeta, found: &mut Findings) {
         );
         found.invalid("metadata.annotations", message);
     }
-}
-
-fn entry_path(map: &str, key: &str) -> String {
-    format!("metadata.{map}[{}]", printable(key, 200))
 }
 
 fn check_finalizers(new: &ObjectMeta, old: &ObjectMeta, found: &mut Findings) {

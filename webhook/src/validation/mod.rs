@@ -4,15 +4,6 @@
 //! `kubectl apply --force` and Flux delete the object. So the webhook denies such an update first, with 403.
 
 pub mod metadata;
-pub mod schema;
-pub mod unknown_fields;
 
-pub const MAX_ERRORS: usize = 50;
-
-/// The `CreateOptions` or `UpdateOptions` of a request.
-#[derive(serde::Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Options {
-    pub field_manager: Option<String>,
-    pub field_validation: Option<String>,
-}
+pub use catalog_rules::structure::unknown_fields::{self, Options};
+pub use catalog_rules::structure::{MAX_ERRORS, schema};

@@ -12,7 +12,7 @@ use super::subschemas::Subschemas;
 use super::suggestions::Suggestions;
 use super::{MAX_PROBLEMS, Problem, Quote};
 use crate::FieldErrorKind::{Forbidden, Invalid, Required};
-use crate::wording::{did_you_mean, list, printable, quoted, quoted_list, type_of};
+use crate::wording::{did_you_mean, list, nearest, printable, quoted, quoted_list, type_of};
 
 pub(super) struct Explainer<'a> {
     pub filter: ErrorFilter<'a>,
@@ -91,7 +91,7 @@ impl Explainer<'_> {
             some => format!("allowed: {some}"),
         };
         let problem = |key: &String| {
-            let hint = did_you_mean(self.suggestions.nearest(key, known.iter().copied()));
+            let hint = did_you_mean(nearest(key, self.suggestions.within_budget(key, known.iter().copied())));
             Problem::new(Forbidden, object.key(key), format!("is not a known parameter{hint}; {allowed}"))
         };
         keys.iter().take(MAX_PROBLEMS).map(problem).collect()
@@ -165,10 +165,8 @@ impl Explainer<'_> {
             }
             (Kind::Enum { .. } | Kind::Constant { .. }, _) => one_of(&options(error).unwrap_or_default()),
             (Kind::Type { kind }, _) => {
-                format!(
-                    "must be {}",
-                    types(kind).iter().map(|name| with_article(name)).collect::<Vec<_>>().join(" or ")
-                )
+                let names: Vec<_> = types(kind).iter().map(|name| with_article(name)).collect();
+                format!("must be {}", names.join(" or "))
             }
             (Kind::Custom { message, .. }, _) => message.clone(),
             (Kind::Not { schema }, _) => match schema["required"].as_array() {
@@ -219,13 +217,9 @@ impl Explainer<'_> {
         if !self.may_quote(path, value) {
             return String::new();
         }
-        let spelling = || {
-            did_you_mean(
-                value
-                    .as_str()
-                    .and_then(|text| self.suggestions.nearest(text, choices.iter().filter_map(Value::as_str))),
-            )
-        };
+        let names = choices.iter().filter_map(Value::as_str);
+        let spelling =
+            || did_you_mean(value.as_str().and_then(|text| nearest(text, self.suggestions.within_budget(text, names))));
         let hint = quoting_hint(value, |other| choices.contains(other)).map_or_else(spelling, str::to_owned);
         format!(", not {}{hint}", literal(value))
     }

@@ -11,7 +11,7 @@ use super::subschemas::Subschemas;
 use super::suggestions::Suggestions;
 use super::{MAX_FINDINGS, Problem};
 use crate::FieldErrorKind;
-use crate::wording::{did_you_mean, quoted};
+use crate::wording::{did_you_mean, misspelling_of, quoted};
 
 const MAX_FORMATTED_BYTES: usize = 4 << 10;
 
@@ -42,7 +42,8 @@ impl Linter {
             Value::Object(object) => {
                 let known = schemas.keys();
                 for key in object.keys().filter(|key| !known.contains(key.as_str())) {
-                    if let Some(meant) = self.suggestions.misspelling_of(key, known.iter().copied()) {
+                    if let Some(meant) = misspelling_of(key, self.suggestions.within_budget(key, known.iter().copied()))
+                    {
                         let message = format!("is not a parameter that the plan knows{}", did_you_mean(Some(meant)));
                         self.warnings.push(Problem::new(FieldErrorKind::Invalid, path.key(key), message));
                     }

@@ -2,8 +2,6 @@
 
 use std::cell::Cell;
 
-use crate::wording::{misspelling_of, nearest};
-
 /// The limit counts character comparisons in one validation. One typo among fifty typical keys takes ten thousand.
 const MAX_COMPARISONS: usize = 2_000_000;
 
@@ -13,15 +11,8 @@ pub(super) struct Suggestions {
 }
 
 impl Suggestions {
-    pub fn nearest<'a>(&self, given: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-        nearest(given, self.within_budget(given, candidates))
-    }
-
-    pub fn misspelling_of<'a>(&self, given: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-        misspelling_of(given, self.within_budget(given, candidates))
-    }
-
-    fn within_budget<'a>(
+    /// The candidates that `given` can still be compared with.
+    pub fn within_budget<'a>(
         &self,
         given: &str,
         candidates: impl Iterator<Item = &'a str>,

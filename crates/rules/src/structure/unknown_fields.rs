@@ -1,13 +1,26 @@
 //! Field validation and pruning, which the CRDs of brokers, instances and bindings leave to the webhook.
 
-use catalog_rules::Findings;
-use catalog_rules::wording::{did_you_mean, nearest, printable};
 use serde_json::Value;
 
-use super::schema::Schema;
-use super::{MAX_ERRORS, Options};
+use super::MAX_ERRORS;
+use super::schema::{Schema, field_path};
+use crate::Findings;
+use crate::wording::{did_you_mean, nearest, printable};
 
 const ROOT_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+
+/// The `CreateOptions` or `UpdateOptions` of a request.
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Options {
+    pub field_manager: Option<String>,
+    pub field_validation: Option<String>,
+}
+
+/// Removes every field that `schema` does not name, with an error for each.
+pub fn refuse(object: &mut Value, schema: &Schema, found: &mut Findings) {
+    Pruner { validation: Some("Strict"), found }.walk(object, schema, &Position::default());
+}
 
 /// Removes the unknown fields of `object`, and reports them as the request's `fieldValidation` asks. One that is stored
 /// with the same value stays: refusing it would block every update, and pruning it would raise the generation.
@@ -30,16 +43,22 @@ pub fn prune(
     let Some(fields) = object.as_object_mut() else { return };
     fields.retain(|name, value| {
         ROOT_FIELDS.contains(&name.as_str())
-            || pruner.keeps(value, &root.field(name), || match spec_schema.field(name) {
-                Some(_) => " (it belongs under spec: indent it)".into(),
-                None => did_you_mean(nearest(name, ROOT_FIELDS)),
-            })
+            || pruner.keeps(value, &root.field(name), || hint(name, ROOT_FIELDS, Some(spec_schema)))
     });
     if let Some(spec) = fields.get_mut("spec") {
         pruner.walk(spec, spec_schema, &root.field("spec"));
     }
 }
 
+/// What was probably meant by an unknown field. `spec` is the schema of the spec, if that is beside the field.
+fn hint<'a>(name: &str, known: impl IntoIterator<Item = &'a str>, spec: Option<&Schema>) -> String {
+    match spec.and_then(|spec| spec.field(name)) {
+        Some(_) => " (it belongs under spec: indent it)".into(),
+        None => did_you_mean(nearest(name, known)),
+    }
+}
+
+#[derive(Default)]
 struct Position<'a> {
     path: String,
     /// What the stored object has here. Within a list that is the value of every item, because items may move.
@@ -54,7 +73,7 @@ impl Position<'_> {
         // An atomic value is owned as a whole, and its entry lists no fields.
         let is_atomic = |owned: &&Value| owned.as_object().is_some_and(|fields| fields.is_empty());
         Self {
-            path: if self.path.is_empty() { name.into() } else { format!("{}.{name}", self.path) },
+            path: field_path(&self.path, name),
             stored: self.stored.iter().filter_map(|stored| stored.get(name)).collect(),
             applied: self.applied.filter(is_atomic).or_else(|| self.applied?.get(format!("f:{name}"))),
         }
@@ -76,16 +95,16 @@ impl Pruner<'_> {
         if position.stored.contains(&&*value) {
             return;
         }
-        match (value, schema.items()) {
+        match (value, &schema.items) {
             (Value::Object(fields), _) => {
-                let known = schema.field_names();
+                let (known, spec) = (schema.properties.keys().map(String::as_str), schema.properties.get("spec"));
                 fields.retain(|name, field| match schema.field(name) {
                     Some(schema) => {
                         self.walk(field, schema, &position.field(name));
                         true
                     }
-                    None if known.is_empty() => true,
-                    None => self.keeps(field, &position.field(name), || did_you_mean(nearest(name, known.clone()))),
+                    None if schema.properties.is_empty() => true,
+                    None => self.keeps(field, &position.field(name), || hint(name, known.clone(), spec)),
                 });
             }
             (Value::Array(items), Some(schema)) => {

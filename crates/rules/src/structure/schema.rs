@@ -6,10 +6,11 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use catalog_api::crd;
-use catalog_rules::Findings;
-use catalog_rules::wording::{list, printable, type_of};
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::Findings;
+use crate::wording::{list, printable, type_of};
 
 /// Descriptions and the schema of the status are left out, which keeps the eight of them small.
 static SPECS: LazyLock<BTreeMap<String, Schema>> = LazyLock::new(|| {
@@ -34,9 +35,10 @@ pub struct Schema {
     minimum: Option<f64>,
     maximum: Option<f64>,
     required: Vec<String>,
-    properties: BTreeMap<String, Schema>,
+    /// The fields of a struct. A map and a free-form object have none, and take any key.
+    pub(super) properties: BTreeMap<String, Schema>,
     additional_properties: Option<Box<Schema>>,
-    items: Option<Box<Schema>>,
+    pub(super) items: Option<Box<Schema>>,
 }
 
 impl Schema {
@@ -70,16 +72,12 @@ impl Schema {
         match (value, &self.items) {
             (Value::Object(fields), _) => {
                 for name in self.required.iter().filter(|name| !fields.contains_key(*name)) {
-                    found.required(printable(&format!("{path}.{name}"), 200), "must be set");
+                    found.required(printable(&field_path(path, name), 200), "must be set");
                 }
                 for (name, field) in fields {
                     if let Some(schema) = self.field(name) {
-                        schema.check(
-                            field,
-                            stored.and_then(|stored| stored.get(name)),
-                            &format!("{path}.{name}"),
-                            found,
-                        );
+                        let stored = stored.and_then(|stored| stored.get(name));
+                        schema.check(field, stored, &field_path(path, name), found);
                     }
                 }
             }
@@ -92,13 +90,11 @@ impl Schema {
         }
     }
 
-    /// The names of a struct's fields. A map and a free-form object have none, and take any key.
-    pub fn field_names(&self) -> Vec<&str> {
-        self.properties.keys().map(String::as_str).collect()
-    }
-
-    pub fn items(&self) -> Option<&Self> {
-        self.items.as_deref()
+    /// Leaves only the constraints on names, types and enums.
+    pub fn drop_limits(&mut self) {
+        (self.format, self.minimum, self.maximum, self.required) = Default::default();
+        let elements = [&mut self.items, &mut self.additional_properties].into_iter().flatten().map(Box::as_mut);
+        self.properties.values_mut().chain(elements).for_each(Self::drop_limits);
     }
 
     pub fn field(&self, name: &str) -> Option<&Self> {
@@ -108,8 +104,13 @@ impl Schema {
     /// The message never repeats the value, which may be a password in the wrong place.
     fn mismatch(&self, value: &Value) -> Option<String> {
         let actual = if value.is_i64() && self.r#type == "integer" { "integer" } else { type_of(value) };
-        if actual != self.r#type {
-            return Some(format!("must be of type {}, not {actual}", self.r#type));
+        if !self.r#type.is_empty() && actual != self.r#type {
+            let hint = match (self.r#type.as_str(), value) {
+                ("string", Value::Bool(_) | Value::Number(_)) => "; put it in quotes",
+                ("integer" | "boolean", Value::String(_)) => "; leave out any quotes",
+                _ => "",
+            };
+            return Some(format!("must be of type {}, not {actual}{hint}", self.r#type));
         }
         if !self.r#enum.is_empty() && !self.r#enum.contains(value) {
             return Some(format!("must be one of {}", list(&self.r#enum)));
@@ -126,6 +127,10 @@ impl Schema {
             .map(|limit| format!("must be at least {limit}"))
             .or(maximum.map(|limit| format!("must be at most {limit}")))
     }
+}
+
+pub(super) fn field_path(parent: &str, name: &str) -> String {
+    if parent.is_empty() { name.into() } else { format!("{parent}.{name}") }
 }
 
 #[cfg(test)]
