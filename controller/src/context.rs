@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use catalog_api::SigningKey;
 use catalog_rules::schema::Schemas;
-use catalog_runtime::{Daemon, SharedKey};
+use catalog_runtime::{Daemon, SharedValue};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Client;
-use parking_lot::RwLock;
 
 use crate::cache::Cache;
 use crate::queue::WorkQueue;
@@ -15,8 +15,9 @@ use crate::settings::Settings;
 pub struct Context {
     pub daemon: Daemon,
     pub settings: Settings,
-    pub cluster_id: RwLock<String>,
-    pub signing_key: SharedKey,
+    /// The id by which brokers know this cluster. They may key their tenants on it, so it must not change by accident.
+    pub cluster_id: SharedValue<ConfigMap>,
+    pub signing_key: SharedValue<Secret>,
     pub cache: Cache,
     pub queue: Arc<WorkQueue>,
     /// Compiled parameter schemas.
@@ -32,8 +33,8 @@ impl Context {
             settings,
             cache,
             queue,
-            cluster_id: RwLock::default(),
-            signing_key: SharedKey::default(),
+            cluster_id: SharedValue::default(),
+            signing_key: SharedValue::default(),
             schemas: Schemas::default(),
         }
     }

@@ -6,7 +6,6 @@ mod blocker;
 mod broker;
 mod broker_client;
 mod cache;
-mod cluster_id;
 mod common;
 mod context;
 mod informers;
@@ -14,6 +13,7 @@ mod instance;
 mod legacy;
 mod metrics;
 mod queue;
+mod reconciler;
 mod settings;
 
 use std::process::ExitCode;
@@ -25,6 +25,7 @@ use clap::Parser;
 use broker_client::BrokerClients;
 use context::Context;
 use queue::{Controller, WorkItem};
+use reconciler::Reconciler;
 use settings::Settings;
 
 /// The name of the Lease and the source of Events. It is the same as in the Go release.
@@ -44,9 +45,14 @@ fn main() -> ExitCode {
 
 /// The informers start only once this process is the leader, so the cache has all that the previous leader wrote.
 async fn lead(context: Arc<Context>, reconcilers: Arc<Reconcilers>) -> anyhow::Result<()> {
-    let shutdown = &context.daemon.shutdown;
-    let signing_key = context.signing_key.follow(&context.daemon, catalog_api::SIGNING_KEY_SECRET);
-    let start = async { tokio::join!(cluster_id::follow(&context), signing_key, informers::start(&context)) };
+    let Context { daemon, settings, .. } = &*context;
+    let id_namespace = settings.cluster_id_configmap_namespace.as_ref().unwrap_or(&daemon.namespace);
+    let cluster_id = context
+        .cluster_id
+        .follow(kube::Api::namespaced(daemon.client.clone(), id_namespace), &settings.cluster_id_configmap_name);
+    let signing_key = context.signing_key.follow(daemon.secrets(), catalog_api::SIGNING_KEY_SECRET);
+    let (start, shutdown) =
+        (async { tokio::join!(cluster_id, signing_key, informers::start(&context)) }, &daemon.shutdown);
     if shutdown.run_until_cancelled(start).await.is_some() {
         tracing::info!("caches are filled");
         context.queue.run(shutdown, |item| reconcilers.clone().reconcile(item)).await;
@@ -55,22 +61,20 @@ async fn lead(context: Arc<Context>, reconcilers: Arc<Reconcilers>) -> anyhow::R
 }
 
 struct Reconcilers {
-    context: Arc<Context>,
-    brokers: broker::Reconciler,
-    drift: instance::drift::Reconciler,
-    instances: instance::Reconciler,
-    bindings: binding::Reconciler,
+    brokers: Reconciler<broker::Backoff>,
+    drift: Reconciler<instance::drift::Sweep>,
+    instances: Reconciler<instance::Memory>,
+    bindings: Reconciler<binding::Memory>,
 }
 
 impl Reconcilers {
     fn new(context: &Arc<Context>) -> Self {
-        let clients = Arc::new(BrokerClients::new(context.clone()));
+        let clients = &Arc::new(BrokerClients::new(context.clone()));
         Self {
-            context: context.clone(),
-            brokers: broker::Reconciler::new(context.clone(), clients.clone()),
-            drift: instance::drift::Reconciler::new(context.clone(), clients.clone()),
-            instances: instance::Reconciler::new(context.clone(), clients.clone()),
-            bindings: binding::Reconciler::new(context.clone(), clients),
+            brokers: Reconciler::new(context, clients),
+            drift: Reconciler::new(context, clients),
+            instances: Reconciler::new(context, clients),
+            bindings: Reconciler::new(context, clients),
         }
     }
 
@@ -78,7 +82,7 @@ impl Reconcilers {
         // Each future is boxed, so that a task is only as large as its own reconciler needs.
         match item.request.kind {
             Controller::Broker => Box::pin(self.brokers.reconcile(&item)).await,
-            Controller::AuthSecret => Box::pin(broker::auth_secret::reconcile(&self.context, &item)).await,
+            Controller::AuthSecret => Box::pin(broker::auth_secret::reconcile(&self.brokers.context, &item)).await,
             Controller::Drift => Box::pin(self.drift.reconcile(&item)).await,
             Controller::Instance => Box::pin(self.instances.reconcile(&item)).await,
             Controller::Binding => Box::pin(self.bindings.reconcile(&item)).await,

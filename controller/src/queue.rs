@@ -1,10 +1,8 @@
 //! What goes into the work queue, and what a reconcile can depend on.
 
-use std::collections::HashMap;
 use std::fmt;
 
-use catalog_runtime::{IndexKey, ObjectKey};
-use parking_lot::Mutex;
+use catalog_runtime::IndexKey;
 
 pub type WorkQueue = catalog_runtime::WorkQueue<Controller>;
 pub type WorkItem = catalog_runtime::WorkItem<Controller>;
@@ -65,31 +63,5 @@ pub enum Dependency<'a> {
 impl Dependency<'_> {
     pub fn key(self) -> IndexKey {
         IndexKey::of(self)
-    }
-}
-
-/// What a reconciler keeps in memory about each object between reconciles. The default value is not stored, so an
-/// object that is at rest costs nothing.
-pub struct PerObject<T>(Mutex<HashMap<ObjectKey, (Uid, Box<T>)>>);
-
-type Uid = Option<String>;
-
-impl<T> Default for PerObject<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T: Default + PartialEq> PerObject<T> {
-    /// What was kept for an earlier object of the same name is dropped.
-    pub fn take(&self, key: &ObjectKey, uid: Option<&String>) -> T {
-        let kept = self.0.lock().remove(key);
-        kept.filter(|(owner, _)| owner.as_ref() == uid).map(|(_, value)| *value).unwrap_or_default()
-    }
-
-    pub fn put(&self, key: &ObjectKey, uid: Option<&String>, value: T) {
-        if value != T::default() {
-            self.0.lock().insert(key.clone(), (uid.cloned(), Box::new(value)));
-        }
     }
 }

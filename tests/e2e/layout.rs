@@ -17,8 +17,9 @@ use walkdir::WalkDir;
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new("//.*").unwrap());
 static USE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\buse ([^;]+);").unwrap());
 static INLINE_PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(?:crate|super)(?:::\w+)+").unwrap());
+/// An indented item counts only if it is `pub`, which leaves out associated types and takes in what a macro defines.
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^\s*(?:pub(?:\([^)]*\))? )?(?:async )?(?:struct|enum|trait|type|fn|const|static) (\w+)").unwrap()
+    Regex::new(r"(?m)^(?:\s*pub(?:\([^)]*\))? )?(?:async )?(?:struct|enum|trait|type|fn|const|static) (\w+)").unwrap()
 });
 
 /// The segments of a module's path, which is empty for the crate root.

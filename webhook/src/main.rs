@@ -79,6 +79,6 @@ async fn start(args: &Args, daemon: &Daemon) -> (Reviewer, axum_server::tls_rust
     };
     let metrics = ReviewMetrics::register(&daemon.metrics);
     let (cache, tls) = tokio::join!(Cache::start(&daemon.client), CertRotator::start(daemon, &args.certificate));
-    cache.signing_key.follow(daemon, catalog_api::SIGNING_KEY_SECRET).await;
+    cache.signing_key.follow(daemon.secrets(), catalog_api::SIGNING_KEY_SECRET).await;
     (Reviewer::new(daemon.client.clone(), cache, policy, metrics), tls)
 }

@@ -21,35 +21,24 @@ use kube::core::ObjectMeta;
 use serde_json::json;
 
 use crate::blocker::Blocker;
-use crate::broker_client::BrokerClients;
 use crate::common::request::Request;
 use crate::common::{self, ManagedObject};
-use crate::context::Context;
-use crate::queue::{PerObject, WorkItem};
-
-pub struct Reconciler {
-    context: Arc<Context>,
-    clients: Arc<BrokerClients>,
-    memory: PerObject<Memory>,
-}
+use crate::queue::WorkItem;
+use crate::reconciler::Reconciler;
 
 #[derive(Default, PartialEq)]
-struct Memory {
+pub struct Memory {
     transient: TransientState<Request>,
     common: common::Memory,
     pending_credentials: Option<BindingDetails>,
 }
 
-impl Reconciler {
-    pub fn new(context: Arc<Context>, clients: Arc<BrokerClients>) -> Self {
-        Self { context, clients, memory: PerObject::default() }
-    }
-
+impl Reconciler<Memory> {
     pub async fn reconcile(&self, item: &WorkItem) -> anyhow::Result<Requeue> {
         let key = &item.request.key;
         let binding = self.context.cache.read().get::<Binding>(key).cloned();
         let uid = binding.as_ref().and_then(|binding| binding.metadata.uid.clone());
-        let Memory { mut transient, common, pending_credentials } = self.memory.take(key, uid.as_ref());
+        let Memory { mut transient, common, pending_credentials } = self.take_memory(key, uid.as_ref());
         let Some(binding) = binding else { return Ok(Requeue::Never) };
         transient.retry_now |= item.retry_now;
 
@@ -65,7 +54,7 @@ impl Reconciler {
         let outcome = reconcile(&mut environment, &mut transient).await;
         let requeue = environment.common.requeue(outcome);
         let pending_credentials = environment.pending_credentials.filter(|_| transient.pending_credentials.is_some());
-        self.memory.put(
+        self.keep_memory(
             key,
             uid.as_ref(),
             Memory { transient, common: environment.common.memory, pending_credentials },

@@ -10,7 +10,6 @@ mod relist;
 mod saved_settings;
 mod status;
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use catalog_api::ConditionType::{AdmissionBypassed, Paused};
@@ -20,39 +19,28 @@ use catalog_runtime::versions::is_older;
 use catalog_runtime::{Requeue, backoff, writes};
 use jiff::Timestamp;
 
-use crate::broker_client::BrokerClients;
-use crate::context::Context;
-use crate::queue::{Controller, Dependency, PerObject, WorkItem};
+use crate::queue::{Controller, Dependency, WorkItem};
+use crate::reconciler::Reconciler;
 
 const MAX_RELIST_BACKOFF: Duration = Duration::from_secs(300);
 /// After a relist the broker is reconciled again at once, which sets the timer for the next one.
 const AT_ONCE: Requeue = Requeue::After(Duration::from_millis(10));
 
-pub struct Reconciler {
-    context: Arc<Context>,
-    clients: Arc<BrokerClients>,
-    backoffs: PerObject<Backoff>,
-}
-
 /// The failed relists since the last one that succeeded.
 #[derive(Default, PartialEq)]
-struct Backoff {
+pub struct Backoff {
     failures: usize,
     until: Option<Instant>,
     /// The auth Secret's resourceVersion at the last attempt.
     auth_version: Option<String>,
 }
 
-impl Reconciler {
-    pub fn new(context: Arc<Context>, clients: Arc<BrokerClients>) -> Self {
-        Self { context, clients, backoffs: PerObject::default() }
-    }
-
+impl Reconciler<Backoff> {
     pub async fn reconcile(&self, item: &WorkItem) -> anyhow::Result<Requeue> {
         let key = &item.request.key;
         let broker = self.context.cache.read().broker(key).cloned();
         let uid = broker.as_ref().and_then(|broker| broker.metadata.uid.as_ref());
-        let (mut failed, refused_version) = (self.backoffs.take(key, uid), self.clients.take_version_refusal(key));
+        let (mut failed, refused_version) = (self.take_memory(key, uid), self.clients.take_version_refusal(key));
         let Some(broker) = &broker else {
             self.clients.remove(key);
             return Ok(Requeue::Never);
@@ -66,7 +54,7 @@ impl Reconciler {
         } else {
             self.relist_if_due(item, broker, &mut failed).await
         };
-        self.backoffs.put(key, uid, failed);
+        self.keep_memory(key, uid, failed);
         requeue
     }
 

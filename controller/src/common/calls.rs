@@ -46,7 +46,7 @@ where
     }
 
     pub fn osb_context(&self, instance_name: &str) -> request::Context {
-        request::Context::kubernetes(&self.context.cluster_id.read(), self.namespace(), instance_name)
+        request::Context::kubernetes(&self.context.cluster_id.get(), self.namespace(), instance_name)
     }
 
     /// Releases the broker's permit, and sends an Event for the results that no condition shows.

@@ -1,7 +1,8 @@
 //! Derives an instance's or binding's conditions from its state. All are derived again at each write, so none goes stale.
 
-use catalog_api::ConditionType::{Failed, OrphanMitigation, Paused, Ready, Reconciling, Stalled};
+use catalog_api::ConditionType::{self, Failed, Paused, Ready, Reconciling, Stalled};
 use catalog_api::{ConditionStatus, Conditions, Reason, keys};
+use catalog_lifecycle::OperationKind::{Create, Delete, Fetch, OrphanMitigation, Revoke, Rotate, Update};
 use catalog_lifecycle::{FailureSource, Observed, OperationKind, RefusalCause, State};
 use jiff::Timestamp;
 
@@ -63,27 +64,23 @@ struct Wording {
 fn wording(kind: OperationKind, is_binding: bool) -> Wording {
     use Reason::*;
     let (call, sending, polling, error_response) = match (kind, is_binding) {
-        (OperationKind::Create, false) => ("provision", ProvisionRequestInFlight, Provisioning, ProvisionCallFailed),
-        (OperationKind::Create, true) => ("bind", BindingRequestInFlight, Binding, BindCallFailed),
-        (OperationKind::Update, _) => {
-            ("update", UpdateInstanceRequestInFlight, UpdatingInstance, UpdateInstanceCallFailed)
-        }
-        (OperationKind::OrphanMitigation, false) => {
+        (Create, false) => ("provision", ProvisionRequestInFlight, Provisioning, ProvisionCallFailed),
+        (Create, true) => ("bind", BindingRequestInFlight, Binding, BindCallFailed),
+        (Update, _) => ("update", UpdateInstanceRequestInFlight, UpdatingInstance, UpdateInstanceCallFailed),
+        (OrphanMitigation, false) => {
             ("clean-up", StartingInstanceOrphanMitigation, StartingInstanceOrphanMitigation, OrphanMitigationFailed)
         }
-        (OperationKind::OrphanMitigation, true) => (
+        (OrphanMitigation, true) => (
             "clean-up",
             ServiceBindingNeedsOrphanMitigation,
             ServiceBindingNeedsOrphanMitigation,
             OrphanMitigationFailed,
         ),
-        (OperationKind::Delete, false) => ("deprovision", Deprovisioning, Deprovisioning, DeprovisionCallFailed),
-        (OperationKind::Delete, true) => ("unbind", Unbinding, Unbinding, UnbindCallFailed),
-        (OperationKind::Revoke, _) => ("unbind of old credentials", Unbinding, Unbinding, UnbindCallFailed),
-        (OperationKind::Fetch, _) => {
-            ("fetch of the credentials", BindingRequestInFlight, Binding, FetchingBindingFailed)
-        }
-        (OperationKind::Rotate, _) => ("rotation", Rotating, Rotating, RotationFailed),
+        (Delete, false) => ("deprovision", Deprovisioning, Deprovisioning, DeprovisionCallFailed),
+        (Delete, true) => ("unbind", Unbinding, Unbinding, UnbindCallFailed),
+        (Revoke, _) => ("unbind of old credentials", Unbinding, Unbinding, UnbindCallFailed),
+        (Fetch, _) => ("fetch of the credentials", BindingRequestInFlight, Binding, FetchingBindingFailed),
+        (Rotate, _) => ("rotation", Rotating, Rotating, RotationFailed),
     };
     let (no_response, refused) = match error_response {
         ProvisionCallFailed => (ErrorCallingProvision, ClusterServiceBrokerReturnedFailure),
@@ -98,8 +95,7 @@ fn wording(kind: OperationKind, is_binding: bool) -> Wording {
 pub fn summary(observed: &Observed<Request>, state: State) -> Option<Summary> {
     // When a binding is deleted, the credentials in use are revoked along with the old ones.
     let wording = |kind| {
-        let kind =
-            if kind == OperationKind::Revoke && observed.desired.deleting { OperationKind::Delete } else { kind };
+        let kind = if kind == Revoke && observed.desired.deleting { Delete } else { kind };
         wording(kind, observed.desired.binding.is_some())
     };
     Some(match state {
@@ -110,12 +106,11 @@ pub fn summary(observed: &Observed<Request>, state: State) -> Option<Summary> {
             let wording = wording(kind);
             retrying(observed, kind, &wording).unwrap_or_else(|| {
                 let is = if state == State::WaitingForPermit(kind) {
-                    "waits its turn: the broker is slow"
+                    "is queued, because the broker is at its limit of concurrent calls"
                 } else {
                     "is being sent"
                 };
-                let severity =
-                    if kind == OperationKind::OrphanMitigation { Severity::Warning } else { Severity::InFlight };
+                let severity = if kind == OrphanMitigation { Severity::Warning } else { Severity::InFlight };
                 Summary::new(
                     severity,
                     wording.sending,
@@ -161,7 +156,7 @@ fn refused(observed: &Observed<Request>, wording: &Wording) -> Option<Summary> {
 fn polling(observed: &Observed<Request>, kind: OperationKind, wording: &Wording) -> Summary {
     let (call, cause) = (wording.call, mitigation_cause(observed));
     let revocation_poll = observed.transient.revocation_polls.values().min_by_key(|poll| poll.last.is_ok());
-    let poll = if kind == OperationKind::Revoke { revocation_poll } else { observed.transient.poll.as_ref() };
+    let poll = if kind == Revoke { revocation_poll } else { observed.transient.poll.as_ref() };
     let description = match poll.map(|poll| &poll.last) {
         Some(Err(failure)) => {
             let message =
@@ -180,10 +175,8 @@ fn polling(observed: &Observed<Request>, kind: OperationKind, wording: &Wording)
 fn retrying(observed: &Observed<Request>, kind: OperationKind, wording: &Wording) -> Option<Summary> {
     let retry = observed.record.retry.as_ref()?;
     let (reason, what, error) = match (kind, retry.failure.source) {
-        (OperationKind::Revoke, _) if !observed.desired.deleting => return None,
-        (OperationKind::OrphanMitigation, _) => {
-            (wording.error_response, wording.call, retry.mitigation_error.as_ref()?)
-        }
+        (Revoke, _) if !observed.desired.deleting => return None,
+        (OrphanMitigation, _) => (wording.error_response, wording.call, retry.mitigation_error.as_ref()?),
         (_, FailureSource::Spec) => {
             let message = format!("The credentials cannot be put in the Secret: {}", retry.failure.message);
             return Some(Summary::new(Severity::Stalled, Reason::ErrorInjectingBindResult, message));
@@ -198,11 +191,7 @@ fn retrying(observed: &Observed<Request>, kind: OperationKind, wording: &Wording
 }
 
 fn mitigation_cause(observed: &Observed<Request>) -> String {
-    let retry = observed
-        .record
-        .retry
-        .as_ref()
-        .filter(|_| observed.record.operation_kind() == Some(OperationKind::OrphanMitigation));
+    let retry = observed.record.retry.as_ref().filter(|_| observed.record.operation_kind() == Some(OrphanMitigation));
     retry.map(|retry| format!(". It undoes an attempt that failed: {}", retry.failure.message)).unwrap_or_default()
 }
 
@@ -245,10 +234,10 @@ pub fn set(
         conditions.toggle(type_, reason.map(|reason| (reason, message)), now);
     }
     let cause = observed.record.retry.as_ref().map_or("", |retry| &retry.failure.message);
-    let cause = (wording(OperationKind::Create, observed.desired.binding.is_some()).error_response, cause);
+    let cause = (wording(Create, observed.desired.binding.is_some()).error_response, cause);
     conditions.toggle(
-        OrphanMitigation,
-        (observed.record.operation_kind() == Some(OperationKind::OrphanMitigation)).then_some(cause),
+        ConditionType::OrphanMitigation,
+        (observed.record.operation_kind() == Some(OrphanMitigation)).then_some(cause),
         now,
     );
 }

@@ -77,7 +77,7 @@ impl InstanceEnvironment<'_> {
         if let Some(response) = self.fetch_before_adopting(broker, at).await {
             return Ok(response);
         }
-        let cluster_id = self.common.context.cluster_id.read().clone();
+        let cluster_id = self.common.context.cluster_id.get();
         let request = Provision {
             service_id: at.service_id.into(),
             plan_id: properties.plan_id().into(),

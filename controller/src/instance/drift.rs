@@ -1,7 +1,6 @@
 //! Fetches each of a broker's instances in turn, and sets the condition `Drifted` where the broker disagrees with
 //! status. Nothing is ever changed at the broker because of it.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use catalog_api::ConditionType::Drifted;
@@ -16,36 +15,27 @@ use serde_json::json;
 use crate::broker_client::BrokerClients;
 use crate::common::target;
 use crate::context::Context;
-use crate::queue::{Dependency, PerObject, WorkItem};
+use crate::queue::{Dependency, WorkItem};
+use crate::reconciler::Reconciler;
 
 /// The shortest time between two fetches from one broker.
 const MIN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// The first sweep is late enough that a restart causes no calls, and early enough to happen despite frequent restarts.
 const FIRST_SWEEP_DELAY: Duration = Duration::from_secs(15 * 60);
 
-pub struct Reconciler {
-    context: Arc<Context>,
-    clients: Arc<BrokerClients>,
-    sweeps: PerObject<Sweep>,
-}
-
 /// The progress of checking all instances of one broker.
 #[derive(Default, PartialEq)]
-struct Sweep {
+pub struct Sweep {
     remaining: Vec<ObjectKey>,
     next_check: Option<Instant>,
     next_sweep: Option<Instant>,
 }
 
-impl Reconciler {
-    pub fn new(context: Arc<Context>, clients: Arc<BrokerClients>) -> Self {
-        Self { context, clients, sweeps: PerObject::default() }
-    }
-
+impl Reconciler<Sweep> {
     /// Checks at most one instance of the broker that the item names.
     pub async fn reconcile(&self, item: &WorkItem) -> anyhow::Result<Requeue> {
         let (context, key, now) = (&self.context, &item.request.key, Instant::now());
-        let (mut sweep, interval) = (self.sweeps.take(key, None), context.settings.drift_check_interval);
+        let (mut sweep, interval) = (self.take_memory(key, None), context.settings.drift_check_interval);
         let Some(broker) = context.cache.read().broker(key).cloned().filter(|_| !interval.is_zero()) else {
             return Ok(Requeue::Never);
         };
@@ -74,7 +64,7 @@ impl Reconciler {
             break;
         }
         let due = if sweep.remaining.is_empty() { sweep.next_sweep } else { sweep.next_check };
-        self.sweeps.put(key, None, sweep);
+        self.keep_memory(key, None, sweep);
         let wait = due.filter(|_| !lacks_permit).map(|due| due.saturating_duration_since(Instant::now()));
         outcome.map(|()| wait.map_or(Requeue::OnChange, Requeue::After))
     }

@@ -6,8 +6,6 @@ pub mod drift;
 mod resolve;
 mod status;
 
-use std::sync::Arc;
-
 use catalog_api::{DeletionPolicy, Instance, InstanceSpec, InstanceStatus, JsonObject, UpgradePolicy, keys};
 use catalog_lifecycle::{
     Call, Changes, DeletionOutcome, Desired, DesiredInstance, Environment, Failure, FailureSource, Observed, Record,
@@ -18,36 +16,25 @@ use catalog_rules::wording::quoted;
 use catalog_runtime::Requeue;
 use serde_json::json;
 
-use crate::broker_client::BrokerClients;
 use crate::common::request::Request;
 use crate::common::{self, ManagedObject};
-use crate::context::Context;
-use crate::queue::{PerObject, WorkItem};
+use crate::queue::WorkItem;
+use crate::reconciler::Reconciler;
 use bindings::Bindings;
 
-pub struct Reconciler {
-    context: Arc<Context>,
-    clients: Arc<BrokerClients>,
-    memory: PerObject<Memory>,
-}
-
 #[derive(Default, PartialEq)]
-struct Memory {
+pub struct Memory {
     transient: TransientState<Request>,
     common: common::Memory,
     dashboard_url: Option<String>,
 }
 
-impl Reconciler {
-    pub fn new(context: Arc<Context>, clients: Arc<BrokerClients>) -> Self {
-        Self { context, clients, memory: PerObject::default() }
-    }
-
+impl Reconciler<Memory> {
     pub async fn reconcile(&self, item: &WorkItem) -> anyhow::Result<Requeue> {
         let key = &item.request.key;
         let instance = self.context.cache.read().get::<Instance>(key).cloned();
         let uid = instance.as_ref().and_then(|instance| instance.metadata.uid.clone());
-        let Memory { mut transient, common, dashboard_url } = self.memory.take(key, uid.as_ref());
+        let Memory { mut transient, common, dashboard_url } = self.take_memory(key, uid.as_ref());
         let Some(instance) = instance else { return Ok(Requeue::Never) };
         transient.retry_now |= item.retry_now;
 
@@ -63,7 +50,7 @@ impl Reconciler {
         let outcome = reconcile(&mut environment, &mut transient).await;
         let requeue = environment.common.requeue(outcome);
         let memory = Memory { transient, common: environment.common.memory, dashboard_url: environment.dashboard_url };
-        self.memory.put(key, uid.as_ref(), memory);
+        self.keep_memory(key, uid.as_ref(), memory);
         requeue
     }
 }

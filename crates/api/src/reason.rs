@@ -30,7 +30,7 @@ macro_rules! reasons {
 reasons! {
     FetchedCatalog: "The broker's catalog is listed.", "";
     ErrorFetchingCatalog: "The catalog could not be fetched. What was listed stays as it is.",
-        "Check the broker's URL, certificate and credentials. It is retried by itself.";
+        "Check the broker's URL, certificate and credentials. It is retried automatically.";
     ErrorGettingAuthCredentials: "The broker's auth Secret is missing or lacks a key.",
         "Create the Secret, with `username` and `password`, or `token`.";
     ErrorSyncingCatalog: "Classes or plans could not be written.",
@@ -54,7 +54,7 @@ reasons! {
         "Read the broker's error in the message. If the instance is `Stalled`, correct the spec, or run `kubectl catalog touch instance`; otherwise it is retried automatically.";
     ErrorCallingProvision: "The broker did not answer the provision.", "Check that the broker is up. It is retried automatically.";
     UpdateInstanceCallFailed: "The broker answered the update with an error. Nothing is deleted.",
-        "Read the broker's words. If the instance is `Stalled`, correct or revert the spec; else it is retried by itself.";
+        "Read the broker's error in the message. If the instance is `Stalled`, correct or revert the spec; otherwise it is retried automatically.";
     ErrorCallingUpdateInstance: "The broker did not answer the update.", "Check that the broker is up. It is retried automatically.";
     ClusterServiceBrokerReturnedFailure: "The broker refused the provision.",
         "Correct the spec, or run `kubectl catalog touch instance` to send it again.";

@@ -88,6 +88,11 @@ impl Daemon {
         Ok(daemon)
     }
 
+    /// The Secrets in the server's own namespace.
+    pub fn secrets(&self) -> kube::Api<k8s_openapi::api::core::v1::Secret> {
+        kube::Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
     /// Sets what `/readyz` answers. It starts out false, and is false again once shutdown begins.
     pub fn set_ready(&self, ready: bool) {
         self.ready.store(ready, Ordering::Relaxed);

@@ -20,15 +20,15 @@ use kube::{
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
-/// Writes at once. One object's Events share a lane, and so keep their order.
-const LANES: usize = 8;
-const QUEUED_PER_LANE: usize = 1024;
-const REMEMBERED_PER_LANE: usize = 256;
+/// How many Events are written concurrently. All Events of one object go to one worker, and so keep their order.
+const WORKERS: usize = 8;
+const QUEUED_PER_WORKER: usize = 1024;
+const SERIES_PER_WORKER: usize = 256;
 /// An identical Event within this time raises the count of the earlier one.
 const SERIES_WINDOW: SignedDuration = SignedDuration::from_mins(30);
 const FLUSH_DEADLINE: Duration = Duration::from_secs(5);
 
-// The API server's limits. A name leaves room for its suffix.
+// These are the API server's limits. The limit for a name leaves room for the timestamp that is appended.
 const MAX_NOTE_BYTES: usize = 1024;
 const MAX_INSTANCE_BYTES: usize = 128;
 const MAX_NAME_BYTES: usize = 230;
@@ -36,7 +36,7 @@ const MAX_NAME_BYTES: usize = 230;
 /// Publishing never blocks and never fails. An Event that cannot be queued or written is logged instead.
 #[derive(Clone)]
 pub struct Events {
-    lanes: Arc<[mpsc::Sender<Job>]>,
+    workers: Arc<[mpsc::Sender<Job>]>,
 }
 
 enum Job {
@@ -54,18 +54,18 @@ struct Occurrence {
 
 impl Events {
     pub fn start(client: Client, component: &str, instance: &str) -> Self {
-        let start_lane = |_| {
-            let (sender, jobs) = mpsc::channel(QUEUED_PER_LANE);
-            let lane = Lane {
+        let start_worker = |_| {
+            let (sender, jobs) = mpsc::channel(QUEUED_PER_WORKER);
+            let worker = Worker {
                 client: client.clone(),
                 component: component.into(),
-                instance: cut(instance, MAX_INSTANCE_BYTES).into(),
+                instance: truncate(instance, MAX_INSTANCE_BYTES).into(),
                 recent: HashMap::new(),
             };
-            tokio::spawn(lane.run(jobs));
+            tokio::spawn(worker.run(jobs));
             sender
         };
-        Self { lanes: (0..LANES).map(start_lane).collect() }
+        Self { workers: (0..WORKERS).map(start_worker).collect() }
     }
 
     pub fn normal(&self, regarding: ObjectReference, reason: &str, note: &str) {
@@ -78,9 +78,9 @@ impl Events {
 
     /// Waits, for a few seconds at most, until everything published so far is written.
     pub async fn flush(&self) {
-        let drained = futures::future::join_all(self.lanes.iter().map(async |lane| {
+        let drained = futures::future::join_all(self.workers.iter().map(async |worker| {
             let (done, wait) = oneshot::channel();
-            lane.send(Job::Flush(done)).await.ok()?;
+            worker.send(Job::Flush(done)).await.ok()?;
             wait.await.ok()
         }));
         if tokio::time::timeout(FLUSH_DEADLINE, drained).await.is_err() {
@@ -89,8 +89,8 @@ impl Events {
     }
 
     fn publish(&self, severity: &'static str, regarding: ObjectReference, reason: &str, note: &str) {
-        let lane = &self.lanes[hash((&regarding.namespace, &regarding.name)) as usize % LANES];
-        let Ok(slot) = lane.try_reserve() else {
+        let worker = &self.workers[hash((&regarding.namespace, &regarding.name)) as usize % WORKERS];
+        let Ok(slot) = worker.try_reserve() else {
             return tracing::warn!(object = regarding.name, reason, note, "too many Events are queued; dropped one");
         };
         let (reason, note, time) = (reason.into(), fit_note(note), Timestamp::now());
@@ -98,11 +98,11 @@ impl Events {
     }
 }
 
-struct Lane {
+struct Worker {
     client: Client,
     component: String,
     instance: String,
-    /// By a hash of object, reason and note.
+    /// The Events that were written recently, by a hash of their object, reason and note.
     recent: HashMap<u64, Series>,
 }
 
@@ -113,7 +113,7 @@ struct Series {
     count: i32,
 }
 
-impl Lane {
+impl Worker {
     async fn run(mut self, mut jobs: mpsc::Receiver<Job>) {
         while let Some(job) = jobs.recv().await {
             match job {
@@ -139,7 +139,7 @@ impl Lane {
     }
 
     fn remember(&mut self, key: u64, series: Series) {
-        if self.recent.len() >= REMEMBERED_PER_LANE
+        if self.recent.len() >= SERIES_PER_WORKER
             && let Some((&oldest, _)) = self.recent.iter().min_by_key(|(_, series)| series.last)
         {
             self.recent.remove(&oldest);
@@ -177,7 +177,7 @@ impl Lane {
             }
         }
         match events.create(&PostParams::default(), &self.new_event(occurrence)).await {
-            // An earlier try got through.
+            // An earlier attempt succeeded, although its response was lost.
             Err(kube::Error::Api(status)) if status.is_already_exists() => {}
             outcome => drop(outcome?),
         }
@@ -204,15 +204,15 @@ impl Lane {
 }
 
 fn event_name(regarding: &ObjectReference, first: Timestamp) -> String {
-    let object = cut(regarding.name.as_deref().unwrap_or("event"), MAX_NAME_BYTES).trim_end_matches(['.', '-']);
+    let object = truncate(regarding.name.as_deref().unwrap_or("event"), MAX_NAME_BYTES).trim_end_matches(['.', '-']);
     format!("{object}.{:x}", first.as_nanosecond())
 }
 
 fn fit_note(note: &str) -> String {
-    if note.len() <= MAX_NOTE_BYTES { note.into() } else { format!("{}...", cut(note, MAX_NOTE_BYTES - 3)) }
+    if note.len() <= MAX_NOTE_BYTES { note.into() } else { format!("{}...", truncate(note, MAX_NOTE_BYTES - 3)) }
 }
 
-fn cut(text: &str, bytes: usize) -> &str {
+fn truncate(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 

@@ -9,7 +9,7 @@ use tracing::Level;
 
 use crate::logs::LogFormat;
 
-/// Ten years. Anything longer is a slip, and could overflow a clock that it is added to.
+/// A duration above ten years is a typing mistake, and could overflow the time that it is added to.
 const MAX_DURATION: Duration = Duration::from_secs(87_600 * 3600);
 
 // For `#[command(flatten)]`. A doc comment here would replace the server's own description in `--help`.

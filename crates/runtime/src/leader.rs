@@ -33,9 +33,9 @@ pub struct Election {
     seen: Option<(Lease, Instant)>,
 }
 
-enum Claim {
-    Ours,
-    HeldBy(String),
+enum Holder {
+    ThisReplica,
+    Other(String),
 }
 
 impl Election {
@@ -45,7 +45,7 @@ impl Election {
 
     /// Waits to be the leader, runs `work`, and releases the Lease once that has succeeded.
     ///
-    /// A Lease that already names this identity is resumed at once. `shutdown` only ends the wait; `work` must heed it
+    /// A Lease that already names this identity is resumed at once. `shutdown` only ends the wait; `work` must watch it
     /// itself. If leadership is lost, `work` is dropped and the error says why. The process must then exit, since
     /// tasks that `work` spawned still run.
     pub async fn lead(
@@ -55,7 +55,7 @@ impl Election {
     ) -> anyhow::Result<()> {
         let Some(acquired) = shutdown.run_until_cancelled(self.acquire()).await else { return Ok(()) };
         tracing::info!(lease = self.name, "became the leader");
-        // A task of its own, so that busy work cannot starve it.
+        // The renewal runs in a task of its own, so that busy reconcilers cannot starve it.
         let mut renewal = AbortOnDropHandle::new(tokio::spawn(self.clone().renew_until_lost(acquired)));
         tokio::select! {
             biased;
@@ -75,13 +75,13 @@ impl Election {
         loop {
             let began = Instant::now();
             match self.attempt().await {
-                Ok(Claim::Ours) => return began,
-                Ok(Claim::HeldBy(holder)) if holder == leader => {}
-                Ok(Claim::HeldBy(holder)) => {
+                Ok(Holder::ThisReplica) => return began,
+                Ok(Holder::Other(holder)) if holder == leader => {}
+                Ok(Holder::Other(holder)) => {
                     tracing::info!(lease = self.name, leader = holder, "standing by");
                     leader = holder;
                 }
-                Err(error) => tracing::warn!(lease = self.name, "cannot claim the Lease: {error}"),
+                Err(error) => tracing::warn!(lease = self.name, "cannot acquire the Lease: {error}"),
             }
             sleep(RETRY_PERIOD).await;
         }
@@ -96,8 +96,8 @@ impl Election {
                 (Instant::now(), self.attempt().await)
             };
             match timeout_at(deadline, renewal).await {
-                Ok((began, Ok(Claim::Ours))) => (renewed, pause) = (began, RETRY_PERIOD),
-                Ok((_, Ok(Claim::HeldBy(holder)))) => return anyhow!("{holder} holds it now"),
+                Ok((began, Ok(Holder::ThisReplica))) => (renewed, pause) = (began, RETRY_PERIOD),
+                Ok((_, Ok(Holder::Other(holder)))) => return anyhow!("{holder} holds it now"),
                 Ok((_, Err(error))) => {
                     tracing::warn!(lease = self.name, "cannot renew the Lease: {error}");
                     pause = RETRY_PERIOD / 4;
@@ -107,32 +107,32 @@ impl Election {
         }
     }
 
-    async fn attempt(&mut self) -> anyhow::Result<Claim> {
-        Ok(timeout(ATTEMPT_DEADLINE, self.claim()).await??)
+    async fn attempt(&mut self) -> anyhow::Result<Holder> {
+        Ok(timeout(ATTEMPT_DEADLINE, self.try_acquire_or_renew()).await??)
     }
 
-    async fn claim(&mut self) -> kube::Result<Claim> {
+    async fn try_acquire_or_renew(&mut self) -> kube::Result<Holder> {
         // A leader renews in one request, and reads only if someone else has written.
         if let Some((lease, _)) = self.seen.take_if(|(lease, _)| holder(lease) == Some(&self.identity)) {
-            match self.write_claim(lease).await {
+            match self.write_lease(lease).await {
                 Err(kube::Error::Api(status)) if status.code == 409 || status.code == 404 => {}
                 outcome => return outcome,
             }
         }
         let Some(lease) = self.leases.get_opt(&self.name).await? else {
             let metadata = ObjectMeta { name: Some(self.name.clone()), ..Default::default() };
-            // Whoever held a deleted Lease still leads, and will put it back.
+            // The holder of a deleted Lease is still the leader, and creates the Lease again at its next renewal.
             return match self.unexpired_holder() {
-                Some(holder) => Ok(Claim::HeldBy(holder)),
-                None => self.write_claim(Lease { metadata, spec: None }).await,
+                Some(holder) => Ok(Holder::Other(holder)),
+                None => self.write_lease(Lease { metadata, spec: None }).await,
             };
         };
         if self.seen.as_ref().is_none_or(|(seen, _)| seen.spec != lease.spec) {
             self.seen = Some((lease.clone(), Instant::now()));
         }
         match self.unexpired_holder() {
-            Some(holder) if holder != self.identity => Ok(Claim::HeldBy(holder)),
-            _ => self.write_claim(lease).await,
+            Some(holder) if holder != self.identity => Ok(Holder::Other(holder)),
+            _ => self.write_lease(lease).await,
         }
     }
 
@@ -142,7 +142,7 @@ impl Election {
         holder(lease).filter(|_| since.elapsed().as_secs() < seconds.unsigned_abs().into()).cloned()
     }
 
-    async fn write_claim(&mut self, mut lease: Lease) -> kube::Result<Claim> {
+    async fn write_lease(&mut self, mut lease: Lease) -> kube::Result<Holder> {
         let now = Some(MicroTime(Timestamp::now()));
         let spec = lease.spec.get_or_insert_default();
         if spec.holder_identity.as_ref() != Some(&self.identity) {
@@ -157,7 +157,7 @@ impl Election {
             None => self.leases.create(&PostParams::default(), &lease).await?,
         };
         self.seen = Some((written, Instant::now()));
-        Ok(Claim::Ours)
+        Ok(Holder::ThisReplica)
     }
 
     async fn release(&self) -> kube::Result<()> {
@@ -168,7 +168,7 @@ impl Election {
             }
             lease.spec = lease.spec.map(|spec| LeaseSpec { holder_identity: None, ..spec });
             match self.leases.replace(&self.name, &PostParams::default(), &lease).await {
-                // Our last renewal was still on its way.
+                // The conflict is with this replica's last renewal, which was still in flight.
                 Err(kube::Error::Api(status)) if status.is_conflict() => {}
                 outcome => return outcome.map(drop),
             }

@@ -25,7 +25,7 @@ mod metrics;
 #[cfg(feature = "server")]
 mod queue;
 #[cfg(feature = "server")]
-mod shared_key;
+mod shared_value;
 mod store;
 #[cfg(feature = "server")]
 pub mod versions;
@@ -43,5 +43,5 @@ pub use {
     leader::Election,
     metrics::{Metrics, Sample, UnsuffixedCounter},
     queue::{Request, Requeue, WorkItem, WorkQueue, backoff},
-    shared_key::SharedKey,
+    shared_value::SharedValue,
 };

@@ -11,10 +11,11 @@ use serde_json::{Value, json};
 /// Replaces whole values, given by JSON pointer. `None` if the object has changed or is gone.
 ///
 /// This is a JSON patch, because a merge patch would drop the nulls inside free-form values.
-pub async fn replace<K>(api: &Api<K>, seen: &ObjectMeta, values: &[(&str, Value)]) -> anyhow::Result<Option<K>>
-where
-    K: Clone + DeserializeOwned + Debug,
-{
+pub async fn replace<K: Clone + DeserializeOwned + Debug>(
+    api: &Api<K>,
+    seen: &ObjectMeta,
+    values: &[(&str, Value)],
+) -> anyhow::Result<Option<K>> {
     let precondition = ("/metadata/resourceVersion", json!(seen.resource_version));
     let steps = values.iter().chain([&precondition]);
     let steps = steps.map(|(path, value)| json!({ "op": "add", "path": path, "value": value }));
@@ -28,36 +29,36 @@ where
 }
 
 /// Merges `changes` into the object. `None` if it has changed or is gone.
-pub async fn merge<K>(api: &Api<K>, seen: &ObjectMeta, mut changes: Value) -> anyhow::Result<Option<K>>
-where
-    K: Clone + DeserializeOwned + Debug,
-{
+pub async fn merge<K: Clone + DeserializeOwned + Debug>(
+    api: &Api<K>,
+    seen: &ObjectMeta,
+    mut changes: Value,
+) -> anyhow::Result<Option<K>> {
     changes["metadata"]["resourceVersion"] = json!(seen.resource_version);
     let name = seen.name.as_deref().unwrap_or_default();
     unless_stale(api.patch(name, &PatchParams::default(), &Patch::Merge(changes)).await)
 }
 
-pub async fn add_finalizer<K>(api: &Api<K>, seen: &ObjectMeta, finalizer: &str) -> anyhow::Result<Option<K>>
-where
-    K: Clone + DeserializeOwned + Debug,
-{
+pub async fn add_finalizer<K: Clone + DeserializeOwned + Debug>(
+    api: &Api<K>,
+    seen: &ObjectMeta,
+    finalizer: &str,
+) -> anyhow::Result<Option<K>> {
     let all: Vec<_> = seen.finalizers.iter().flatten().map(String::as_str).chain([finalizer]).collect();
     merge(api, seen, json!({ "metadata": { "finalizers": all } })).await
 }
 
-pub async fn remove_finalizer<K>(api: &Api<K>, seen: &ObjectMeta, finalizer: &str) -> anyhow::Result<Option<K>>
-where
-    K: Clone + DeserializeOwned + Debug,
-{
+pub async fn remove_finalizer<K: Clone + DeserializeOwned + Debug>(
+    api: &Api<K>,
+    seen: &ObjectMeta,
+    finalizer: &str,
+) -> anyhow::Result<Option<K>> {
     let others: Vec<_> = seen.finalizers.iter().flatten().filter(|other| *other != finalizer).collect();
     merge(api, seen, json!({ "metadata": { "finalizers": others } })).await
 }
 
 /// Returns false if the object has changed, and so was not deleted.
-pub async fn delete<K>(api: &Api<K>, seen: &ObjectMeta) -> anyhow::Result<bool>
-where
-    K: Clone + DeserializeOwned + Debug,
-{
+pub async fn delete<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, seen: &ObjectMeta) -> anyhow::Result<bool> {
     let preconditions = Preconditions { uid: seen.uid.clone(), resource_version: seen.resource_version.clone() };
     let options = DeleteParams::default().preconditions(preconditions);
     match api.delete(seen.name.as_deref().unwrap_or_default(), &options).await {

@@ -22,7 +22,7 @@ const PAGE_SIZE: u32 = 100;
 
 #[derive(Default)]
 pub struct Cache {
-    pub signing_key: catalog_runtime::SharedKey,
+    pub signing_key: catalog_runtime::SharedValue<k8s_openapi::api::core::v1::Secret>,
     /// It is copied on write while a review holds it, so that a slow review does not block the informers.
     offerings: RwLock<Arc<Offerings>>,
     namespaces: RwLock<HashMap<String, Arc<Labels>>>,
