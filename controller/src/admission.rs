@@ -1,22 +1,16 @@
 //! What the controller does about an object that was written while no webhook was registered.
 
 use catalog_api::ConditionType::AdmissionBypassed;
-use catalog_api::{AdmissionStatus, Broker, Conditions, Kind, Object, Reason, keys};
+use catalog_api::{AdmissionStatus, Broker, Conditions, Reason, keys};
 use catalog_rules::admission::signature::{self, Signed};
 use jiff::Timestamp;
+use kube::ResourceExt;
 
 use crate::blocker::Blocker;
 use crate::context::Context;
 
 /// Records in status whether `object` has passed admission.
-pub fn record<Spec, Status>(
-    object: &Object<Spec, Status>,
-    is_checked: bool,
-    admission: &mut AdmissionStatus,
-    conditions: &mut Conditions,
-) where
-    Object<Spec, Status>: Signed,
-{
+pub fn record(object: &impl Signed, is_checked: bool, admission: &mut AdmissionStatus, conditions: &mut Conditions) {
     // An earlier digest stays, so that undoing an unchecked edit makes the object a checked one again.
     if is_checked {
         admission.digest = signature::digest(object);
@@ -36,10 +30,7 @@ pub fn check_broker(context: &Context, broker: &Broker) -> Result<(), Blocker> {
     Ok(())
 }
 
-pub fn explanation<Spec, Status>(object: &Object<Spec, Status>) -> String
-where
-    Object<Spec, Status>: Kind,
-{
+pub fn explanation(object: &impl Signed) -> String {
     format!(
         "This {} was written without the admission webhook's check, so no Secret or ConfigMap is read for it. To have \
          it checked against your permissions, run: {}",
@@ -48,15 +39,8 @@ where
     )
 }
 
-pub fn authorize_command<Spec, Status>(object: &Object<Spec, Status>) -> String
-where
-    Object<Spec, Status>: Kind,
-{
+pub fn authorize_command(object: &impl Signed) -> String {
     let namespace = object.namespace().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
-    format!(
-        "kubectl annotate {} {}{namespace} {}=true",
-        object.kind_name().to_lowercase(),
-        object.name(),
-        keys::AUTHORIZE
-    )
+    let (kind, name) = (object.kind_name().to_lowercase(), object.name_any());
+    format!("kubectl annotate {kind} {name}{namespace} {}=true", keys::AUTHORIZE)
 }

@@ -1,33 +1,22 @@
 //! What goes into the work queue, and what a reconcile can depend on.
 
-use std::fmt;
-
 use catalog_runtime::IndexKey;
 
 pub type WorkQueue = catalog_runtime::WorkQueue<Controller>;
 pub type WorkItem = catalog_runtime::WorkItem<Controller>;
 
-/// Which reconciler a work item is for.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+/// Which reconciler a work item is for. It is displayed as the kind of the object, for logs and metrics.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Controller {
     Broker,
+    #[strum(to_string = "secret")]
     AuthSecret,
     /// Its work items have the key of a broker.
+    #[strum(to_string = "broker")]
     Drift,
     Instance,
     Binding,
-}
-
-/// The kind of the object, for logs and metrics.
-impl fmt::Display for Controller {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Broker | Self::Drift => "broker",
-            Self::AuthSecret => "secret",
-            Self::Instance => "instance",
-            Self::Binding => "binding",
-        })
-    }
 }
 
 /// Something that a reconcile can watch. The same values index the cached instances and bindings, so a reconcile

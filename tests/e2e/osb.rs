@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use catalog_osb::request::{Bind, Context, Provision, Target};
-use catalog_osb::{
-    ApiVersion, Auth, CallOptions, Client, Endpoint, EndpointError, Fetched, Identity, Outcome, Poll, limits,
-};
+use catalog_osb::{ApiVersion, Auth, Client, Endpoint, EndpointError, Fetched, Identity, Outcome, Poll, limits};
 use catalog_tests::broker::{Certificate, Gate, Op, Script, ScriptedBroker};
 use serde_json::json;
 
@@ -23,13 +21,14 @@ fn endpoint(broker: &ScriptedBroker) -> Endpoint {
 
 fn connect() -> (ScriptedBroker, Client) {
     let broker = ScriptedBroker::start("osb");
-    let client = Client::new(&endpoint(&broker)).unwrap();
+    let client = client_of(&endpoint(&broker));
     (broker, client)
 }
 
-fn caller() -> CallOptions {
-    let identity = Identity { username: "ann".into(), ..Identity::default() };
-    CallOptions { identity: Some(identity), request_id: uuid::Uuid::new_v4().to_string(), ..CallOptions::default() }
+fn client_of(endpoint: &Endpoint) -> Client {
+    let mut client = Client::new(endpoint).unwrap();
+    client.options.identity = Some(Identity { username: "ann".into(), ..Identity::default() });
+    client
 }
 
 fn context() -> Option<Context> {
@@ -50,39 +49,39 @@ fn bind() -> Bind {
 async fn ids_and_tokens_arrive_as_they_were_given() {
     let ((broker, client), done) = (connect(), Gate::new());
     broker.once(Op::Provision, Script::deferred(&done));
-    let accepted = client.provision(&caller(), TARGET.instance_id, order()).await.outcome;
+    let accepted = client.provision(TARGET.instance_id, order()).await.outcome;
     let Outcome::Accepted { operation, .. } = accepted else { panic!("{accepted:?}") };
-    let poll = async || client.poll_instance(&caller(), TARGET, operation.as_deref()).await.outcome;
+    let poll = async || client.poll_instance(TARGET, operation.as_deref()).await.outcome;
     assert!(matches!(poll().await, Poll::InProgress { .. }));
     let token = broker.instances()[TARGET.instance_id].pending().unwrap().1.to_owned();
     assert_eq!(broker.calls_of(Op::PollInstance)[0].query["operation"], token);
     done.open();
     assert!(matches!(poll().await, Poll::Succeeded { .. }));
 
-    let bound = client.bind(&caller(), TARGET.instance_id, "%2e%2e", bind(), true).await.outcome;
+    let bound = client.bind(TARGET.instance_id, "%2e%2e", bind(), true).await.outcome;
     let Outcome::Done { created: true, details } = bound else { panic!("{bound:?}") };
-    assert_eq!(client.fetch_binding(&caller(), TARGET, "%2e%2e").await.outcome, Fetched::Found(details));
+    assert_eq!(client.fetch_binding(TARGET, "%2e%2e").await.outcome, Fetched::Found(details));
     let calls = broker.calls().len();
-    assert!(matches!(client.unbind(&caller(), TARGET, "..").await.outcome, Outcome::Refused(_)));
+    assert!(matches!(client.unbind(TARGET, "..").await.outcome, Outcome::Refused(_)));
     assert_eq!(broker.calls().len(), calls);
-    assert!(matches!(client.unbind(&caller(), TARGET, "%2e%2e").await.outcome, Outcome::Done { .. }));
-    assert!(matches!(client.deprovision(&caller(), TARGET).await.outcome, Outcome::Done { .. }));
+    assert!(matches!(client.unbind(TARGET, "%2e%2e").await.outcome, Outcome::Done { .. }));
+    assert!(matches!(client.deprovision(TARGET).await.outcome, Outcome::Done { .. }));
     assert_eq!(broker.calls_of(Op::Deprovision)[0].field("service_id"), Some("s&1"));
-    assert_eq!(client.deprovision(&caller(), TARGET).await.outcome, Outcome::Gone);
+    assert_eq!(client.deprovision(TARGET).await.outcome, Outcome::Gone);
     assert_eq!(broker.violations(), [""; 0]);
 }
 
 #[tokio::test]
 async fn the_scripted_broker_notices_a_call_that_breaks_the_rules() {
     let (broker, client) = connect();
-    client.provision(&caller(), "db", Provision { space_guid: String::new(), ..order() }).await;
+    client.provision("db", Provision { space_guid: String::new(), ..order() }).await;
     assert_eq!(broker.violations(), [r#"provision of "db" must name organization and space"#]);
 }
 
 #[tokio::test]
 async fn only_a_failure_to_connect_proves_that_nothing_was_sent() {
     let (broker, client) = connect();
-    let provision = async |client: &Client| client.provision(&caller(), "db", order()).await.outcome;
+    let provision = async |client: &Client| client.provision("db", order()).await.outcome;
     broker.set_online(false);
     assert!(matches!(provision(&client).await, Outcome::TryLater(problem) if problem.message.contains("refused")));
     broker.set_online(true);
@@ -91,7 +90,7 @@ async fn only_a_failure_to_connect_proves_that_nothing_was_sent() {
     assert_eq!(broker.calls().len(), 1, "the client must not resend by itself");
 
     broker.once(Op::Provision, Script::normal().hold_answer(&Gate::new()));
-    let hasty = Client::new(&Endpoint { timeout: Duration::from_secs(2), ..endpoint(&broker) }).unwrap();
+    let hasty = client_of(&Endpoint { timeout: Duration::from_secs(2), ..endpoint(&broker) });
     let Outcome::Unclear { mitigate: true, problem } = provision(&hasty).await else { panic!("not unclear") };
     assert_eq!(problem.message, "the broker did not answer: timed out after 2s");
 }
@@ -100,7 +99,7 @@ async fn only_a_failure_to_connect_proves_that_nothing_was_sent() {
 async fn a_redirect_is_not_followed() {
     let ((broker, client), elsewhere) = (connect(), ScriptedBroker::start("elsewhere"));
     broker.once(Op::Catalog, Script::raw(307, "").header("location", &format!("{}/v2/catalog", elsewhere.url())));
-    assert!(client.catalog(&caller()).await.outcome.unwrap_err().message.contains("redirect"));
+    assert!(client.catalog().await.outcome.unwrap_err().message.contains("redirect"));
     assert_eq!(elsewhere.calls().len(), 0);
 }
 
@@ -108,7 +107,7 @@ async fn a_redirect_is_not_followed() {
 async fn an_answer_past_the_limit_is_not_read() {
     let (broker, client) = connect();
     broker.once(Op::Bind, Script::answer(201, json!({"credentials": {"a": "x".repeat(limits::ANSWER_BYTES)}})));
-    let outcome = client.bind(&caller(), "db", "app", bind(), true).await.outcome;
+    let outcome = client.bind("db", "app", bind(), true).await.outcome;
     assert!(matches!(outcome, Outcome::Unclear { problem, mitigate: true } if problem.message.contains("2 MiB")));
 }
 
@@ -119,8 +118,9 @@ async fn the_platforms_credentials_are_sent_and_never_shown() {
         [(Auth::basic("ann", "hunter2"), "Basic YW5uOmh1bnRlcjI="), (Auth::bearer("hunter2\n"), "Bearer hunter2")]
     {
         broker.once(Op::Catalog, Script::error(403, &format!("refused {header}")));
-        let caller = CallOptions { auth: Some(auth), ..caller() };
-        let shown = format!("{caller:?} {:?}", client.catalog(&caller).await);
+        let mut client = client.clone();
+        client.options.auth = Some(auth);
+        let shown = format!("{:?} {:?}", client.options, client.catalog().await);
         assert_eq!(broker.calls().pop().unwrap().header("authorization"), Some(header));
         assert!(shown.contains("<redacted>") && !shown.contains("hunter2") && !shown.contains("YW5u"), "{shown}");
     }
@@ -129,10 +129,10 @@ async fn the_platforms_credentials_are_sent_and_never_shown() {
 #[tokio::test]
 async fn a_pinned_version_is_sent_nothing_newer() {
     let broker = ScriptedBroker::start("osb");
-    let client = Client::new(&Endpoint { api_version: ApiVersion::V2_12, ..endpoint(&broker) }).unwrap();
-    client.bind(&caller(), "db", "app", bind(), true).await;
-    client.unbind(&caller(), TARGET, "app").await;
-    assert!(matches!(client.fetch_instance(&caller(), TARGET).await.outcome, Fetched::Error(_)));
+    let client = client_of(&Endpoint { api_version: ApiVersion::V2_12, ..endpoint(&broker) });
+    client.bind("db", "app", bind(), true).await;
+    client.unbind(TARGET, "app").await;
+    assert!(matches!(client.fetch_instance(TARGET).await.outcome, Fetched::Error(_)));
     assert_eq!(broker.calls().len(), 2);
     for call in broker.calls() {
         let own: Vec<_> = call.headers.iter().filter(|(name, _)| name.starts_with("x-broker")).collect();
@@ -143,7 +143,7 @@ async fn a_pinned_version_is_sent_nothing_newer() {
 
 #[tokio::test]
 async fn a_certificate_is_trusted_only_as_the_endpoint_says() {
-    let trusts = async |endpoint| Client::new(&endpoint).unwrap().catalog(&caller()).await.outcome.is_ok();
+    let trusts = async |endpoint| Client::new(&endpoint).unwrap().catalog().await.outcome.is_ok();
     let stranger = ScriptedBroker::start_tls("osb", Certificate::SelfSigned);
     for (certificate, valid) in [
         (Certificate::SignedByCa, true),

@@ -116,9 +116,7 @@ impl BindingEnvironment<'_> {
         allows_empty_201: bool,
     ) -> Response {
         let put = |request: Bind, may_defer| {
-            at.broker.send(move |options| async move {
-                at.broker.client.bind(&options, at.instance.instance_id, at.id, request, may_defer).await
-            })
+            at.broker.send(at.broker.client.bind(at.instance.instance_id, at.id, request, may_defer))
         };
         // The credentials of an asynchronous bind have to be fetched, so 202 is allowed up front only if they can be.
         let is_retrievable = self.is_retrievable();
@@ -149,10 +147,7 @@ impl BindingEnvironment<'_> {
         token: Option<&str>,
         allows_empty: bool,
     ) -> Response {
-        let poll = at
-            .broker
-            .send(|options| async move { at.broker.client.poll_binding(&options, at.instance, at.id, token).await })
-            .await;
+        let poll = at.broker.send(at.broker.client.poll_binding(at.instance, at.id, token)).await;
         if kind.deletes() || self.binding().is_deleting() || !matches!(poll, Poll::Succeeded { .. }) {
             return responses::of_poll(poll);
         }
@@ -166,11 +161,7 @@ impl BindingEnvironment<'_> {
     }
 
     async fn fetch(&mut self, at: Address<'_>) -> Response {
-        match at
-            .broker
-            .send(|options| async move { at.broker.client.fetch_binding(&options, at.instance, at.id).await })
-            .await
-        {
+        match at.broker.send(at.broker.client.fetch_binding(at.instance, at.id)).await {
             Fetched::Found(details) if is_empty(&details) => Response::Done { existed: true, credentials: false },
             Fetched::Found(details) => self.keep_credentials(details, true),
             Fetched::NotFound(error) => Response::Gone { for_certain: false, failure: responses::failure(error) },
@@ -202,7 +193,6 @@ pub(super) fn is_empty(details: &BindingDetails) -> bool {
 }
 
 async fn unbind(at: Address<'_>, is_cleanup: bool) -> Response {
-    let outcome =
-        at.broker.send(|options| async move { at.broker.client.unbind(&options, at.instance, at.id).await }).await;
+    let outcome = at.broker.send(at.broker.client.unbind(at.instance, at.id)).await;
     responses::of_deletion(outcome, is_cleanup, at.broker).await
 }

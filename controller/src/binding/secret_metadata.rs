@@ -1,6 +1,6 @@
 //! The owner reference, labels and annotations of a binding's Secret. Nothing here does I/O.
 
-use catalog_api::{Binding, Origin, keys};
+use catalog_api::{Binding, Kind, Origin, keys};
 use catalog_lifecycle::{Expiry, SecretState};
 use catalog_rules::credentials::Data;
 use jiff::Timestamp;

@@ -74,7 +74,7 @@ impl BindingEnvironment<'_> {
             let message = match credentials.find_superseded(old_id).is_some_and(|old| old.revoke_at.is_none()) {
                 true => {
                     "The Secret has new credentials. The old ones may be in use elsewhere, so they keep working \
-                         until you rotate or delete the binding"
+                     until you rotate or delete the binding"
                 }
                 false => "The Secret has new credentials",
             };

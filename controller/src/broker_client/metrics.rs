@@ -14,6 +14,7 @@ type Labels = Vec<(&'static str, String)>;
 
 pub struct CallMetrics {
     calls: Family<Labels, Counter>,
+    /// The counter that the Go implementation had. Its name does not end in `_total`.
     go_release_calls: Family<Labels, UnsuffixedCounter>,
     durations: Family<Labels, Histogram>,
 }
@@ -42,7 +43,7 @@ impl CallMetrics {
     }
 }
 
-/// The value of the label `outcome` for the result of a call.
+/// The value of the label `outcome` for the result of a call. `docs/monitoring.md` explains each.
 pub trait OutcomeLabel {
     fn label(&self) -> &'static str;
 }
@@ -87,7 +88,7 @@ impl OutcomeLabel for Result<Catalog, BrokerError> {
     fn label(&self) -> &'static str {
         match self {
             Ok(_) => "done",
-            // Negotiating the API version is not a failure of the broker.
+            // A 412 is part of version negotiation. The label `refused` keeps it out of the BrokerFailing alert.
             Err(problem) if problem.status == Some(412) => "refused",
             Err(_) => "unclear",
         }

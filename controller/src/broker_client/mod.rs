@@ -8,9 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use catalog_api::{Broker, Reason, UserInfo};
-use catalog_osb::{
-    ApiVersion, Auth, BrokerError, CallOptions, Catalog, Client, Endpoint, Fetched, Identity, Outcome, Poll, Reply,
-};
+use catalog_osb::{ApiVersion, Auth, BrokerError, Catalog, Client, Endpoint, Fetched, Identity, Outcome, Poll, Reply};
 use catalog_runtime::ObjectKey;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -80,12 +78,12 @@ impl BrokerClients {
         self.connections.lock().insert(key.clone(), connection.clone());
 
         let (auth, auth_version) = connection.auth.map(|cached| (cached.auth, cached.secret_version)).unzip();
+        connection.client.options.auth = auth;
         Ok(BrokerClient {
             clients: self,
             key,
             client: connection.client,
             auth_version: auth_version.unwrap_or_default(),
-            options: CallOptions { auth, ..CallOptions::default() },
             has_pinned_version: broker.spec.api_version.parse::<ApiVersion>().is_ok(),
         })
     }
@@ -135,7 +133,6 @@ pub struct BrokerClient<'a> {
     pub client: Client,
     /// The resourceVersion of the auth Secret, or empty if the broker has none.
     pub auth_version: String,
-    options: CallOptions,
     has_pinned_version: bool,
 }
 
@@ -143,9 +140,9 @@ impl BrokerClient<'_> {
     /// Sends `user` as the originating identity, and redacts `secrets` in the broker's messages.
     pub fn on_behalf_of<'v>(mut self, user: Option<&UserInfo>, secrets: impl Iterator<Item = &'v Value>) -> Self {
         let user = user.filter(|_| self.clients.context.settings.originating_identity).cloned();
-        self.options.identity =
+        self.client.options.identity =
             user.map(|UserInfo { username, uid, groups, extra }| Identity { username, uid, groups, extra });
-        secrets.for_each(|secret| self.options.redactor.hide_json(secret));
+        secrets.for_each(|secret| self.client.options.redactor.hide_json(secret));
         self
     }
 
@@ -173,15 +170,14 @@ impl BrokerClient<'_> {
     }
 
     pub async fn catalog(&self, version: ApiVersion) -> Result<Catalog, BrokerError> {
-        let client = self.client.with_api_version(version);
-        self.send_once(|options| async move { client.catalog(&CallOptions { identity: None, ..options }).await })
-            .await
-            .outcome
+        let mut client = self.client.with_api_version(version);
+        client.options.identity = None;
+        self.send_once(client.catalog()).await.outcome
     }
 
     /// Makes one call. If the broker no longer accepts the API version, it is enqueued to negotiate another, and the
     /// result says to try again.
-    pub async fn send<T: Retryable, F: Future<Output = Reply<T>>>(&self, call: impl FnOnce(CallOptions) -> F) -> T {
+    pub async fn send<T: Retryable>(&self, call: impl Future<Output = Reply<T>>) -> T {
         let reply = self.send_once(call).await;
         if reply.status != Some(PRECONDITION_FAILED) || self.has_pinned_version {
             return reply.outcome;
@@ -202,18 +198,15 @@ impl BrokerClient<'_> {
         T::try_later(format!("the broker answered 412 to API version {version}, so another is negotiated"))
     }
 
-    async fn send_once<T: OutcomeLabel, F: Future<Output = Reply<T>>>(
-        &self,
-        call: impl FnOnce(CallOptions) -> F,
-    ) -> Reply<T> {
-        let (request_id, start) = (uuid::Uuid::new_v4().to_string(), Instant::now());
-        let reply = call(CallOptions { request_id: request_id.clone(), ..self.options.clone() }).await;
+    async fn send_once<T: OutcomeLabel>(&self, call: impl Future<Output = Reply<T>>) -> Reply<T> {
+        let start = Instant::now();
+        let reply = call.await;
         let (elapsed, outcome) = (start.elapsed(), reply.outcome.label());
         self.clients.metrics.record(&self.key, &reply, elapsed);
         tracing::info!(
             broker = %self.key,
             operation = reply.operation.name(),
-            request_id,
+            request_id = reply.request_id,
             status = reply.status,
             outcome,
             milliseconds = elapsed.as_millis() as u64,

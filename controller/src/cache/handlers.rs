@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{self as core, ConfigMap, Secret};
 use kube::Resource;
 use kube::core::PartialObjectMeta;
 
-use super::objects::{Entry, IndexedKind, Namespace, Objects};
+use super::objects::{IndexedKind, Namespace, Objects};
 use crate::queue::{Controller, Dependency, WorkQueue};
 
 pub trait Cached: Resource + Sized + 'static {
@@ -36,8 +36,8 @@ macro_rules! instance_or_binding {
                 object: Option<&Arc<Self>>,
                 source: Source,
             ) {
-                let old = Self::store_mut(objects).set(key.clone(), object.cloned().map(Entry));
-                queue.notify(old.iter().map(|old| &old.0).chain(object).flat_map(|object| object.dependency_keys()));
+                let old = Self::store_mut(objects).set(key.clone(), object.cloned(), |object| object.dependency_keys());
+                queue.notify(old.iter().chain(object).flat_map(|object| object.dependency_keys()));
                 // The object's own reconcile is running, and has already seen the response.
                 if source == Source::Watch {
                     queue.enqueue(Self::CONTROLLER, key);

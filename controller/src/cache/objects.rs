@@ -6,7 +6,7 @@ use std::sync::Arc;
 use catalog_api::{Binding, Broker, Instance, Scope};
 use catalog_rules::access::Labels;
 use catalog_rules::offerings::Offerings;
-use catalog_runtime::{IndexKey, Indexed, ObjectKey, Store};
+use catalog_runtime::{IndexKey, ObjectKey, Store};
 use kube::Resource;
 
 use crate::queue::{Controller, Dependency};
@@ -15,8 +15,8 @@ use crate::queue::{Controller, Dependency};
 pub struct Objects {
     /// Brokers, classes and plans.
     pub offerings: Offerings,
-    instances: Store<Entry<Instance>>,
-    bindings: Store<Entry<Binding>>,
+    instances: Store<Arc<Instance>>,
+    bindings: Store<Arc<Binding>>,
     pub namespaces: HashMap<String, Arc<Namespace>>,
     /// The resourceVersion of each Secret.
     pub(super) secrets: HashMap<ObjectKey, Box<str>>,
@@ -31,16 +31,16 @@ pub struct Namespace {
 
 impl Objects {
     pub fn get<K: IndexedKind>(&self, key: &ObjectKey) -> Option<&Arc<K>> {
-        K::store(self).get(key).map(|entry| &entry.0)
+        K::store(self).get(key)
     }
 
     pub fn all<K: IndexedKind>(&self) -> impl Iterator<Item = &Arc<K>> {
-        K::store(self).values().map(|entry| &entry.0)
+        K::store(self).values()
     }
 
     /// The result is in the order of namespace and name.
     pub fn find<K: IndexedKind>(&self, dependency: Dependency) -> impl Iterator<Item = &Arc<K>> + use<'_, K> {
-        K::store(self).find(dependency.key()).map(|(_, entry)| &entry.0)
+        K::store(self).find(dependency.key()).map(|(_, object)| object)
     }
 
     pub fn broker(&self, key: &ObjectKey) -> Option<&Arc<Broker>> {
@@ -60,29 +60,20 @@ impl Objects {
 pub trait IndexedKind: Resource + Sized + 'static {
     const CONTROLLER: Controller;
 
-    fn store(objects: &Objects) -> &Store<Entry<Self>>;
-    fn store_mut(objects: &mut Objects) -> &mut Store<Entry<Self>>;
+    fn store(objects: &Objects) -> &Store<Arc<Self>>;
+    fn store_mut(objects: &mut Objects) -> &mut Store<Arc<Self>>;
     /// What the object can be found by. A change to the object enqueues whoever watches one of these.
     fn dependency_keys(&self) -> Vec<IndexKey>;
-}
-
-/// It exists because Rust does not allow this crate to implement [`Indexed`] for another crate's types.
-pub struct Entry<K>(pub(super) Arc<K>);
-
-impl<K: IndexedKind> Indexed for Entry<K> {
-    fn index_keys(&self) -> Vec<IndexKey> {
-        self.0.dependency_keys()
-    }
 }
 
 impl IndexedKind for Instance {
     const CONTROLLER: Controller = Controller::Instance;
 
-    fn store(objects: &Objects) -> &Store<Entry<Self>> {
+    fn store(objects: &Objects) -> &Store<Arc<Self>> {
         &objects.instances
     }
 
-    fn store_mut(objects: &mut Objects) -> &mut Store<Entry<Self>> {
+    fn store_mut(objects: &mut Objects) -> &mut Store<Arc<Self>> {
         &mut objects.instances
     }
 
@@ -108,11 +99,11 @@ impl IndexedKind for Instance {
 impl IndexedKind for Binding {
     const CONTROLLER: Controller = Controller::Binding;
 
-    fn store(objects: &Objects) -> &Store<Entry<Self>> {
+    fn store(objects: &Objects) -> &Store<Arc<Self>> {
         &objects.bindings
     }
 
-    fn store_mut(objects: &mut Objects) -> &mut Store<Entry<Self>> {
+    fn store_mut(objects: &mut Objects) -> &mut Store<Arc<Self>> {
         &mut objects.bindings
     }
 

@@ -71,7 +71,7 @@ where
             context,
             clients,
             item,
-            is_checked: signature::is_checked(&object, &context.signing_key()),
+            is_checked: signature::is_checked(&*object, &context.signing_key()),
             object,
             lookup: Lookup::default(),
             memory,
@@ -115,7 +115,7 @@ where
         // write may cause.
         if self.is_checked && self.object.status.progress().admission.is_none() {
             let (uid, key) = (self.object.metadata.uid.as_deref().unwrap_or_default(), self.context.signing_key());
-            changes["metadata"]["annotations"][keys::SIGNATURE] = signature::signature(&self.object, uid, &key).into();
+            changes["metadata"]["annotations"][keys::SIGNATURE] = signature::signature(&*self.object, uid, &key).into();
         }
         let written =
             writes::merge(&self.object.own_api(self.context.client()), &self.object.metadata, changes).await?;
@@ -247,7 +247,7 @@ where
     /// Ends the reconcile. An error from the API server is reported in an Event, since status may not be writable.
     pub fn requeue(&self, outcome: anyhow::Result<Outcome>) -> anyhow::Result<Requeue> {
         let outcome = outcome.inspect_err(|error| {
-            let message = format!("The controller cannot go on, and tries again: {error:#}");
+            let message = format!("The reconcile failed, and is retried: {error:#}");
             self.context.daemon.events.warning(
                 self.object.object_ref(&()),
                 Reason::ErrorFromAPIServer.as_str(),

@@ -52,7 +52,7 @@ where
     /// that permission again, whereas an unchanged source stays usable after the user has left.
     pub async fn read_source(&mut self, source: &SourceRef, reason: Reason) -> Result<Option<Data>, Blocked> {
         if !self.is_checked {
-            return Err(Blocker::stalled(reason, admission::explanation(&self.object)).into());
+            return Err(Blocker::stalled(reason, admission::explanation(&*self.object)).into());
         }
         let (client, failed) = (self.context.client(), |error| Blocked::ApiError(api_error(error)));
         let Some((metadata, data)) = get(client, source).await.map_err(failed)? else { return Ok(None) };
@@ -69,7 +69,7 @@ where
                     quoted(&source.namespace),
                     quoted(&user.username),
                     Object::NOUN,
-                    admission::authorize_command(&self.object),
+                    admission::authorize_command(&*self.object),
                 );
                 self.access_denied = true;
                 return Err(Blocker::stalled(reason, message).into());

@@ -49,7 +49,7 @@ where
         progress.target = self.lookup.target.clone().filter(|_| may_exist);
 
         let admission = progress.admission.get_or_insert_default();
-        admission::record(&self.object, self.is_checked, admission, &mut progress.conditions);
+        admission::record(&*self.object, self.is_checked, admission, &mut progress.conditions);
         admission.external_id = if may_exist { self.object.external_id() } else { "" }.into();
         admission.sources.extend(self.source_versions.clone());
         let sources = self.object.parameter_sources().into_iter().chain(self.object.copied_secrets());
@@ -74,7 +74,7 @@ where
             self.summary_event(summary);
         }
         if written.is_some() && !self.is_checked && !self.object.status.progress().conditions.holds(AdmissionBypassed) {
-            self.warning_event(Reason::AdmissionBypassed, &admission::explanation(&self.object));
+            self.warning_event(Reason::AdmissionBypassed, &admission::explanation(&*self.object));
         }
         Ok(self.after_write(written))
     }

@@ -73,19 +73,13 @@ impl Bindings {
     pub fn summary(&self, cascades: bool) -> Summary {
         let names = list(self.0.iter().map(InstanceBinding::name));
         if cascades {
-            return Summary::new(
-                Severity::Progressing,
-                Reason::ServiceBindingsDeletion,
-                format!("Deleting its bindings first: {names}"),
-            );
+            let message = format!("Deleting its bindings first: {names}");
+            return Summary::new(Severity::Progressing, Reason::ServiceBindingsDeletion, message);
         }
         let all_are_deleting = self.0.iter().all(|entry| entry.binding.is_deleting());
         let message = format!("The instance is deleted once its bindings are gone: {names}");
-        Summary::new(
-            if all_are_deleting { Severity::InFlight } else { Severity::Warning },
-            Reason::DeprovisionBlockedByExistingCredentials,
-            message,
-        )
+        let severity = if all_are_deleting { Severity::InFlight } else { Severity::Warning };
+        Summary::new(severity, Reason::DeprovisionBlockedByExistingCredentials, message)
     }
 
     pub async fn delete_all(&self, context: &Context) -> anyhow::Result<WriteResult> {

@@ -44,19 +44,15 @@ impl InstanceEnvironment<'_> {
                 let previous = accepted.cloned().unwrap_or_default().properties;
                 let request =
                     self.update_request(&target, &previous, &properties.properties, parameters, *changes).await;
-                self.response_of(
-                    broker.send(|options| async move { client.update(&options, at.instance_id, request).await }).await,
-                )
+                self.response_of(broker.send(client.update(at.instance_id, request)).await)
             }
             Call::Poll(_) => {
                 let token =
                     record.operation.as_ref().and_then(|operation| operation.polling.as_ref()?.token.as_deref());
-                responses::of_poll(
-                    broker.send(|options| async move { client.poll_instance(&options, at, token).await }).await,
-                )
+                responses::of_poll(broker.send(client.poll_instance(at, token)).await)
             }
             Call::Delete | Call::OrphanMitigation => {
-                let outcome = broker.send(|options| async move { client.deprovision(&options, at).await }).await;
+                let outcome = broker.send(client.deprovision(at)).await;
                 responses::of_deletion(outcome, call.is_cleanup(record), &broker).await
             }
             Call::Rotate { .. } | Call::Revoke(_) | Call::PollRevocation(_) | Call::Fetch => responses::try_later(
@@ -87,12 +83,11 @@ impl InstanceEnvironment<'_> {
             parameters: Some(parameters.values).filter(|values| !values.is_empty()),
             maintenance_info: maintenance(properties),
         };
-        let outcome =
-            broker.send(|options| async move { client.provision(&options, at.instance_id, request).await }).await;
+        let outcome = broker.send(client.provision(at.instance_id, request)).await;
         // Under a generated id, a conflict can only be with the earlier copy of this request, so the broker is asked how
         // that went. This is done only for a repeat, because after an orphan mitigation the poll would describe the DELETE.
         if matches!(outcome, Outcome::Conflict(_)) && repeat && origin == Origin::Generated {
-            match broker.send(|options| async move { client.poll_instance(&options, at, None).await }).await {
+            match broker.send(client.poll_instance(at, None)).await {
                 Poll::InProgress { retry_after, .. } => return Ok(Response::Accepted { token: None, retry_after }),
                 succeeded @ Poll::Succeeded { .. } => return Ok(responses::of_poll(succeeded)),
                 _ => {}
@@ -109,8 +104,7 @@ impl InstanceEnvironment<'_> {
         if !adopts || !class.spec.instance_retrievable || !self.common.api_version().can_fetch() {
             return None;
         }
-        let client = &broker.client;
-        match broker.send(|options| async move { client.fetch_instance(&options, at).await }).await {
+        match broker.send(broker.client.fetch_instance(at)).await {
             Fetched::Found(details) => Some(self.response_of(Outcome::Done { created: false, details })),
             Fetched::NotFound(error) => {
                 let message = format!("there is nothing to adopt under id {}: {error}", quoted(at.instance_id));

@@ -88,8 +88,7 @@ async fn check(context: &Context, clients: &BrokerClients, broker: &Broker, inst
     };
     let at =
         request::Target { instance_id: &target.instance_id, service_id: &target.service_id, plan_id: &target.plan_id };
-    let client = &connected.client;
-    let drift = match connected.send(|options| async move { client.fetch_instance(&options, at).await }).await {
+    let drift = match connected.send(connected.client.fetch_instance(at)).await {
         Fetched::Error(_) => return Ok(()),
         Fetched::NotFound(_) => Some((Reason::MissingAtBroker, "The broker does not know this instance".to_owned())),
         Fetched::Found(details) => details.plan_id.filter(|id| *id != target.plan_id).map(|id| {

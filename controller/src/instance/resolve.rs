@@ -102,7 +102,7 @@ impl InstanceEnvironment<'_> {
         self.check_plan(&offer, accepted)?;
         let parameters = parameters.clone();
         if let Some(accepted) = accepted.cloned() {
-            if (accepted.changes_to(&request) | record.unconfirmed).parameters {
+            if accepted.changes_to(&request).parameters || record.unconfirmed.parameters {
                 let check = move |schemas: &_| {
                     parameters.check_update(schemas, &offer.plan, &accepted.properties, Quote::Nothing).findings
                 };

@@ -71,18 +71,11 @@ impl InstanceEnvironment<'_> {
                 Some(reason) => reason == Reason::InstanceUpdatedSuccessfully,
                 None => self.status().provision_status == ProvisionStatus::Provisioned,
             };
-        match was_updated {
-            true => Summary::new(
-                Severity::Ready,
-                Reason::InstanceUpdatedSuccessfully,
-                "The instance was updated successfully",
-            ),
-            false => Summary::new(
-                Severity::Ready,
-                Reason::ProvisionedSuccessfully,
-                "The instance was provisioned successfully",
-            ),
-        }
+        let (reason, what) = match was_updated {
+            true => (Reason::InstanceUpdatedSuccessfully, "updated"),
+            false => (Reason::ProvisionedSuccessfully, "provisioned"),
+        };
+        Summary::new(Severity::Ready, reason, format!("The instance was {what} successfully"))
     }
 
     /// The status for `record`, apart from the conditions that report the state.

@@ -89,22 +89,23 @@ impl<Spec, Status> Object<Spec, Status> {
 }
 
 /// The names of a kind in each scope.
-pub trait Kind: Sized {
+pub trait Kind: kube::Resource + Sized {
     fn kind_in(scope: Scope) -> &'static str;
     fn plural_in(scope: Scope) -> &'static str;
 
     /// The API of one scope. `namespace` narrows the namespaced kind; `None` means all namespaces.
     fn api(client: &Client, scope: Scope, namespace: Option<&str>) -> Api<Self>;
+
+    fn kind_name(&self) -> &'static str {
+        let is_namespaced = self.meta().namespace.as_ref().is_some_and(|namespace| !namespace.is_empty());
+        Self::kind_in(if is_namespaced { Scope::Namespaced } else { Scope::Cluster })
+    }
 }
 
 impl<Spec, Status> Object<Spec, Status>
 where
     Self: Kind,
 {
-    pub fn kind_name(&self) -> &'static str {
-        Self::kind_in(self.scope())
-    }
-
     pub fn own_api(&self, client: &Client) -> Api<Self> {
         Self::api(client, self.scope(), self.namespace())
     }

@@ -185,7 +185,7 @@ fn on_update<P: Properties>(observed: &mut Observed<P>, response: Response, chan
     record.operation = None;
     record.unusable |= !usable;
     if may_have_changed {
-        record.unconfirmed = record.unconfirmed | changes;
+        record.unconfirmed = record.unconfirmed.union(changes);
     }
     if record.refusal.is_some() {
         record.retry = None;

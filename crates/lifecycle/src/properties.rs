@@ -1,19 +1,20 @@
-//! What a request asks of a broker, as far as the state machine needs to know it.
+//! The parts of a broker request that the state machine compares.
 
 use std::fmt::Debug;
-use std::ops::{BitAnd, BitOr};
 
 /// The plan, parameters and maintenance version of one request. The state machine only compares them.
 pub trait Properties: Clone + Debug + PartialEq {
+    /// What would change at the broker if `other` were sent after `self`.
     fn changes_to(&self, other: &Self) -> Changes;
     /// The value of `spec.updateRequests` or `spec.rotateRequests` when the request was made.
     fn requests(&self) -> i64;
 }
 
-/// In what two requests differ.
+/// Which parts of two requests differ.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub struct Changes {
     pub plan: bool,
+    /// It is also true if only `updateRequests` or `rotateRequests` differs.
     pub parameters: bool,
     pub maintenance: bool,
 }
@@ -25,27 +26,15 @@ impl Changes {
         self != Self::NONE
     }
 
-    fn zip(self, other: Self, combine: fn(bool, bool) -> bool) -> Self {
+    pub fn union(self, other: Self) -> Self {
         Self {
-            plan: combine(self.plan, other.plan),
-            parameters: combine(self.parameters, other.parameters),
-            maintenance: combine(self.maintenance, other.maintenance),
+            plan: self.plan || other.plan,
+            parameters: self.parameters || other.parameters,
+            maintenance: self.maintenance || other.maintenance,
         }
     }
-}
 
-impl BitOr for Changes {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        self.zip(other, bool::bitor)
-    }
-}
-
-impl BitAnd for Changes {
-    type Output = Self;
-
-    fn bitand(self, other: Self) -> Self {
-        self.zip(other, bool::bitand)
+    pub fn intersects(self, other: Self) -> bool {
+        (self.plan && other.plan) || (self.parameters && other.parameters) || (self.maintenance && other.maintenance)
     }
 }

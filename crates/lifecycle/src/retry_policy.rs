@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use crate::time::{SECOND, Time};
 
-/// Together with the time that a poll takes, this notices a finished operation within half a minute.
+/// With this interval a finished operation is seen within 30 seconds, including the time of the poll itself.
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(25);
+/// Jitter shortens a wait by at most this fraction.
+const MAX_JITTER: f64 = 0.2;
 /// A longer `Retry-After` from a broker is cut to this.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
@@ -13,23 +15,24 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 pub struct RetryPolicy {
     /// How long a create or update is retried, and the longest that anything is polled.
     pub retry_duration: Duration,
+    /// The longest wait between retries or polls, unless `Retry-After` asks for more.
     pub max_backoff: Duration,
     /// The plan's `maximum_polling_duration`.
     pub plan_polling_duration: Option<Duration>,
 }
 
 impl RetryPolicy {
-    /// The wait after so many failed attempts. `jitter` is between 0 and 1.
+    /// The wait after `attempts` failures. `jitter` is between 0 and 1.
     pub(crate) fn backoff(&self, attempts: u32, retry_after: Option<Duration>, jitter: f64) -> Duration {
         let doubled = SECOND.saturating_mul(2_u32.saturating_pow(attempts.saturating_sub(1)));
-        let own = doubled.min(self.max_backoff).mul_f64(1.0 - jitter / 5.0).max(SECOND);
-        own.max(retry_after.unwrap_or_default().min(MAX_RETRY_AFTER))
+        let computed = doubled.min(self.max_backoff).mul_f64(1.0 - jitter * MAX_JITTER).max(SECOND);
+        computed.max(retry_after.unwrap_or_default().min(MAX_RETRY_AFTER))
     }
 
-    /// The interval is a tenth of the operation's age, so polling adds at most a tenth to the operation's duration.
+    /// Without `Retry-After` it is a tenth of the operation's age, so polling adds at most a tenth to its duration.
     pub(crate) fn poll_interval(&self, age: Duration, retry_after: Option<Duration>, jitter: f64) -> Duration {
-        let own = (age / 10).min(MAX_POLL_INTERVAL).min(self.max_backoff).mul_f64(1.0 - jitter / 5.0);
-        retry_after.map_or(own, |retry_after| retry_after.min(MAX_RETRY_AFTER)).max(SECOND)
+        let computed = (age / 10).min(MAX_POLL_INTERVAL).min(self.max_backoff).mul_f64(1.0 - jitter * MAX_JITTER);
+        retry_after.map_or(computed, |retry_after| retry_after.min(MAX_RETRY_AFTER)).max(SECOND)
     }
 
     pub(crate) fn polling_duration(&self) -> Duration {

@@ -1,4 +1,4 @@
-//! The credentials, originating identity and request id of a call.
+//! The credentials and originating identity that a client sends.
 
 use std::collections::BTreeMap;
 
@@ -13,8 +13,6 @@ pub struct CallOptions {
     pub auth: Option<Auth>,
     /// The user whose change caused the call.
     pub identity: Option<Identity>,
-    /// A fresh GUID, to find the call in both sides' logs.
-    pub request_id: String,
     /// Values to redact from the broker's error messages. The credentials in `auth` are always redacted.
     pub redactor: Redactor,
 }

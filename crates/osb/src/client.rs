@@ -51,6 +51,8 @@ pub enum EndpointError {
 #[derive(Debug)]
 pub struct Reply<T> {
     pub operation: Operation,
+    /// The GUID by which the call can be found in the logs of both sides.
+    pub request_id: String,
     /// The HTTP status, if the broker answered.
     pub status: Option<u16>,
     pub outcome: T,
@@ -59,6 +61,7 @@ pub struct Reply<T> {
 /// Clones share one pool of connections.
 #[derive(Clone)]
 pub struct Client {
+    pub options: CallOptions,
     http: reqwest::Client,
     url: Arc<BrokerUrl>,
     endpoint: Arc<Endpoint>,
@@ -124,7 +127,15 @@ impl Client {
         }
         let http = http.build().map_err(|error| EndpointError::Tls(root_cause(error)))?;
         let (version, endpoint) = (endpoint.api_version, Arc::new(endpoint.clone()));
-        Ok(Self { http, url: url.into(), endpoint, address, version, allow_list: None })
+        Ok(Self {
+            options: CallOptions::default(),
+            http,
+            url: url.into(),
+            endpoint,
+            address,
+            version,
+            allow_list: None,
+        })
     }
 
     /// Follows only the redirects to URLs that `allows` accepts.
@@ -141,47 +152,36 @@ impl Client {
         self.version
     }
 
-    pub async fn catalog(&self, options: &CallOptions) -> Reply<Result<Catalog, BrokerError>> {
+    pub async fn catalog(&self) -> Reply<Result<Catalog, BrokerError>> {
         let call = Call { operation: Operation::Catalog, path: vec!["catalog"], query: Vec::new(), body: None };
-        self.call(options, call, Exchange::catalog).await
+        self.call(call, Exchange::catalog).await
     }
 
-    pub async fn provision(
-        &self,
-        options: &CallOptions,
-        id: &str,
-        request: Provision,
-    ) -> Reply<Outcome<InstanceDetails>> {
+    pub async fn provision(&self, id: &str, request: Provision) -> Reply<Outcome<InstanceDetails>> {
         let call = Call::new(Operation::Provision, id, None).with_body(json!(request.for_version(self.version)));
-        self.change(options, call, true).await
+        self.change(call, true).await
     }
 
-    pub async fn update(&self, options: &CallOptions, id: &str, request: Update) -> Reply<Outcome<InstanceDetails>> {
+    pub async fn update(&self, id: &str, request: Update) -> Reply<Outcome<InstanceDetails>> {
         let call = Call::new(Operation::Update, id, None).with_body(json!(request.for_version(self.version)));
-        self.change(options, call, true).await
+        self.change(call, true).await
     }
 
-    pub async fn deprovision(&self, options: &CallOptions, target: Target<'_>) -> Reply<Outcome<()>> {
-        self.change(options, Call::with_plan(Operation::Deprovision, target, None), true).await
+    pub async fn deprovision(&self, target: Target<'_>) -> Reply<Outcome<()>> {
+        self.change(Call::with_plan(Operation::Deprovision, target, None), true).await
     }
 
-    pub async fn fetch_instance(&self, options: &CallOptions, target: Target<'_>) -> Reply<Fetched<InstanceDetails>> {
-        self.fetch(options, Call::with_plan(Operation::FetchInstance, target, None)).await
+    pub async fn fetch_instance(&self, target: Target<'_>) -> Reply<Fetched<InstanceDetails>> {
+        self.fetch(Call::with_plan(Operation::FetchInstance, target, None)).await
     }
 
-    pub async fn poll_instance(
-        &self,
-        options: &CallOptions,
-        target: Target<'_>,
-        operation: Option<&str>,
-    ) -> Reply<Poll> {
-        self.poll(options, Call::with_plan(Operation::PollInstance, target, None), operation).await
+    pub async fn poll_instance(&self, target: Target<'_>, operation: Option<&str>) -> Reply<Poll> {
+        self.poll(Call::with_plan(Operation::PollInstance, target, None), operation).await
     }
 
     /// The credentials of an asynchronous bind come only from a fetch, so one is allowed only if `retrievable`.
     pub async fn bind(
         &self,
-        options: &CallOptions,
         instance_id: &str,
         binding_id: &str,
         request: Bind,
@@ -189,82 +189,63 @@ impl Client {
     ) -> Reply<Outcome<BindingDetails>> {
         let body = json!(request.for_version(self.version));
         let call = Call::new(Operation::Bind, instance_id, Some(binding_id)).with_body(body);
-        self.change(options, call, retrievable && self.version.can_fetch()).await
+        self.change(call, retrievable && self.version.can_fetch()).await
     }
 
-    pub async fn unbind(&self, options: &CallOptions, target: Target<'_>, binding_id: &str) -> Reply<Outcome<()>> {
+    pub async fn unbind(&self, target: Target<'_>, binding_id: &str) -> Reply<Outcome<()>> {
         let call = Call::with_plan(Operation::Unbind, target, Some(binding_id));
-        self.change(options, call, self.version.can_fetch()).await
+        self.change(call, self.version.can_fetch()).await
     }
 
-    pub async fn fetch_binding(
-        &self,
-        options: &CallOptions,
-        target: Target<'_>,
-        binding_id: &str,
-    ) -> Reply<Fetched<BindingDetails>> {
-        self.fetch(options, Call::with_plan(Operation::FetchBinding, target, Some(binding_id))).await
+    pub async fn fetch_binding(&self, target: Target<'_>, binding_id: &str) -> Reply<Fetched<BindingDetails>> {
+        self.fetch(Call::with_plan(Operation::FetchBinding, target, Some(binding_id))).await
     }
 
-    pub async fn poll_binding(
-        &self,
-        options: &CallOptions,
-        target: Target<'_>,
-        binding_id: &str,
-        operation: Option<&str>,
-    ) -> Reply<Poll> {
-        self.poll(options, Call::with_plan(Operation::PollBinding, target, Some(binding_id)), operation).await
+    pub async fn poll_binding(&self, target: Target<'_>, binding_id: &str, operation: Option<&str>) -> Reply<Poll> {
+        self.poll(Call::with_plan(Operation::PollBinding, target, Some(binding_id)), operation).await
     }
 
-    async fn change<T: Details>(
-        &self,
-        options: &CallOptions,
-        mut call: Call<'_>,
-        accepts_incomplete: bool,
-    ) -> Reply<Outcome<T>> {
+    async fn change<T: Details>(&self, mut call: Call<'_>, accepts_incomplete: bool) -> Reply<Outcome<T>> {
         let operation = call.operation;
         call.query.extend(accepts_incomplete.then_some(("accepts_incomplete", "true")));
-        self.call(options, call, |exchange, redactor| exchange.outcome(operation, accepts_incomplete, redactor)).await
+        self.call(call, |exchange, redactor| exchange.outcome(operation, accepts_incomplete, redactor)).await
     }
 
-    async fn poll<'a>(&self, options: &CallOptions, mut call: Call<'a>, operation: Option<&'a str>) -> Reply<Poll> {
+    async fn poll<'a>(&self, mut call: Call<'a>, operation: Option<&'a str>) -> Reply<Poll> {
         call.path.push("last_operation");
         call.query.extend(operation.map(|token| ("operation", token)));
-        self.call(options, call, Exchange::poll).await
+        self.call(call, Exchange::poll).await
     }
 
-    async fn fetch<T: Details>(&self, options: &CallOptions, mut call: Call<'_>) -> Reply<Fetched<T>> {
+    async fn fetch<T: Details>(&self, mut call: Call<'_>) -> Reply<Fetched<T>> {
         // A broker without the fetch endpoints would answer 404, which would be mistaken for a missing resource.
         if !self.version.can_fetch() {
-            let problem = BrokerError::new(format!("API version {} has no way to fetch a resource", self.version));
-            return Reply { operation: call.operation, status: None, outcome: Fetched::Error(problem) };
+            let error = BrokerError::new(format!("API version {} has no way to fetch a resource", self.version));
+            let (operation, outcome) = (call.operation, Fetched::Error(error));
+            return Reply { operation, request_id: String::new(), status: None, outcome };
         }
         if self.version < ApiVersion::V2_16 {
             call.query.clear();
         }
-        self.call(options, call, Exchange::fetched).await
+        self.call(call, Exchange::fetched).await
     }
 
-    async fn call<T>(
-        &self,
-        options: &CallOptions,
-        call: Call<'_>,
-        read: impl FnOnce(&Exchange, &Redactor) -> T,
-    ) -> Reply<T> {
-        let exchange = self.exchange(options, &call).await;
-        let mut redactor = options.redactor.clone();
-        if let Some(auth) = &options.auth {
+    async fn call<T>(&self, call: Call<'_>, read: impl FnOnce(&Exchange, &Redactor) -> T) -> Reply<T> {
+        let request_id = uuid::Uuid::new_v4().to_string();
+        let exchange = self.exchange(&call, &request_id).await;
+        let mut redactor = self.options.redactor.clone();
+        if let Some(auth) = &self.options.auth {
             auth.hide_in(&mut redactor);
         }
-        Reply { operation: call.operation, status: exchange.status(), outcome: read(&exchange, &redactor) }
+        Reply { operation: call.operation, request_id, status: exchange.status(), outcome: read(&exchange, &redactor) }
     }
 
-    async fn exchange(&self, options: &CallOptions, call: &Call<'_>) -> Exchange {
+    async fn exchange(&self, call: &Call<'_>, request_id: &str) -> Exchange {
         let first = match self.url.join(&call.path, &call.query) {
             Ok(url) => url,
             Err(error) => return Exchange::InvalidRequest(error.to_string()),
         };
-        let Ok(headers) = self.headers(options) else {
+        let Ok(headers) = self.headers(request_id) else {
             return Exchange::NotSent("the broker's token holds a character that no HTTP header may".into());
         };
         let (start, mut url, mut followed) = (Instant::now(), first.clone(), 0);
@@ -315,20 +296,20 @@ impl Client {
         Exchange::NotSent(format!("{TLS_FAILURE}: {}", Redactor::default().quote(&causes)))
     }
 
-    fn headers(&self, options: &CallOptions) -> Result<HeaderMap, InvalidHeaderValue> {
+    fn headers(&self, request_id: &str) -> Result<HeaderMap, InvalidHeaderValue> {
         let mut headers = HeaderMap::new();
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         headers.insert("x-broker-api-version", self.version.to_string().parse()?);
-        if let Some(auth) = &options.auth {
+        if let Some(auth) = &self.options.auth {
             let mut value: HeaderValue = auth.header().expose_secret().parse()?;
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        if let Some(identity) = options.identity.as_ref().filter(|_| self.version >= ApiVersion::V2_13) {
+        if let Some(identity) = self.options.identity.as_ref().filter(|_| self.version >= ApiVersion::V2_13) {
             headers.insert("x-broker-api-originating-identity", identity.header().parse()?);
         }
-        if self.version >= ApiVersion::V2_15 && !options.request_id.is_empty() {
-            headers.insert("x-broker-api-request-identity", options.request_id.parse()?);
+        if self.version >= ApiVersion::V2_15 {
+            headers.insert("x-broker-api-request-identity", request_id.parse()?);
         }
         Ok(headers)
     }

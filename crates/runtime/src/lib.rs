@@ -32,7 +32,7 @@ pub mod versions;
 #[cfg(feature = "server")]
 pub mod writes;
 
-pub use store::{IndexKey, Indexed, ObjectKey, Store};
+pub use store::{IndexKey, ObjectKey, Store};
 
 #[cfg(feature = "server")]
 pub use {

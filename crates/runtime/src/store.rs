@@ -46,17 +46,6 @@ impl IndexKey {
     }
 }
 
-pub trait Indexed {
-    /// Everything that [`Store::find`] finds this object by.
-    fn index_keys(&self) -> Vec<IndexKey>;
-}
-
-impl<T: Indexed> Indexed for Arc<T> {
-    fn index_keys(&self) -> Vec<IndexKey> {
-        T::index_keys(self)
-    }
-}
-
 #[derive(Clone)]
 pub struct Store<V, K = ObjectKey> {
     objects: BTreeMap<Arc<K>, V>,
@@ -70,7 +59,7 @@ impl<V, K> Default for Store<V, K> {
     }
 }
 
-impl<V: Indexed, K: Ord> Store<V, K> {
+impl<V, K: Ord> Store<V, K> {
     pub fn get(&self, key: &K) -> Option<&V> {
         self.objects.get(key)
     }
@@ -91,15 +80,16 @@ impl<V: Indexed, K: Ord> Store<V, K> {
             .map(|(key, object)| (key.borrow(), object))
     }
 
-    /// Stores an object or, with `None`, removes it. Returns the one that was there.
-    pub fn set(&mut self, key: K, object: Option<V>) -> Option<V> {
+    /// Stores an object or, with `None`, removes it. Returns the one that was there. `index_keys` gives
+    /// everything that [`Self::find`] finds an object by, and must be the same function at each call.
+    pub fn set(&mut self, key: K, object: Option<V>, index_keys: fn(&V) -> Vec<IndexKey>) -> Option<V> {
         let key = Arc::new(key);
         let old = self.objects.remove(&key);
-        for index_key in old.iter().flat_map(V::index_keys) {
+        for index_key in old.iter().flat_map(index_keys) {
             self.index.remove(&(index_key, Some(key.clone())));
         }
         if let Some(object) = object {
-            self.index.extend(object.index_keys().into_iter().map(|index_key| (index_key, Some(key.clone()))));
+            self.index.extend(index_keys(&object).into_iter().map(|index_key| (index_key, Some(key.clone()))));
             self.objects.insert(key, object);
         }
         old
@@ -110,10 +100,8 @@ impl<V: Indexed, K: Ord> Store<V, K> {
 mod tests {
     use super::*;
 
-    impl Indexed for &str {
-        fn index_keys(&self) -> Vec<IndexKey> {
-            self.chars().map(IndexKey::of).collect()
-        }
+    fn letters(text: &&str) -> Vec<IndexKey> {
+        text.chars().map(IndexKey::of).collect()
     }
 
     #[test]
@@ -122,13 +110,13 @@ mod tests {
         let with = |store: &Store<_, u8>, letter: char| {
             store.find(IndexKey::of(letter)).map(|(key, _)| *key).collect::<Vec<_>>()
         };
-        store.set(2, Some("ab"));
-        store.set(1, Some("bc"));
+        store.set(2, Some("ab"), letters);
+        store.set(1, Some("bc"), letters);
         assert_eq!(with(&store, 'b'), [1, 2]);
-        assert_eq!(store.set(2, Some("c")), Some("ab"));
+        assert_eq!(store.set(2, Some("c"), letters), Some("ab"));
         assert_eq!((with(&store, 'a'), with(&store, 'c')), (vec![], vec![1, 2]));
-        store.set(1, None);
-        store.set(2, None);
+        store.set(1, None, letters);
+        store.set(2, None, letters);
         assert!(store.is_empty() && store.index.is_empty());
     }
 }

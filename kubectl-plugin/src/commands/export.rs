@@ -161,6 +161,6 @@ fn portable(object: &impl Serialize) -> Value {
 /// Admission treats a new object with an origin annotation as restored. The Go release's objects lack one.
 fn with_origin(object: &impl CatalogKind) -> Value {
     let mut object = object.clone();
-    object.annotations_mut().entry(keys::ORIGIN.into()).or_insert(Origin::Restored.as_str().into());
+    object.annotations_mut().entry(keys::ORIGIN.into()).or_insert(Origin::Restored.into_str().into());
     portable(&object)
 }

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, str::FromStr, time::Duration};
 
 use anyhow::Result;
 use catalog_api::{Broker, Scope};
-use catalog_osb::{ApiVersion, CallOptions, Client, Endpoint};
+use catalog_osb::{ApiVersion, Client, Endpoint};
 use futures::StreamExt;
 use url::{Host, Url};
 
@@ -62,7 +62,7 @@ async fn probe(broker: &Broker, connect_to: &[ConnectTo]) -> Finding {
         Ok(client) => client,
         Err(error) => return Health::Failed.because(error.to_string()),
     };
-    match client.catalog(&CallOptions::default()).await.outcome {
+    match client.catalog().await.outcome {
         Err(problem) if problem.is_tls_failure() => Health::Failed.because(problem.message),
         Err(problem) if problem.status.is_none() => {
             let advice = url.as_ref().filter(|_| address.is_none()).map(how_to_reach).unwrap_or_default();

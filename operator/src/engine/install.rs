@@ -17,11 +17,12 @@ use crate::catalog::{Outcome, Progress, ServiceCatalog, ServiceCatalogSpec, Stat
 
 const FINALIZER: &str = "operator.servicecatalog.k8s.io/uninstall";
 
+/// One ServiceCatalog object during one reconcile.
 pub struct Install {
     /// The object as last read or written. It is untyped, so that a spec that does not parse can be reported.
     object: DynamicObject,
     spec: serde_json::Result<ServiceCatalogSpec>,
-    /// The next [`Self::write_status`] saves this and `available`.
+    /// The next [`Self::write_status`] saves this and `available`, whose `None` keeps the Available condition as it is.
     pub status: Status,
     pub available: Option<bool>,
     api: Api<DynamicObject>,
@@ -30,9 +31,9 @@ pub struct Install {
 }
 
 impl Install {
-    pub fn new(object: DynamicObject, api: Api<DynamicObject>, events: &Events, operator: &Version) -> Self {
+    pub fn new(object: DynamicObject, api: Api<DynamicObject>, events: &Events, version: &Version) -> Self {
         let status = Status {
-            operator_version: Some(operator.to_string()),
+            operator_version: Some(version.to_string()),
             observed_generation: object.metadata.generation,
             ..stored_status(&object)
         };
@@ -78,7 +79,7 @@ impl Install {
         self.object.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
     }
 
-    /// A sort key. The active ServiceCatalog is the one that has begun to install, or else the oldest.
+    /// The ServiceCatalog with the lowest key is active: one with a target version, or the finalizer, or the oldest.
     pub fn precedence(&self) -> (bool, bool, Option<Time>, String) {
         (self.status.target_version.is_none(), !self.has_finalizer(), self.object.creation_timestamp(), self.name())
     }
@@ -92,6 +93,7 @@ impl Install {
         object.owner_references().iter().any(|owner| owner.controller == Some(true) && Some(&owner.uid) == uid)
     }
 
+    /// A write returns `None` if the object has changed since it was read, which is an error here.
     pub async fn add_finalizer(&mut self) -> Result<()> {
         if !self.has_finalizer() {
             let written = writes::add_finalizer(&self.api, &self.object.metadata, FINALIZER).await?;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use catalog_rules::admission::Claim;
-use catalog_runtime::{IndexKey, Indexed, ObjectKey, Store};
+use catalog_runtime::{IndexKey, ObjectKey, Store};
 
 /// How long an admitted object may take to reach the informer.
 const WATCH_LAG: Duration = Duration::from_secs(10);
@@ -22,7 +22,7 @@ struct Entry<Summary> {
     summary: Summary,
 }
 
-impl<Summary> Indexed for Entry<Summary> {
+impl<Summary> Entry<Summary> {
     fn index_keys(&self) -> Vec<IndexKey> {
         self.claims.to_vec()
     }
@@ -40,11 +40,11 @@ impl<Summary: Default> ClaimStore<Summary> {
     pub fn insert(&mut self, key: ObjectKey, claims: &[Claim], summary: Summary) {
         let claims: Box<[IndexKey]> = claims.iter().map(IndexKey::of).collect();
         self.reserved.retain(|(claim, claimant, _)| !(claims.contains(claim) && *claimant == key));
-        self.objects.set(key, Some(Entry { claims, summary }));
+        self.objects.set(key, Some(Entry { claims, summary }), Entry::index_keys);
     }
 
     pub fn remove(&mut self, key: ObjectKey) {
-        self.objects.set(key, None);
+        self.objects.set(key, None, Entry::index_keys);
     }
 
     pub fn summary(&self, key: &ObjectKey) -> Option<&Summary> {
@@ -54,7 +54,7 @@ impl<Summary: Default> ClaimStore<Summary> {
     pub fn clear_summary(&mut self, key: ObjectKey) {
         let cleared =
             self.objects.get(&key).map(|old| Entry { claims: old.claims.clone(), summary: Summary::default() });
-        self.objects.set(key, cleared);
+        self.objects.set(key, cleared, Entry::index_keys);
     }
 
     pub fn other_holders(&self, claimant: &ObjectKey, claim: &Claim) -> Vec<Holder> {

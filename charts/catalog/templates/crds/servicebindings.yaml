@@ -469,8 +469,9 @@ spec:
                     type: string
                   parameterChecksum:
                     description: >-
-                      SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that
-                      it cannot be used to guess them.
+                      SHA-256 of the real parameters. If any came from a Secret, it is an HMAC under
+                      a key that is derived from the installation's signing key, so that it cannot be
+                      used to guess them.
                     type: string
                   parameters:
                     description: The parameters, with those from Secrets redacted.
@@ -528,8 +529,9 @@ spec:
                     type: string
                   parameterChecksum:
                     description: >-
-                      SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that
-                      it cannot be used to guess them.
+                      SHA-256 of the real parameters. If any came from a Secret, it is an HMAC under
+                      a key that is derived from the installation's signing key, so that it cannot be
+                      used to guess them.
                     type: string
                   parameters:
                     description: The parameters, with those from Secrets redacted.
@@ -573,7 +575,9 @@ spec:
                     type: object
                 type: object
               lastConditionState:
-                description: The state in one word.
+                description: >-
+                  OrphanMitigation, Failed or Ready, whichever is true first; otherwise the
+                  reason of the Ready condition.
                 type: string
               lastOperation:
                 description: The operation token that the broker returned with its 202 response.
@@ -636,8 +640,9 @@ spec:
                         type: string
                       parameterChecksum:
                         description: >-
-                          SHA-256 of the real parameters. If any came from a Secret, it is keyed, so that
-                          it cannot be used to guess them.
+                          SHA-256 of the real parameters. If any came from a Secret, it is an HMAC under
+                          a key that is derived from the installation's signing key, so that it cannot be
+                          used to guess them.
                         type: string
                       parameters:
                         description: The parameters, with those from Secrets redacted.
@@ -690,7 +695,7 @@ spec:
                     format: int64
                     type: integer
                   cause:
-                    description: "Where the last attempt failed: at the Broker, on the Connection to it, or on writing the Secret."
+                    description: "Where the last attempt failed: at the Broker, on the Connection to it, on writing the Secret, or on the Spec, if its transforms or template do not fit the credentials."
                     enum:
                     - Broker
                     - Connection
@@ -718,7 +723,7 @@ spec:
               target:
                 description: >-
                   The broker, service and plan that calls are sent to. It is recorded before the
-                  first call, and outlives the class and plan.
+                  first call, and is kept if the class or plan is deleted.
                 nullable: true
                 properties:
                   brokerName:

@@ -38,7 +38,7 @@ pub(super) fn create<P: Properties>(observed: &Observed<P>) -> Decision<P> {
         if is_generated {
             return update_record(observed, |record| record.start_mitigation(observed.now));
         }
-        to_save.unconfirmed = to_save.unconfirmed | changes;
+        to_save.unconfirmed = to_save.unconfirmed.union(changes);
     }
     if is_generated {
         to_save.deletion = DeletionStatus::Required;
@@ -65,7 +65,7 @@ pub(super) fn update<P: Properties>(observed: &Observed<P>, accepted: &P) -> Dec
     if let Some(sent) = record.operation.as_ref().filter(|_| resent.is_none()) {
         let unconfirmed = sent.properties.as_ref().map(|sent| accepted.changes_to(sent)).unwrap_or_default();
         return update_record(observed, |record| {
-            (record.operation, record.unconfirmed) = (None, record.unconfirmed | unconfirmed)
+            (record.operation, record.unconfirmed) = (None, record.unconfirmed.union(unconfirmed))
         });
     }
     let properties = match resent {
@@ -73,8 +73,8 @@ pub(super) fn update<P: Properties>(observed: &Observed<P>, accepted: &P) -> Dec
         None => desired_request(observed, OperationKind::Update)?,
     };
 
-    let changes = accepted.changes_to(properties) | record.unconfirmed;
-    if !pending && !(changes & observed.desired.instance.watched_changes).any() {
+    let changes = accepted.changes_to(properties).union(record.unconfirmed);
+    if !pending && !changes.intersects(observed.desired.instance.watched_changes) {
         return wait(State::Ready, None);
     }
     if !changes.any() {
@@ -115,7 +115,7 @@ fn wait_while_refused<P: Properties>(observed: &Observed<P>, kind: OperationKind
         refusal.properties.as_ref().filter(|_| is_not_repeatable || observed.desired.instance.watched_changes.any())
     {
         let changes = refused.changes_to(desired_request(observed, kind)?);
-        if (if is_not_repeatable { changes } else { changes & observed.desired.instance.watched_changes }).any() {
+        if changes.intersects(observed.desired.instance.watched_changes) || (is_not_repeatable && changes.any()) {
             return update_record(observed, |record| (record.refusal, record.retry) = (None, None));
         }
     }

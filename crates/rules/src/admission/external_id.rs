@@ -28,7 +28,7 @@ pub(super) fn on_create<Spec: HasId, Status>(
         (_, None) => Origin::Supplied,
         (_, Some(_)) => Origin::Restored,
     };
-    set_annotation(object, keys::ORIGIN, Some(origin.as_str()));
+    set_annotation(object, keys::ORIGIN, Some(origin.into_str()));
     if origin != Origin::Restored {
         set_annotation(object, keys::CREDENTIAL_IDS, None);
     }
@@ -90,12 +90,12 @@ pub(super) fn on_update<Spec: HasId, Status>(
 
 /// The fields that decide whether the object may use, and delete, the id at the broker.
 pub(super) fn signed_fields<Spec: HasId, Status>(object: &Object<Spec, Status>) -> Value {
-    json!([object.spec.id(), object.origin().map(Origin::as_str), object.is_annotated(keys::ADOPT)])
+    json!([object.spec.id(), object.origin().map(<&str>::from), object.is_annotated(keys::ADOPT)])
 }
 
 /// For an object that was stored without admission, whose annotations may be forged.
 pub(super) fn on_first_check<Spec: HasId, Status>(object: &mut Object<Spec, Status>, verdict: &mut Verdict) {
-    set_annotation(object, keys::ORIGIN, Some(Origin::Supplied.as_str()));
+    set_annotation(object, keys::ORIGIN, Some(Origin::Supplied.into_str()));
     if object.is_annotated(keys::ADOPT) {
         require_adopt_for_annotation(object, verdict);
     }

@@ -7,6 +7,7 @@
 
 use catalog_api::checksum;
 use catalog_api::{AdmissionStatus, Conditions, Kind, Object, Progress, SigningKey, keys};
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::external_id::set_annotation;
@@ -82,15 +83,14 @@ impl Signer {
 }
 
 /// Whether the webhook has checked the signed fields as they are now.
-pub fn is_checked<Spec, Status>(object: &Object<Spec, Status>, key: &SigningKey) -> bool
-where
-    Object<Spec, Status>: Signed,
-{
+pub fn is_checked(object: &impl Signed, key: &SigningKey) -> bool {
     let (digest, history) = (digest(object), object.history());
+    let (generation, is_deleting) =
+        (object.meta().generation.unwrap_or_default(), object.meta().deletion_timestamp.is_some());
     let known_from_status = match history.admission {
         Some(admission) => admission.digest == digest,
         // Earlier releases signed nothing, so a spec that they reconciled counts. A deletion raises the generation too.
-        None => history.reconciled.is_some_and(|seen| object.generation() <= seen + i64::from(object.is_deleting())),
+        None => history.reconciled.is_some_and(|seen| generation <= seen + i64::from(is_deleting)),
     };
     known_from_status || has_valid_signature(object, &digest, key)
 }
@@ -101,34 +101,27 @@ pub fn digest(object: &impl Signed) -> String {
 }
 
 /// The value of the signature annotation. `holder` is the object's uid, or for a new object the time in seconds.
-pub fn signature<Spec, Status>(object: &Object<Spec, Status>, holder: &str, key: &SigningKey) -> String
-where
-    Object<Spec, Status>: Signed,
-{
+pub fn signature(object: &impl Signed, holder: &str, key: &SigningKey) -> String {
     format!("{holder}.{}", key.sign(&message(object, holder, &digest(object))))
 }
 
-fn has_valid_signature<Spec, Status>(object: &Object<Spec, Status>, digest: &str, key: &SigningKey) -> bool
-where
-    Object<Spec, Status>: Signed,
-{
-    let Some((holder, tag)) = object.annotation(keys::SIGNATURE).and_then(|value| value.split_once('.')) else {
+fn has_valid_signature(object: &impl Signed, digest: &str, key: &SigningKey) -> bool {
+    let Some((holder, tag)) = object.annotations().get(keys::SIGNATURE).and_then(|value| value.split_once('.')) else {
         return false;
     };
-    let created = object.metadata.creation_timestamp.as_ref().map(|created| created.0.as_second());
+    let created = object.meta().creation_timestamp.as_ref().map(|created| created.0.as_second());
     let is_of_creation =
         holder.parse().ok().zip(created).is_some_and(|(at, created)| created.abs_diff(at) <= CREATION_WINDOW);
-    (is_of_creation || object.metadata.uid.as_deref() == Some(holder))
+    (is_of_creation || object.meta().uid.as_deref() == Some(holder))
         && key.verify(&message(object, holder, digest), tag)
 }
 
-fn message<'a, Spec, Status>(object: &'a Object<Spec, Status>, holder: &'a str, digest: &'a str) -> [&'a str; 6]
-where
-    Object<Spec, Status>: Signed,
-{
+fn message<'a>(object: &'a impl Signed, holder: &'a str, digest: &'a str) -> [&'a str; 6] {
+    let metadata = object.meta();
     // The API server names a broker that has only a generateName after admission.
-    let name = object.metadata.generate_name.as_deref().filter(|prefix| !prefix.is_empty()).unwrap_or(object.name());
-    ["admission", object.kind_name(), object.namespace().unwrap_or_default(), name, holder, digest]
+    let name = metadata.generate_name.as_deref().filter(|prefix| !prefix.is_empty()).or(metadata.name.as_deref());
+    let namespace = metadata.namespace.as_deref().unwrap_or_default();
+    ["admission", object.kind_name(), namespace, name.unwrap_or_default(), holder, digest]
 }
 
 #[cfg(test)]

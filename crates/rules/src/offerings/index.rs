@@ -3,14 +3,10 @@
 use std::sync::Arc;
 
 use catalog_api::{Class, Plan};
-use catalog_runtime::{IndexKey, Indexed, Store};
+use catalog_runtime::{IndexKey, Store};
 
 /// The objects of one kind in one namespace, by object name.
-pub(super) type ByName<T> = Store<Stored<T>, Box<str>>;
-
-/// A newtype is needed because `Indexed` and the API types are both defined in other crates.
-#[derive(Clone)]
-pub(super) struct Stored<T>(pub Arc<T>);
+pub(super) type ByName<T> = Store<Arc<T>, Box<str>>;
 
 #[derive(Hash)]
 pub(super) enum By<'a> {
@@ -22,26 +18,19 @@ pub(super) enum By<'a> {
     PlanExternalId { class: &'a str, id: &'a str },
 }
 
-impl Indexed for Stored<Class> {
-    fn index_keys(&self) -> Vec<IndexKey> {
-        let (broker, name, id) = (self.0.broker_name(), &self.0.spec.external_name, &self.0.spec.external_id);
-        [By::Broker(broker), By::ClassExternalName(name), By::ClassExternalId(id)].map(IndexKey::of).into()
-    }
+pub(super) fn class_keys(class: &Arc<Class>) -> Vec<IndexKey> {
+    let (broker, name, id) = (class.broker_name(), &class.spec.external_name, &class.spec.external_id);
+    [By::Broker(broker), By::ClassExternalName(name), By::ClassExternalId(id)].map(IndexKey::of).into()
 }
 
-impl Indexed for Stored<Plan> {
-    fn index_keys(&self) -> Vec<IndexKey> {
-        let (broker, class) = (self.0.broker_name(), self.0.class_name());
-        let by_name = By::PlanExternalName { class, name: &self.0.spec.external_name };
-        let by_id = By::PlanExternalId { class, id: &self.0.spec.external_id };
-        [By::Broker(broker), By::Class(class), by_name, by_id].map(IndexKey::of).into()
-    }
+pub(super) fn plan_keys(plan: &Arc<Plan>) -> Vec<IndexKey> {
+    let (broker, class) = (plan.broker_name(), plan.class_name());
+    let by_name = By::PlanExternalName { class, name: &plan.spec.external_name };
+    let by_id = By::PlanExternalId { class, id: &plan.spec.external_id };
+    [By::Broker(broker), By::Class(class), by_name, by_id].map(IndexKey::of).into()
 }
 
 /// The matches are in the order of their object names.
-pub(super) fn find<'a, T>(store: &'a ByName<T>, key: By) -> Vec<&'a Arc<T>>
-where
-    Stored<T>: Indexed,
-{
-    store.find(IndexKey::of(key)).map(|(_, stored)| &stored.0).collect()
+pub(super) fn find<'a, T>(store: &'a ByName<T>, key: By) -> Vec<&'a Arc<T>> {
+    store.find(IndexKey::of(key)).map(|(_, object)| object).collect()
 }

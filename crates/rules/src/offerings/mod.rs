@@ -15,7 +15,7 @@ use std::sync::{Arc, LazyLock};
 
 use catalog_api::{Broker, Class, Plan};
 pub use error::ResolveError;
-use index::{By, ByName, Stored, find};
+use index::{By, ByName, class_keys, find, plan_keys};
 pub use offer::{Offer, class_name, is_bindable, is_updatable, plan_name};
 
 /// A clone shares the objects and copies the indexes.
@@ -41,14 +41,12 @@ impl Offerings {
 
     pub fn insert_class(&mut self, class: impl Into<Arc<Class>>) -> Option<Arc<Class>> {
         let class = class.into();
-        let stored = Some(Stored(class.clone()));
-        Some(self.change(class.namespace(), |store| store.classes.set(class.name().into(), stored))?.0)
+        self.change(class.namespace(), |store| store.classes.set(class.name().into(), Some(class.clone()), class_keys))
     }
 
     pub fn insert_plan(&mut self, plan: impl Into<Arc<Plan>>) -> Option<Arc<Plan>> {
         let plan = plan.into();
-        let stored = Some(Stored(plan.clone()));
-        Some(self.change(plan.namespace(), |store| store.plans.set(plan.name().into(), stored))?.0)
+        self.change(plan.namespace(), |store| store.plans.set(plan.name().into(), Some(plan.clone()), plan_keys))
     }
 
     pub fn remove_broker(&mut self, namespace: Option<&str>, name: &str) -> Option<Arc<Broker>> {
@@ -56,11 +54,11 @@ impl Offerings {
     }
 
     pub fn remove_class(&mut self, namespace: Option<&str>, name: &str) -> Option<Arc<Class>> {
-        Some(self.change(namespace, |store| store.classes.set(name.into(), None))?.0)
+        self.change(namespace, |store| store.classes.set(name.into(), None, class_keys))
     }
 
     pub fn remove_plan(&mut self, namespace: Option<&str>, name: &str) -> Option<Arc<Plan>> {
-        Some(self.change(namespace, |store| store.plans.set(name.into(), None))?.0)
+        self.change(namespace, |store| store.plans.set(name.into(), None, plan_keys))
     }
 
     /// A copy of one scope alone.
@@ -86,11 +84,11 @@ impl Offerings {
     }
 
     pub fn class(&self, namespace: Option<&str>, name: &str) -> Option<&Arc<Class>> {
-        Some(&self.store(namespace).classes.get(&name.into())?.0)
+        self.store(namespace).classes.get(&name.into())
     }
 
     pub fn plan(&self, namespace: Option<&str>, name: &str) -> Option<&Arc<Plan>> {
-        Some(&self.store(namespace).plans.get(&name.into())?.0)
+        self.store(namespace).plans.get(&name.into())
     }
 
     /// Covers every namespace, cluster-scoped objects first. So do [`Self::classes`] and [`Self::plans`].
@@ -99,11 +97,11 @@ impl Offerings {
     }
 
     pub fn classes(&self) -> impl Iterator<Item = &Arc<Class>> {
-        self.by_namespace.values().flat_map(|store| store.classes.values()).map(|stored| &stored.0)
+        self.by_namespace.values().flat_map(|store| store.classes.values())
     }
 
     pub fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
-        self.by_namespace.values().flat_map(|store| store.plans.values()).map(|stored| &stored.0)
+        self.by_namespace.values().flat_map(|store| store.plans.values())
     }
 
     pub fn classes_of_broker(&self, namespace: Option<&str>, broker: &str) -> Vec<&Arc<Class>> {

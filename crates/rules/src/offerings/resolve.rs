@@ -198,7 +198,7 @@ impl Offerings {
                 field: InstanceSpec::class_field(other_scope, choice.style),
             };
         }
-        let classes = self.store(namespace).classes.values().map(|stored| &stored.0);
+        let classes = self.store(namespace).classes.values();
         let known = classes.filter(|class| !class.status.removed_from_broker_catalog);
         let known = known.map(|class| class_name(class, choice.style)).filter(|name| *name != choice.value);
         ResolveError::UnknownClass { class, nearest: nearest(choice.value, known).map(Into::into) }
