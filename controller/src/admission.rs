@@ -1,7 +1,7 @@
 //! What the controller does about an object that was written while no webhook was registered.
 
 use catalog_api::ConditionType::AdmissionBypassed;
-use catalog_api::{AdmissionStatus, Broker, Conditions, Reason, keys};
+use catalog_api::{AdmissionStatus, Broker, Conditions, Progress, Reason, keys};
 use catalog_rules::admission::signature::{self, Signed};
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -18,6 +18,11 @@ pub fn record(object: &impl Signed, is_checked: bool, admission: &mut AdmissionS
     let message = (!is_checked).then(|| explanation(object));
     let cause = message.as_deref().map(|message| (Reason::AdmissionBypassed, message));
     conditions.toggle(AdmissionBypassed, cause, Timestamp::now());
+}
+
+/// The id that has been sent to the broker, if any. An edit that no webhook saw may have changed the id in the spec.
+pub fn id_at_broker(progress: &Progress) -> Option<&str> {
+    Some(progress.admission.as_ref()?.external_id.as_str()).filter(|id| !id.is_empty())
 }
 
 /// An unchecked broker is not called if it names an auth Secret, or if an allow list applies to its URL.

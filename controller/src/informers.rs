@@ -39,7 +39,7 @@ pub async fn start(context: &Arc<Context>) {
 
 fn of_kind<K>(context: &Context, places: &[(Scope, Option<&str>)]) -> Informer<K>
 where
-    K: Kind + Resource + DeserializeOwned + Send + 'static,
+    K: Kind + DeserializeOwned + Send + 'static,
 {
     Informer::new(places.iter().map(|(scope, namespace)| K::api(context.client(), *scope, *namespace)))
 }

@@ -57,8 +57,7 @@ impl BindingEnvironment<'_> {
             Call::Fetch => self.fetch(at).await,
             Call::Poll(kind) => {
                 let at = Address { id: record.rotation_id().map_or(at.id, String::as_str), ..at };
-                let token =
-                    record.operation.as_ref().and_then(|operation| operation.polling.as_ref()?.token.as_deref());
+                let token = record.poll_token();
                 let allows_empty = *kind == OperationKind::Create || self.rotation_may_be_empty(record);
                 let response = self.poll(at, *kind, token, allows_empty).await;
                 if *kind == OperationKind::Rotate { self.unless_expired(response, record) } else { response }

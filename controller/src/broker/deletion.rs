@@ -116,7 +116,7 @@ fn managed<Spec: EntrySpec>(entries: Vec<&Arc<Entry<Spec>>>) -> Vec<Arc<Entry<Sp
 
 async fn delete<Spec: EntrySpec>(context: &Context, entries: Vec<Arc<Entry<Spec>>>) -> anyhow::Result<()>
 where
-    Entry<Spec>: Kind + Resource + DeserializeOwned + Debug,
+    Entry<Spec>: Kind + DeserializeOwned + Debug,
 {
     let delete = |entry: Arc<Entry<Spec>>| async move {
         writes::delete(&entry.own_api(context.client()), &entry.metadata).await.map(drop)

@@ -18,6 +18,7 @@ use super::record::now;
 use super::redaction::SecretValues;
 use super::request::Request;
 use super::target::Lookup;
+use crate::admission::id_at_broker;
 use crate::blocker::Blocker;
 use crate::broker_client::BrokerClients;
 use crate::context::Context;
@@ -129,13 +130,9 @@ where
     }
 
     pub async fn set_external_id(&mut self) -> anyhow::Result<WriteResult> {
-        let id = self.id_at_broker().map_or_else(|| uuid::Uuid::new_v4().to_string(), Into::into);
+        let id =
+            id_at_broker(self.object.status.progress()).map_or_else(|| uuid::Uuid::new_v4().to_string(), Into::into);
         self.patch(json!({ "spec": { "externalID": id } })).await
-    }
-
-    fn id_at_broker(&self) -> Option<&str> {
-        let admission = self.object.status.progress().admission.as_ref();
-        admission.map(|admission| admission.external_id.as_str()).filter(|id| !id.is_empty())
     }
 
     /// Looks up the target's broker, class and plan in the cache, and watches them.
@@ -175,7 +172,7 @@ where
             deleting: self.object.is_deleting(),
             has_finalizer: self.object.has_finalizer(),
             checked_by_webhook: self.is_checked,
-            has_wrong_id: self.id_at_broker().map_or(id.is_empty(), |sent| sent != id),
+            has_wrong_id: id_at_broker(self.object.status.progress()).map_or(id.is_empty(), |sent| sent != id),
             paused: self.object.is_annotated(keys::PAUSED) || self.is_broker_paused(),
             abandon: self.object.is_annotated(keys::ABANDON),
             retry_policy: RetryPolicy {

@@ -38,14 +38,14 @@ impl SecretValues {
 
     /// The accepted and the in-progress request, if they have secret values that are not remembered.
     pub fn unknown<'r>(&self, record: &'r Record<Request>) -> Vec<&'r Properties> {
-        let sending = record.operation.as_ref().and_then(|operation| operation.properties.as_ref());
+        let sending = record.in_progress_properties();
         let sent = sending.into_iter().chain(&record.accepted).map(|sent| &*sent.properties);
         sent.filter(|sent| sent.has_secrets() && !self.has_parameters(&sent.parameter_checksum)).collect()
     }
 
     /// After an orphan mitigation status no longer records what was sent, so the sources' current values are used.
     pub fn must_guess(&self, record: &Record<Request>) -> bool {
-        let sending = record.operation.as_ref().and_then(|operation| operation.properties.as_ref());
+        let sending = record.in_progress_properties();
         sending.is_none() && record.accepted.is_none() && self.parameters.is_empty()
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use catalog_api::{Broker, Class, Instance, Plan, Target};
 use catalog_rules::offerings::Offer;
 
+use crate::admission::id_at_broker;
 use crate::context::Context;
 
 /// A target, with those of its objects that are in the cache.
@@ -34,8 +35,6 @@ pub fn of_instance(context: &Context, instance: &Instance) -> Option<Target> {
     if let Some(accepted) = progress.external_properties.as_ref().filter(|accepted| !accepted.plan_id().is_empty()) {
         target.plan_id = accepted.plan_id().into();
     }
-    // An edit that no webhook saw may have changed the id in the spec.
-    let sent_id = progress.admission.as_ref().map(|admission| &admission.external_id).filter(|id| !id.is_empty());
-    target.instance_id.clone_from(sent_id.unwrap_or(&instance.spec.external_id));
+    target.instance_id = id_at_broker(progress).unwrap_or(&instance.spec.external_id).into();
     Some(target)
 }

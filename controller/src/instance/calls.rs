@@ -24,8 +24,7 @@ impl InstanceEnvironment<'_> {
         parameters: Parameters,
     ) -> Result<Response, Blocker> {
         let instance = self.common.object.clone();
-        let (sending, accepted) =
-            (record.operation.as_ref().and_then(|it| it.properties.as_ref()), record.accepted.as_ref());
+        let (sending, accepted) = (record.in_progress_properties(), record.accepted.as_ref());
         let user = sending.and_then(|sent| sent.properties.user_info.as_ref()).or(self.common.user_info());
         let (broker, target) = self.common.broker_client(user).await?;
         // While a change of plan is polled, the specification wants the old plan's id.
@@ -47,8 +46,7 @@ impl InstanceEnvironment<'_> {
                 self.response_of(broker.send(client.update(at.instance_id, request)).await)
             }
             Call::Poll(_) => {
-                let token =
-                    record.operation.as_ref().and_then(|operation| operation.polling.as_ref()?.token.as_deref());
+                let token = record.poll_token();
                 responses::of_poll(broker.send(client.poll_instance(at, token)).await)
             }
             Call::Delete | Call::OrphanMitigation => {

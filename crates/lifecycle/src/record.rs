@@ -193,6 +193,15 @@ impl<P: Properties> Record<P> {
         self.operation.as_ref().map(|operation| operation.kind)
     }
 
+    pub fn in_progress_properties(&self) -> Option<&P> {
+        self.operation.as_ref()?.properties.as_ref()
+    }
+
+    /// The operation token from the broker's 202 response, which each poll sends back.
+    pub fn poll_token(&self) -> Option<&str> {
+        self.operation.as_ref()?.polling.as_ref()?.token.as_deref()
+    }
+
     pub fn is_polling(&self) -> bool {
         self.operation.as_ref().is_some_and(|operation| operation.polling.is_some())
     }

@@ -127,7 +127,7 @@ fn finish_rotation<P: Properties>(observed: &Observed<P>, binding: &DesiredBindi
 
 /// Makes `id` the credentials in use, and schedules the revocation of the earlier ones.
 fn promote<P: Properties>(record: &mut Record<P>, observed: &Observed<P>, binding: &DesiredBinding, id: &str) {
-    let sent = record.operation.as_ref().and_then(|operation| operation.properties.as_ref());
+    let sent = record.in_progress_properties();
     let was_asked_for = sent.is_some_and(|sent| sent.requests() > record.credentials.served_requests)
         || next_rotation(record, binding).is_some_and(|due| due <= observed.now);
     let old = std::mem::replace(&mut record.credentials.id, id.into());

@@ -32,7 +32,7 @@ pub(super) fn create<P: Properties>(observed: &Observed<P>) -> Decision<P> {
     };
 
     let mut to_save = write_ahead(observed, OperationKind::Create, None, properties);
-    let earlier = record.operation.as_ref().and_then(|operation| operation.properties.as_ref());
+    let earlier = record.in_progress_properties();
     if let Some(changes) = earlier.map(|earlier| earlier.changes_to(properties)).filter(|changes| changes.any()) {
         // The broker may have the earlier request, and would then answer this one with a conflict, or ignore it.
         if is_generated {
