@@ -2,11 +2,11 @@
 
 use catalog_api::ConditionType::AdmissionBypassed;
 use catalog_api::{AdmissionStatus, Broker, Conditions, Progress, Reason, keys};
+use catalog_planning::Blocker;
 use catalog_rules::admission::signature::{self, Signed};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use crate::blocker::Blocker;
 use crate::context::Context;
 
 /// Records in status whether `object` has passed admission.

@@ -10,6 +10,7 @@ use kube::Client;
 
 use crate::cache::Cache;
 use crate::queue::WorkQueue;
+use crate::reservations::Reservations;
 use crate::settings::Settings;
 use crate::workloads::Workloads;
 
@@ -22,6 +23,7 @@ pub struct Context {
     pub cache: Cache,
     pub queue: Arc<WorkQueue>,
     pub workloads: Workloads,
+    pub reservations: Reservations,
     /// Compiled parameter schemas.
     pub schemas: Schemas,
     pub blocking: BlockingPool,
@@ -41,9 +43,10 @@ pub struct Context {
 impl Context {
     pub fn new(daemon: Daemon, settings: Settings) -> Self {
         let queue = WorkQueue::new(settings.broker_concurrency.into());
-        let cache = Cache::new(queue.clone());
+        let cache = Cache::new(queue.clone(), &daemon.namespace);
         Self {
             workloads: Workloads::new(daemon.client.clone(), queue.clone(), &settings),
+            reservations: Reservations::new(queue.clone()),
             daemon,
             settings,
             cache,

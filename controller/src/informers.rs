@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use catalog_api::{Binding, Broker, Class, Instance, Kind, Plan, Scope};
+use catalog_api::{Binding, Broker, Class, Directory, Instance, Kind, Plan, Policy, Scope};
 use catalog_runtime::{Informer, Synced};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
@@ -25,6 +25,8 @@ pub fn start(context: &Arc<Context>) -> Synced {
         spawn(context, of_kind::<Broker>(context, &both_scopes)),
         spawn(context, of_kind::<Class>(context, &both_scopes)),
         spawn(context, of_kind::<Plan>(context, &both_scopes)),
+        spawn(context, of_kind::<Policy>(context, &[(Scope::Cluster, None)])),
+        spawn(context, of_kind::<Directory>(context, &namespaced)),
         spawn(context, of_kind::<Instance>(context, &namespaced)),
         spawn(context, of_kind::<Binding>(context, &namespaced)),
         spawn(context, Informer::<PartialObjectMeta<Namespace>>::new([Api::all(context.client().clone())])),

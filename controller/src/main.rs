@@ -6,22 +6,24 @@ mod blocker;
 mod broker;
 mod broker_client;
 mod cache;
-mod clock;
 mod common;
 mod context;
+mod directories;
 mod informers;
 mod instance;
 mod legacy;
 mod metrics;
 mod queue;
 mod reconciler;
+mod reservations;
 mod settings;
+mod undeletions;
 mod workloads;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use catalog_runtime::{Daemon, Requeue};
+use catalog_runtime::{Daemon, ObjectKey, Requeue};
 use clap::Parser;
 
 use broker_client::BrokerClients;
@@ -62,6 +64,7 @@ async fn lead(context: Arc<Context>, reconcilers: Arc<Reconcilers>) -> anyhow::R
         tracing::info!("caches are filled");
         daemon.set_ready(true);
         daemon.report_queue(&context.queue);
+        context.queue.enqueue(Controller::Directory, ObjectKey::new(None, catalog_api::DIRECTORY_NAME));
         let reconcile = |item| {
             let (context, reconcilers) = (context.clone(), reconcilers.clone());
             async move { context.daemon.while_leading(reconcilers.reconcile(item)).await }
@@ -97,6 +100,8 @@ impl Reconcilers {
             Controller::Drift => Box::pin(self.drift.reconcile(&item)).await,
             Controller::Instance => Box::pin(self.instances.reconcile(&item)).await,
             Controller::Binding => Box::pin(self.bindings.reconcile(&item)).await,
+            Controller::Undeletion => Box::pin(undeletions::reconcile(&self.instances.context, &item)).await,
+            Controller::Directory => Box::pin(directories::reconcile(&self.instances.context, &item)).await,
         }
     }
 }

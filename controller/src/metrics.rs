@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use catalog_api::{Binding, Broker, Class, Instance, Plan};
+use catalog_api::{Binding, Broker, Class, ConditionType, Instance, Plan};
 use catalog_rules::offerings::Offerings;
 use catalog_runtime::Sample;
 use jiff::Timestamp;
@@ -27,6 +27,12 @@ pub fn register(context: &Arc<Context>) {
         per_broker(context, |offerings, namespace, broker| {
             let plans = offerings.plans_of_broker(namespace, broker);
             plans.iter().filter(|plan| !plan.status.removed_from_broker_catalog).count()
+        })
+    });
+    gauge("broker_calls_failing", "Whether a broker has the condition CallsFailing", |context| {
+        per_broker(context, |offerings, namespace, broker| {
+            let broker = offerings.broker(namespace, broker);
+            broker.is_some_and(|broker| broker.status.conditions.holds(ConditionType::CallsFailing)).into()
         })
     });
     gauge("objects", "Brokers, instances and bindings by state", objects);

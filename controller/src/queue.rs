@@ -17,6 +17,9 @@ pub enum Controller {
     Drift,
     Instance,
     Binding,
+    /// Its work items have the key of a Secret.
+    Undeletion,
+    Directory,
 }
 
 /// Something that a reconcile can watch. The same values index the cached instances and bindings, so a reconcile
@@ -32,6 +35,13 @@ pub enum Dependency<'a> {
     /// A class or plan, by its id at the broker.
     Entry(Option<&'a str>, &'a str),
     Namespace(&'a str),
+    AnyNamespace,
+    Policies,
+    Directories,
+    /// What the namespace's instances count as under a limit.
+    Holdings(&'a str),
+    /// The instances, in any namespace, that have `sharedWith`.
+    SharedInstances,
     Secret(&'a str, &'a str),
     ConfigMap(&'a str, &'a str),
     Instance(&'a str, &'a str),

@@ -83,7 +83,6 @@ pub struct Settings {
 impl Settings {
     /// The version in the broker's spec, else the one that was negotiated with it, else the preferred one.
     pub fn api_version_of(&self, broker: &Broker) -> ApiVersion {
-        let known = broker.spec.api_version.parse().or_else(|_| broker.status.api_version.parse());
-        known.unwrap_or(self.osb_api_preferred_version)
+        catalog_planning::known_api_version(broker).unwrap_or(self.osb_api_preferred_version)
     }
 }

@@ -17,7 +17,23 @@ const TAKE_A_KIND: [&str; 2] = ["pause", "resume"];
 /// The commands whose arguments name objects of one kind. `bind` and `unbind` look at the slash themselves, because it
 /// may also follow a namespace.
 const TAKE_NAMES: [(&str, &[&str]); 3] = [
-    ("instance", &["deprovision", "export", "protect", "share", "tree", "unprotect", "unshare", "update", "upgrade"]),
+    (
+        "instance",
+        &[
+            "approve",
+            "deny",
+            "deprovision",
+            "export",
+            "protect",
+            "share",
+            "tree",
+            "undelete",
+            "unprotect",
+            "unshare",
+            "update",
+            "upgrade",
+        ],
+    ),
     ("binding", &["exec", "rotate"]),
     ("broker", &["deregister"]),
 ];

@@ -34,14 +34,29 @@ pub struct Cli {
 pub enum Command {
     Access(access::Args),
     Adopt(adopt::Args),
+    /// Approve an order or a change that a policy holds back
+    ///
+    /// It shows the request, and on a terminal asks. The approval is for that request only, with the values that its
+    /// Secrets have now. This needs the RBAC verbs approve and patch.
+    #[command(after_help = examples(&[
+        ("See what waits", "get approvals -A"),
+        ("Look at one request, and approve it", "approve orders-db -n shop"),
+    ]))]
+    Approve(approve::Args),
     Bind(Box<bind::Args>),
     Completion(completion::Args),
     #[command(subcommand)]
     Create(create::Args),
+    /// Deny an order or a change that a policy holds back
+    ///
+    /// Nothing is deleted, and the request can still be approved. This needs the RBAC verbs approve and patch.
+    #[command(after_help = examples(&[("Deny it, and say why", "deny orders-db -n shop --reason 'Use the plan instant'")]))]
+    Deny(approve::Args),
     Deprovision(deprovision::Args),
     Deregister(deregister::Args),
     #[command(subcommand)]
     Describe(describe::Args),
+    Diff(diff::Args),
     Doctor(doctor::Args),
     Exec(exec::Args),
     Explain(explain::Args),
@@ -79,11 +94,12 @@ pub enum Command {
     Touch(touch::Args),
     Tree(tree::Args),
     Unbind(unbind::Args),
+    Undelete(undelete::Args),
     /// Allow an instance's deletion again
     #[command(after_help = examples(&[("Remove the protection before deprovisioning", "unprotect orders-db")]))]
     Unprotect(protect::Args),
     Unshare(unshare::Args),
-    Update(update::Args),
+    Update(Box<update::Args>),
     Upgrade(upgrade::Args),
     Usage(usage::Args),
     Validate(validate::Args),
@@ -106,6 +122,7 @@ impl Cli {
         let connection = &self.connection;
         let cluster = || Cluster::open(connection);
         match self.command {
+            Command::Diff(args) => return Ok(args.run(connection).await),
             Command::Doctor(args) => return args.run(&cluster()?).await,
             Command::Exec(args) => return args.run(&cluster()?).await,
             Command::Template(args) => return args.run(connection).await,
@@ -120,8 +137,10 @@ impl Cli {
 
             Command::Access(args) => args.run(&cluster()?).await,
             Command::Adopt(args) => args.run(connection).await,
+            Command::Approve(args) => args.decide(&cluster()?, true).await,
             Command::Bind(args) => args.run(&cluster()?).await,
             Command::Create(args) => args.run(&cluster()?).await,
+            Command::Deny(args) => args.decide(&cluster()?, false).await,
             Command::Deprovision(args) => args.run(&cluster()?).await,
             Command::Deregister(args) => args.run(&cluster()?).await,
             Command::Describe(args) => args.run(&cluster()?).await,
@@ -140,6 +159,7 @@ impl Cli {
             Command::Touch(args) => args.run(&cluster()?).await,
             Command::Tree(args) => args.run(&cluster()?).await,
             Command::Unbind(args) => args.run(&cluster()?).await,
+            Command::Undelete(args) => args.run(&cluster()?).await,
             Command::Unprotect(args) => args.set_protected(&cluster()?, false).await,
             Command::Unshare(args) => args.run(&cluster()?).await,
             Command::Update(args) => args.run(&cluster()?).await,
@@ -191,7 +211,7 @@ mod tests {
     #[test]
     fn every_command_that_changes_something_has_a_dry_run() {
         // `template test` writes only what it deletes again, and `template render` is its dry run.
-        let only_read = "completion describe doctor exec explain export get kustomize-config manual marketplace template tree usage validate version";
+        let only_read = "completion describe diff doctor exec explain export get kustomize-config manual marketplace template tree usage validate version";
         for command in Cli::definition().get_subcommands() {
             let mut flags = arguments::descendants(command).into_iter().flat_map(clap::Command::get_arguments);
             let name = command.get_name();

@@ -13,11 +13,14 @@ use crate::terminal::{self, PROGRAM};
 /// The visible commands, grouped as `--help` and the manual list them.
 pub const GROUPS: &[(&str, &[&str])] = &[
     ("Find a service", &["marketplace", "explain"]),
-    ("Order and use it", &["provision", "bind", "exec", "update", "unbind", "deprovision"]),
+    ("Order and use it", &["provision", "bind", "exec", "update", "unbind", "deprovision", "undelete"]),
     ("Inspect", &["get", "describe", "tree", "usage"]),
     ("Manage it", &["rotate", "upgrade", "touch", "share", "unshare", "protect", "unprotect", "pause", "resume"]),
-    ("Manifests and migration", &["validate", "kustomize-config", "export", "adopt"]),
-    ("Administer the catalog", &["register", "sync", "deregister", "recover", "access", "create", "doctor"]),
+    ("Manifests and migration", &["validate", "diff", "kustomize-config", "export", "adopt"]),
+    (
+        "Administer the catalog",
+        &["register", "sync", "deregister", "recover", "access", "approve", "deny", "create", "doctor"],
+    ),
     ("Offer a service", &["template"]),
     ("This program", &["version", "completion", "install"]),
 ];

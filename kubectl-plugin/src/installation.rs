@@ -7,13 +7,19 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
 
-use crate::cluster::{Cluster, status_of};
+use crate::cluster::{Cluster, status_of, unless_forbidden};
 
 const OWN_LABEL: &str = "app.kubernetes.io/name=service-catalog";
 
 /// The Deployments of the controller, the webhook and the built-in broker.
 pub async fn deployments(cluster: &Cluster) -> Result<Vec<Deployment>> {
     Ok(cluster.api_everywhere::<Deployment>().list(&ListParams::default().labels(OWN_LABEL)).await?.items)
+}
+
+/// `None` if the user may not list Deployments everywhere.
+pub async fn controller_namespace(cluster: &Cluster) -> Result<Option<String>> {
+    let deployments = unless_forbidden(deployments(cluster).await)?.unwrap_or_default();
+    Ok(component(&deployments, "controller").and_then(Deployment::namespace))
 }
 
 pub fn component<'a>(deployments: &'a [Deployment], name: &str) -> Option<&'a Deployment> {

@@ -2,13 +2,16 @@
 
 mod access;
 mod arguments;
+mod batch;
 mod catalog;
 mod cli;
 mod cluster;
 mod commands;
 mod completion;
-mod cost;
+mod diff;
 mod field_schema;
+mod fields;
+mod filter;
 mod flags;
 mod health_checks;
 mod help;
@@ -17,11 +20,13 @@ mod kind_names;
 mod namespaces;
 mod output;
 mod parameters;
+mod policies;
 mod shell;
 mod state;
 mod svcat;
 mod templates;
 mod terminal;
+mod undeletions;
 mod unreadable;
 mod usage;
 mod validation;
@@ -51,8 +56,12 @@ fn main() -> ExitCode {
             let _ = usage.print();
             match usage.use_stderr() {
                 false => ExitCode::SUCCESS,
-                // From `validate`, 1 says that a manifest is invalid.
-                true if env::args_os().any(|word| word == "validate") => commands::validate::COULD_NOT_CHECK.into(),
+                // From `validate`, 1 says that a manifest is invalid, and from `diff` that there is a change.
+                true if env::args_os().any(|word| word == "validate")
+                    || env::args_os().nth(1).is_some_and(|it| it == "diff") =>
+                {
+                    commands::validate::COULD_NOT_CHECK.into()
+                }
                 true => ExitCode::FAILURE,
             }
         }

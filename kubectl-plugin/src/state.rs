@@ -46,6 +46,8 @@ pub trait HasStatus: CatalogKind {
             ConditionType::OldCredentialsInUse,
             ConditionType::Drifted,
             ConditionType::SharingWithdrawn,
+            ConditionType::CallsFailing,
+            ConditionType::Deprecated,
         ];
         self.blocking_condition()
             .or(conditions.holding(ConditionType::Paused))
@@ -94,6 +96,7 @@ pub trait HasStatus: CatalogKind {
     fn status_label(&self) -> Text {
         let conditions = self.conditions();
         let word = match conditions.summary() {
+            delayed @ "DeletionDelayed" => delayed,
             _ if self.is_terminating() => "Deleting",
             _ if is_unreadable(self) => "Unreadable",
             "" => "Pending",
@@ -112,8 +115,13 @@ pub trait HasStatus: CatalogKind {
             ConditionType::SharingWithdrawn,
             ConditionType::RestartingWorkloads,
             ConditionType::OldCredentialsInUse,
+            ConditionType::CallsFailing,
+            ConditionType::Deprecated,
         ];
         let extras = extras.into_iter().filter(|extra| conditions.holds(*extra)).map(ConditionType::as_str);
+        // A rotation that is retried leaves the binding Ready, with no condition of its own.
+        let retried = conditions.warning().filter(|_| conditions.holds(ConditionType::Reconciling));
+        let extras = retried.as_deref().into_iter().chain(extras.map(|extra| -> &str { extra }));
         let extras = extras.filter(|extra| *extra != word && (word, *extra) != ("Failed", "Stalled"));
         extras.fold(color.of(word), |text, extra| text + Color::Yellow.of(format!(",{extra}")))
     }

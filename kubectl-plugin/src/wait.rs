@@ -31,7 +31,7 @@ pub struct WaitFlags {
     #[arg(long)]
     pub wait: bool,
     #[command(flatten)]
-    limits: TimeoutFlags,
+    pub limits: TimeoutFlags,
 }
 
 impl WaitFlags {
@@ -121,6 +121,20 @@ impl Waiter<'_> {
         self.follow(written, |object| Ok(object.is_none_or(&is_done).then_some(()))).await
     }
 
+    /// The first version of the object of which `is_wanted` holds. It fails if the object is gone or paused.
+    pub async fn seen<K: HasStatus>(&self, known: &K, is_wanted: impl Fn(&K) -> bool) -> Result<K> {
+        if is_wanted(known) {
+            return Ok(known.clone());
+        }
+        self.follow(known, |object| match object {
+            Some(object) if is_wanted(object) => Ok(Some(object.clone())),
+            Some(object) if object.conditions().holds(ConditionType::Paused) => Err(self.failure(object, "is paused")),
+            Some(_) => Ok(None),
+            None => bail!("{} was deleted meanwhile", known.title()),
+        })
+        .await
+    }
+
     fn check<K: HasStatus>(&self, object: &K) -> Result<()> {
         let pause = object.conditions().holding(ConditionType::Paused);
         let paused = pause.is_some_and(|pause| pause.observed_generation >= object.meta().generation);
@@ -149,7 +163,7 @@ impl Waiter<'_> {
         }
     }
 
-    fn failure<K: HasStatus>(&self, object: &K, what: &str) -> anyhow::Error {
+    pub fn failure<K: HasStatus>(&self, object: &K, what: &str) -> anyhow::Error {
         let advice = object.advice().map(|advice| format!("\n{advice}")).unwrap_or_default();
         let details =
             self.cluster.command_in(object.meta().namespace.as_deref(), format!("describe {}", object.title()));

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use catalog_api::{Class, Instance, JsonObject, Plan, Scope, Style, keys};
+use catalog_rules::cost::{is_free, price};
 use catalog_rules::syntax::is_dns_subdomain;
 use kube::ResourceExt;
 use serde::Serialize;
@@ -12,7 +13,6 @@ use crate::{
     catalog::{Catalog, only_class, plan_in},
     cluster::{Cluster, Detail, DryRun, status_of},
     completion,
-    cost::{is_free, price},
     flags::{DryRunFlag, Naming},
     output::Output,
     state::HasStatus,

@@ -17,6 +17,7 @@ mod monitoring;
 mod operator;
 mod osb;
 mod plugin;
+mod policies;
 mod takeover;
 mod templates;
 mod tenants;

@@ -7,6 +7,8 @@ use serde_json::json;
 
 const PAGES: [&str; 8] =
     ["drift", "follow-a-source", "heal", "protect", "rotate", "shape-the-secret", "upgrade", "use-in-a-deployment"];
+const PLATFORM_PAGES: [&str; 8] =
+    ["approve", "diff", "limit", "many-at-once", "on-call", "retire-a-plan", "share", "undelete"];
 
 #[tokio::test]
 async fn every_how_to_works_and_a_namespace_moves_to_another_cluster_with_its_rows() {
@@ -15,7 +17,7 @@ async fn every_how_to_works_and_a_namespace_moves_to_another_cluster_with_its_ro
     tokio::join!(register(&old, &broker), register(&new, &broker));
     assert_eq!(
         std::fs::read_dir(workspace().join("docs/how-to")).unwrap().count(),
-        PAGES.len() + 3,
+        PAGES.len() + PLATFORM_PAGES.len() + 3,
         "a page is not run"
     );
 
@@ -45,6 +47,20 @@ async fn every_how_to_works_and_a_namespace_moves_to_another_cluster_with_its_ro
     assert_eq!(broker.databases().await.unwrap().len(), databases - 1);
 }
 
+/// The pages run one after the other, because their commands reach across namespaces.
+#[tokio::test]
+#[ignore = "slow"]
+async fn the_how_tos_for_a_platform_team_work() {
+    let (cluster, folder) = (Cluster::builder().start().await, tempfile::tempdir().unwrap());
+    register(&cluster, &ExampleBroker::start(&cluster).await.unwrap()).await;
+    for page in PLATFORM_PAGES {
+        let ns = with_database(&cluster, "shop").await;
+        follow(&ns, &format!("how-to/{page}.md"), folder.path()).await;
+        ns.kubectl("delete clusterservicepolicies --all").await.ok();
+        ns.kubectl("delete servicebindings,serviceinstances --all --all-namespaces").await.ok();
+    }
+}
+
 #[tokio::test]
 async fn the_pages_about_templates_work() {
     let (ns, folder) = (Cluster::builder().start().await.sandbox().await, tempfile::tempdir().unwrap());
@@ -70,7 +86,7 @@ async fn the_pages_about_templates_work() {
     assert!(gateway.list("secret").await.is_empty());
 }
 
-async fn register(cluster: &Cluster, broker: &ExampleBroker) {
+pub async fn register(cluster: &Cluster, broker: &ExampleBroker) {
     let home = cluster.namespace("catalog").await;
     let credentials = json!({"username": ExampleBroker::USERNAME, "password": broker.password});
     home.create(json!({"kind": "Secret", "metadata": {"name": "postgres"}, "stringData": credentials})).await;
@@ -79,7 +95,7 @@ async fn register(cluster: &Cluster, broker: &ExampleBroker) {
         .ok();
 }
 
-async fn with_database(cluster: &Cluster, namespace: &str) -> Sandbox {
+pub async fn with_database(cluster: &Cluster, namespace: &str) -> Sandbox {
     let ns = cluster.namespace(namespace).await;
     ns.catalog("provision orders-db --class postgresql --plan instant --wait").await.ok();
     ns.catalog("bind orders-db --wait").await.ok();

@@ -11,7 +11,7 @@ mod validation;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use catalog_rules::admission::{Policy, UrlPrefix};
+use catalog_rules::admission::{Settings, UrlPrefix};
 use catalog_runtime::{Daemon, parse_duration};
 use clap::{ArgAction, Parser};
 
@@ -71,7 +71,7 @@ fn main() -> ExitCode {
 
 /// Returns when the caches have synced and the `caBundle`s include the certificate's CA.
 async fn start(args: &Args, daemon: &Daemon) -> (Reviewer, axum_server::tls_rustls::RustlsConfig) {
-    let policy = Policy {
+    let settings = Settings {
         controller_user: args.controller_user.clone(),
         require_adopt_for_supplied_ids: args.require_adopt_for_supplied_ids,
         namespaced_brokers_disabled: !args.namespaced_brokers,
@@ -81,5 +81,5 @@ async fn start(args: &Args, daemon: &Daemon) -> (Reviewer, axum_server::tls_rust
     let metrics = ReviewMetrics::register(&daemon.metrics);
     let (cache, tls) = tokio::join!(Cache::start(daemon), CertRotator::start(daemon, &args.certificate));
     cache.signing_key.follow(daemon.secrets(), catalog_api::SIGNING_KEY_SECRET).await;
-    (Reviewer::new(daemon.client.clone(), cache, policy, metrics), tls)
+    (Reviewer::new(daemon.client.clone(), cache, settings, metrics), tls)
 }

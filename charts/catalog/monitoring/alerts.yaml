@@ -67,6 +67,13 @@ groups:
         annotations:
           summary: Most calls to the broker {{ $labels.broker }} get no clear answer, or have to be repeated.
           description: Run kubectl catalog describe broker {{ $labels.broker }}.
+      - alert: ServiceCatalogBrokerCallsFailing
+        expr: max by (broker, namespace) (servicecatalog_broker_calls_failing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Every recent call to the broker {{ $labels.broker }} has failed.
+          description: Run kubectl catalog doctor, and check that the broker is up.
       - alert: ServiceCatalogObjectsStalled
         expr: max by (kind) (servicecatalog_objects{state="stalled"}) > 0
         for: 1h

@@ -4,15 +4,16 @@ use catalog_lifecycle::{Call, Failure, FailureSource, OperationKind, Origin, Rec
 use catalog_osb::request::{self, Bind, BindResource};
 use catalog_osb::response::BindingDetails;
 use catalog_osb::{BrokerError, ErrorCode, Fetched, Outcome, Poll};
+use catalog_planning::clock::time;
+use catalog_planning::{Blocker, Request};
 use catalog_rules::parameters::Parameters;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use catalog_planning::binding::fixed_parameters;
+
 use super::BindingEnvironment;
-use crate::blocker::Blocker;
 use crate::broker_client::BrokerClient;
-use crate::clock::time;
-use crate::common::request::Request;
 use crate::common::responses;
 
 /// The broker, instance and binding id that a call goes to.
@@ -43,11 +44,16 @@ impl BindingEnvironment<'_> {
                 let may_exist = *repeat || self.common.origin() != Origin::Generated;
                 self.bind(at, request, !may_exist, true).await
             }
-            Call::Rotate { id, repeat, .. } => {
+            Call::Rotate { id, repeat, properties } => {
                 let is_rotatable = self.common.lookup.plan.as_ref().is_some_and(|plan| plan.spec.binding_rotatable);
                 let has_not_expired =
                     record.credentials.expiry.expires_at.is_none_or(|expiry| expiry > time(Timestamp::now()));
-                let request = self.bind_request(at, parameters, (is_rotatable && has_not_expired).then_some(at.id))?;
+                // A broker may give a successor the rights of its predecessor, whatever the owner has fixed since.
+                let is_fixed = self.instance.as_ref().is_some_and(|it| fixed_parameters(self.binding(), it).is_some());
+                let is_narrowed =
+                    is_fixed && record.accepted.as_ref().is_some_and(|old| old.has_other_values(properties));
+                let predecessor = (is_rotatable && has_not_expired && !is_narrowed).then_some(at.id);
+                let request = self.bind_request(at, parameters, predecessor)?;
                 let allows_empty = self.rotation_may_be_empty(record);
                 let response = self.bind(Address { id, ..at }, request, allows_empty && !repeat, allows_empty).await;
                 self.unless_expired(response, record)

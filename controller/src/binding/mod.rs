@@ -16,15 +16,14 @@ use catalog_lifecycle::{
     Resolved, Response, Rollouts, SecretState, State, Time, TransientState, Write, WriteResult, reconcile,
 };
 use catalog_osb::response::BindingDetails;
+use catalog_planning::{Blocker, Request};
 use catalog_rules::FieldError;
 use catalog_rules::wording::quoted_list;
 use catalog_runtime::Requeue;
 use kube::core::ObjectMeta;
 use serde_json::json;
 
-use crate::blocker::Blocker;
 use crate::cache::IndexedKind;
-use crate::common::request::Request;
 use crate::common::{self, Loaded, ManagedObject};
 use crate::queue::WorkItem;
 use crate::reconciler::Reconciler;
@@ -125,7 +124,7 @@ impl Environment for BindingEnvironment<'_> {
     type Error = anyhow::Error;
 
     fn now(&self) -> Time {
-        crate::clock::now()
+        catalog_planning::clock::now()
     }
 
     fn jitter(&mut self) -> f64 {
@@ -144,18 +143,9 @@ impl Environment for BindingEnvironment<'_> {
         let secret = self.observe_secret().await?;
         let (binding, mut desired) = (self.binding(), self.common.desired());
         desired.binding = Some(DesiredBinding {
-            external_id: binding.spec.external_id.clone(),
-            secret,
             secret_metadata_is_stale: self.repaired_secret.is_some(),
             secret_format_is_stale: self.has_stale_format,
-            retrievable: self.is_retrievable(),
-            rotate_requests: binding.spec.rotate_requests,
-            rotate_every: binding.rotation_interval(),
-            keep_old: binding.rotation_overlap(),
-            wait_for_pods: binding.wait_for_pods(),
-            restart_workloads: binding.restarts_workloads(),
-            revoke_requests: binding.spec.revoke_requests,
-            annotated_ids: binding.annotation(keys::CREDENTIAL_IDS).unwrap_or(&binding.spec.external_id).into(),
+            ..catalog_planning::binding::desired(binding, secret, self.is_retrievable())
         });
         // Pausing a binding to another namespace's instance must not delay a revocation by that instance's owner.
         if binding.revoking_namespace().is_some() {

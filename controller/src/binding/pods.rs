@@ -2,11 +2,11 @@
 
 use catalog_api::Reason;
 use catalog_lifecycle::{Hold, Observed, POD_CREATION_MARGIN, Pods, Superseded, Time, hold};
+use catalog_planning::Request;
+use catalog_planning::clock::timestamp;
 use catalog_rules::wording::some_of;
 
 use super::BindingEnvironment;
-use crate::clock::timestamp;
-use crate::common::request::Request;
 use crate::workloads::{List, Pod};
 
 impl BindingEnvironment<'_> {

@@ -3,6 +3,8 @@
 
 use catalog_api::{Instance, JsonObject, Properties, Reason};
 use catalog_lifecycle::{DeletionStatus, Origin, Record, SecretState};
+use catalog_planning::binding::fixed_parameters;
+use catalog_planning::{Blocker, Request};
 use catalog_rules::access::is_shared_with;
 use catalog_rules::credentials;
 use catalog_rules::offerings::is_bindable;
@@ -12,8 +14,7 @@ use catalog_rules::wording::quoted;
 use catalog_runtime::ObjectKey;
 
 use super::BindingEnvironment;
-use crate::blocker::{Blocked, Blocker};
-use crate::common::request::Request;
+use crate::blocker::Blocked;
 use crate::common::target;
 use crate::queue::Dependency;
 
@@ -62,8 +63,14 @@ impl BindingEnvironment<'_> {
         self.find_target();
         self.check_instance()?;
         self.common.own_namespace()?;
-        let parameters =
-            merged.insert(self.common.merge_parameters(&JsonObject::new(), spec.parameters.as_ref()).await?);
+        let parameters = merged.insert(match self.instance.as_ref().and_then(|it| fixed_parameters(&binding, it)) {
+            Some(fixed) => {
+                let mut parameters = Parameters::without_sources(&JsonObject::new(), Some(fixed), &[]);
+                parameters.checksum_key = self.common.checksum_key();
+                parameters
+            }
+            None => self.common.merge_parameters(&JsonObject::new(), spec.parameters.as_ref()).await?,
+        });
         // Status repeats the parameters, and a binding that has grown to etcd's limit could no longer be revoked.
         let grows = record
             .accepted

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use catalog_api::{Reason, keys};
 use catalog_lifecycle::{POD_CREATION_MARGIN, Rollouts, Time};
+use catalog_planning::clock::{now, timestamp};
 use catalog_rules::admission::Access;
 use catalog_rules::wording::{quoted, some_of};
 use catalog_rules::workloads::Replacement;
@@ -14,7 +15,6 @@ use serde_json::json;
 
 use super::BindingEnvironment;
 use crate::admission;
-use crate::clock::{now, timestamp};
 use crate::queue::Dependency;
 use crate::workloads::{ListError, Workload};
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context as _, bail, ensure};
 use catalog_api::{JsonObject, Reason, keys};
 use catalog_lifecycle::{SecretState, WriteResult};
+use catalog_planning::Blocker;
 use catalog_rules::credentials::{self, Data, SecretFormat, Source};
 use catalog_rules::wording::quoted;
 use catalog_runtime::{low_priority, reads, writes};
@@ -20,7 +21,7 @@ use super::secret_metadata::{
     written_format,
 };
 use super::{BindingEnvironment, calls};
-use crate::blocker::{Blocked, Blocker};
+use crate::blocker::Blocked;
 use crate::cache::MAX_CACHED_BYTES;
 use crate::common::MAX_KEPT_BYTES;
 use crate::legacy;

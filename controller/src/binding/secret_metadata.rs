@@ -2,6 +2,7 @@
 
 use catalog_api::{Binding, Kind, Origin, keys};
 use catalog_lifecycle::{Expiry, SecretState};
+use catalog_planning::clock::time;
 use catalog_rules::credentials::{Data, SecretFormat};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -10,8 +11,6 @@ use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 use sha2::{Digest, Sha256};
-
-use crate::clock::time;
 
 /// What the annotations of the binding's own Secret say about its data.
 pub fn state(secret: &Secret, binding: &Binding) -> SecretState {

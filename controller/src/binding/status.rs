@@ -1,44 +1,21 @@
 //! The parts of status that only a binding has.
 
 use catalog_api::ConditionType::{OldCredentialsInUse, RestartingWorkloads, SharingWithdrawn};
-use catalog_api::{Binding, BindingStatus, Conditions, CredentialsStatus, NameRef, Reason, RetiredCredentials, keys};
-use catalog_lifecycle::{
-    AsyncUnbind, Credentials, Expiry, Observed, OperationKind, Origin, Record, State, Superseded, WriteResult,
-};
+use catalog_api::{BindingStatus, Conditions, CredentialsStatus, NameRef, Reason, RetiredCredentials};
+use catalog_lifecycle::{Credentials, Observed, Record, State, WriteResult};
+use catalog_planning::Request;
+use catalog_planning::record::{self, from_stored, to_stored};
 use jiff::Timestamp;
 
 use super::BindingEnvironment;
 use crate::common::conditions::{self, Severity, Summary};
-use crate::common::record::{self, KindSpecific, from_stored, to_stored};
-use crate::common::request::Request;
-use crate::legacy;
 
 const SHARING_WITHDRAWN: &str =
     "The instance is no longer shared with this namespace. The credentials are not rotated any more";
 
 impl BindingEnvironment<'_> {
     pub(super) fn record(&self) -> Record<Request> {
-        let (binding, status) = (self.binding(), &self.binding().status);
-        let own = KindSpecific {
-            generation: binding.generation(),
-            deleting: binding.is_deleting(),
-            exists: legacy::binding_exists(binding).unwrap_or(status.progress.external_properties.is_some()),
-            deletion: status.unbind_status,
-            operation_id: status.credentials.operation_id.as_ref(),
-            checksum_key: &self.common.checksum_key(),
-        };
-        let is_newly_restored = self.common.origin() == Origin::Adopted && status.progress.conditions.0.is_empty();
-        let restored = is_newly_restored.then(|| credentials_from_annotation(binding)).flatten();
-        let credentials = restored.unwrap_or_else(|| credentials_from_status(binding));
-        let mut record = Record { credentials, ..record::read(&status.progress, &own) };
-        // Release 0.4.0 stored the unbind of superseded credentials as the binding's in-progress operation.
-        if let Some(unbind) = record.operation.take_if(|operation| operation.kind == OperationKind::Revoke) {
-            for old in record.credentials.superseded.iter_mut().filter(|old| Some(&old.id) == own.operation_id) {
-                old.async_unbind =
-                    unbind.polling.clone().map(|polling| AsyncUnbind { started: unbind.started, token: polling.token });
-            }
-        }
-        record
+        catalog_planning::binding::record(self.binding(), self.common.origin(), &self.common.checksum_key())
     }
 
     pub(super) async fn save(&mut self, observed: &Observed<Request>, state: State) -> anyhow::Result<WriteResult> {
@@ -178,43 +155,6 @@ impl BindingEnvironment<'_> {
             _ => ready(),
         })
     }
-}
-
-fn credentials_from_status(binding: &Binding) -> Credentials {
-    let stored = &binding.status.credentials;
-    let superseded = stored.retired.iter().map(|retired| Superseded {
-        id: retired.external_id.clone(),
-        revoke_at: from_stored(&retired.revoke_at),
-        replaced: from_stored(&retired.replaced_at),
-        restarted: from_stored(&retired.restarted_at),
-        attempts: retired.attempts.try_into().unwrap_or_default(),
-        last_error: retired.last_error.clone(),
-        bind_failed: retired.bind_failed,
-        async_unbind: from_stored(&retired.operation_start_time)
-            .map(|started| AsyncUnbind { started, token: retired.last_operation.clone() }),
-    });
-    Credentials {
-        id: binding.credentials_id().into(),
-        issued: from_stored(&stored.issued_at),
-        expiry: Expiry { renew_before: from_stored(&stored.renew_before), expires_at: from_stored(&stored.expires_at) },
-        served_requests: stored.rotate_requests,
-        served_revocations: stored.revoke_requests,
-        restart: from_stored(&stored.restart_pending_since),
-        superseded: superseded.collect(),
-    }
-}
-
-/// Until its first write of status, a restored binding has its ids only in an annotation.
-fn credentials_from_annotation(binding: &Binding) -> Option<Credentials> {
-    let (listed, own) = (binding.annotation(keys::CREDENTIAL_IDS)?, binding.spec.external_id.as_str());
-    // Only the id in the spec can contain a comma, since the others are generated. It is masked while the list is split.
-    let listed = if own.contains(',') { listed.replacen(own, "\0", 1) } else { listed.into() };
-    let mut ids = listed.split(',').filter(|id| !id.is_empty()).map(|id| if id == "\0" { own } else { id }.to_owned());
-    Some(Credentials {
-        id: ids.next()?,
-        superseded: ids.map(|id| Superseded::new(id, None)).collect(),
-        ..Credentials::default()
-    })
 }
 
 /// While this holds the binding is Ready, even during a rotation or after a failed one.

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use catalog_api::{Binding, Broker, Instance, Kind, Reason, keys};
+use catalog_planning::Blocker;
 use catalog_rules::wording::list;
 use catalog_runtime::{Requeue, writes};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -14,7 +15,6 @@ use serde::de::DeserializeOwned;
 use super::apply::CONCURRENT_WRITES;
 use super::entry::{Entry, EntrySpec, is_managed};
 use super::{saved_settings, status};
-use crate::blocker::Blocker;
 use crate::cache::Objects;
 use crate::context::Context;
 use crate::legacy;

@@ -12,7 +12,7 @@ mod status;
 
 use std::time::{Duration, Instant};
 
-use catalog_api::ConditionType::{AdmissionBypassed, Paused};
+use catalog_api::ConditionType::{AdmissionBypassed, CallsFailing, Paused};
 use catalog_api::{Broker, BrokerStatus, Reason, RelistBehavior, keys};
 use catalog_rules::admission::signature;
 use catalog_runtime::{Requeue, backoff, writes};
@@ -91,6 +91,9 @@ impl Reconciler<Backoff> {
         let (mut status, paused) = (broker.status.clone(), broker.is_annotated(keys::PAUSED));
         let pause = (Reason::Paused, "No calls are made to this broker while it has the annotation paused");
         status.conditions.toggle(Paused, paused.then_some(pause), Timestamp::now());
+        let failing = self.clients.failing_calls(broker);
+        let cause = failing.as_ref().map(|(message, _)| (Reason::BrokerCallsFailing, message.as_str()));
+        status.conditions.toggle(CallsFailing, cause, Timestamp::now());
 
         let wait = if paused {
             None
@@ -103,6 +106,7 @@ impl Reconciler<Backoff> {
         if wait != Some(Duration::ZERO) {
             status::save(context, broker, status).await?;
             deletion::delete_unused_entries(context, item, broker).await?;
+            let wait = wait.into_iter().chain(failing.map(|(_, expiry)| expiry)).min();
             return Ok(wait.map_or(Requeue::OnChange, Requeue::After));
         }
 

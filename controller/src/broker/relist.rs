@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use catalog_api::{Broker, Plan, Reason};
 use catalog_osb::{Catalog, CatalogText};
+use catalog_planning::Blocker;
 use catalog_rules::catalog::limits::{IN_NAMESPACE, Size};
 use catalog_rules::catalog::{Listing, convert_within};
 use catalog_rules::offerings::Offerings;
@@ -15,7 +16,6 @@ use super::apply::CONCURRENT_WRITES;
 use super::status::Relisted;
 use super::{apply, auth_secret, diff};
 use crate::admission;
-use crate::blocker::Blocker;
 use crate::broker_client::BrokerClients;
 use crate::context::Context;
 

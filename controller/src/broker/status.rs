@@ -2,13 +2,13 @@
 
 use catalog_api::ConditionType::{Failed, Ready, Reconciling, Stalled};
 use catalog_api::{Broker, BrokerStatus, ConditionStatus, Reason, whole_seconds};
+use catalog_planning::Blocker;
 use catalog_rules::admission::signature;
 use catalog_rules::wording::list;
 use catalog_runtime::writes;
 use jiff::Timestamp;
 use kube::Resource;
 
-use crate::blocker::Blocker;
 use crate::context::Context;
 use crate::{admission, legacy};
 
@@ -77,6 +77,7 @@ pub async fn save(context: &Context, broker: &Broker, mut status: BrokerStatus) 
     let is_checked = signature::is_checked(broker, &context.signing_key());
     admission::record(broker, is_checked, status.admission.get_or_insert_default(), &mut status.conditions);
     status.last_condition_state = status.conditions.summary().into();
+    status.warning = status.conditions.warning();
     if status == broker.status {
         return Ok(true);
     }

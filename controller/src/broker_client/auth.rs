@@ -2,11 +2,10 @@
 
 use catalog_api::{AuthScheme, AuthSecret, Reason};
 use catalog_osb::Auth;
+use catalog_planning::Blocker;
 use catalog_runtime::reads;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
-
-use crate::blocker::Blocker;
 
 /// Every call holds a copy, and servers accept no longer header.
 const MAX_CREDENTIAL_BYTES: usize = 64 << 10;

@@ -1,25 +1,27 @@
 //! The HTTP client for each broker, with its credentials and API version. Every call is logged and counted here.
 
 mod auth;
+mod health;
 mod metrics;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use catalog_api::{Broker, Reason, UserInfo};
+use catalog_api::{Broker, ConditionType, Reason, UserInfo};
 use catalog_osb::{
     ApiVersion, Auth, BodyLimit, BrokerError, CatalogText, Client, Endpoint, Fetched, Identity, Outcome, Poll,
     Redactor, Reply,
 };
+use catalog_planning::Blocker;
 use catalog_runtime::ObjectKey;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::admission;
-use crate::blocker::Blocker;
 use crate::context::Context;
 use crate::queue::Controller;
+use health::CallHealth;
 use metrics::{CallMetrics, OutcomeLabel};
 
 /// The status with which a broker refuses an API version.
@@ -34,6 +36,7 @@ pub struct BrokerClients {
     refused_version: Mutex<HashSet<ObjectKey>>,
     started: Timestamp,
     metrics: CallMetrics,
+    health: CallHealth,
 }
 
 /// What is reused from one call to a broker to the next.
@@ -57,6 +60,7 @@ impl BrokerClients {
         Self {
             context,
             metrics,
+            health: CallHealth::default(),
             connections: Mutex::default(),
             refused_version: Mutex::default(),
             started: Timestamp::now(),
@@ -96,6 +100,16 @@ impl BrokerClients {
     pub fn remove(&self, broker: &ObjectKey) {
         self.connections.lock().remove(broker);
         self.metrics.remove(broker);
+        self.health.remove(broker);
+    }
+
+    /// The message of the condition `CallsFailing`, and when to look again. A failed call is retried within the longest
+    /// backoff, so after twice that time no object is trying any more.
+    pub fn failing_calls(&self, broker: &Broker) -> Option<(String, Duration)> {
+        let stored = broker.status.conditions.holding(ConditionType::CallsFailing).map(|it| it.message.as_str());
+        let settings = &self.context.settings;
+        let expiry = 2 * settings.operation_polling_maximum_backoff_duration + self.endpoint(broker).timeout;
+        self.health.failing(&ObjectKey::of(&broker.metadata), stored, expiry)
     }
 
     pub fn take_version_refusal(&self, broker: &ObjectKey) -> bool {
@@ -223,6 +237,9 @@ impl BrokerClient<'_> {
         let reply = call.await;
         let (elapsed, outcome) = (start.elapsed(), reply.outcome.label());
         self.clients.metrics.record(&self.key, &reply, elapsed);
+        if self.clients.health.record(&self.key, reply.operation, reply.status) {
+            self.clients.context.queue.enqueue(Controller::Broker, self.key.clone());
+        }
         tracing::info!(
             broker = %self.key,
             operation = reply.operation.name(),

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use catalog_api::{
-    AdmissionStatus, Binding, BindingSpec, BindingStatus, Condition, ConditionType, Conditions, DeletionStatus,
+    AdmissionStatus, Aspect, Binding, BindingSpec, BindingStatus, Condition, ConditionType, Conditions, DeletionStatus,
     Instance, InstanceSpec, InstanceStatus, Object, Progress, Properties, Refusal, Retry, Scope, keys,
 };
 use catalog_runtime::{Compressed, Compressor, IndexKey};
@@ -38,6 +38,8 @@ pub struct Summary {
     pub exists_at_broker: bool,
     /// On a binding that has been sent: the hash of its instance's id.
     pub instance_id: Option<IndexKey>,
+    /// On an instance that its broker may have: a hash that is the same for all instances with the same plans.
+    pub plans_at_broker: Option<IndexKey>,
     /// When its oldest unfinished operation began.
     pub busy_since: Option<Timestamp>,
 }
@@ -101,7 +103,15 @@ impl<K> Compact<K> {
 
 impl Compactable for Instance {
     fn summary(&self) -> Summary {
-        summary(self, &self.status.progress, self.status.deprovision_status)
+        let (spec, progress) = (&self.spec, &self.status.progress);
+        let accepted = progress.external_properties.as_ref().filter(|_| self.is_provisioned());
+        let sent = [accepted, progress.in_progress_properties.as_ref()].map(|sent| sent.map(|sent| sent.plan_id()));
+        let unclear = self.status.unconfirmed.contains(&Aspect::Plan).then(|| Scope::BOTH.map(|it| spec.plan_ref(it)));
+        let class = (Scope::BOTH.map(|scope| spec.class_ref(scope)), progress.target.as_ref().map(|it| &it.service_id));
+        Summary {
+            plans_at_broker: (sent != [None; 2] || unclear.is_some()).then(|| IndexKey::of((class, sent, unclear))),
+            ..summary(self, progress, self.status.deprovision_status)
+        }
     }
 
     fn essentials(&self) -> Self {
@@ -110,6 +120,7 @@ impl Compactable for Instance {
             external_id: short(&own.external_id),
             broker_name: short(&own.broker_name),
             shared_with: own.shared_with.clone(),
+            shared_binding_parameters: own.shared_binding_parameters.clone(),
             ..InstanceSpec::default()
         };
         own.class_choice().inspect(|class| spec.choose_class(class.scope, class.style, &short(class.value)));
@@ -122,6 +133,7 @@ impl Compactable for Instance {
             progress: essential_progress(&self.status.progress),
             provision_status: self.status.provision_status,
             unusable: self.status.unusable,
+            unconfirmed: self.status.unconfirmed.clone(),
             ..InstanceStatus::default()
         };
         Self { metadata: essential_metadata(self), spec, status }
@@ -155,6 +167,7 @@ fn summary<Spec, Status>(object: &Object<Spec, Status>, progress: &Progress, del
         is_finalized: object.is_deleting() && !object.has_finalizer(),
         exists_at_broker: deletion == DeletionStatus::Required,
         instance_id: None,
+        plans_at_broker: None,
         busy_since: progress.operation_start_time.iter().chain(retries).map(|start| start.0).min(),
     }
 }
@@ -177,6 +190,8 @@ fn essential_progress(own: &Progress) -> Progress {
     let plan = |accepted: &Properties| Properties {
         cluster_service_plan_external_id: accepted.cluster_service_plan_external_id.clone(),
         service_plan_external_id: accepted.service_plan_external_id.clone(),
+        cluster_service_plan_external_name: accepted.cluster_service_plan_external_name.clone(),
+        service_plan_external_name: accepted.service_plan_external_name.clone(),
         ..Properties::default()
     };
     let sent_id = |of: &AdmissionStatus| AdmissionStatus { external_id: of.external_id.clone(), ..Default::default() };
@@ -188,6 +203,7 @@ fn essential_progress(own: &Progress) -> Progress {
         async_op_in_progress: own.async_op_in_progress,
         target: own.target.clone(),
         external_properties: own.external_properties.as_deref().map(plan).map(Box::new),
+        in_progress_properties: own.in_progress_properties.as_deref().map(plan).map(Box::new),
         retry: own.retry.as_ref().map(|_| Retry::default()),
         refusal: own.refusal.as_ref().map(|_| Refusal::default()),
         admission: own.admission.as_deref().map(sent_id).map(Box::new),

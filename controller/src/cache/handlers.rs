@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use catalog_api::{Binding, Broker, Class, Instance, Plan, keys};
+use catalog_api::{Binding, Broker, Class, DIRECTORY_NAME, Directory, Instance, Plan, Policy, keys};
 use catalog_runtime::{IndexKey, ObjectKey, Priority, Source};
 use k8s_openapi::api::core::v1::{self as core, ConfigMap, Secret};
 use kube::Resource;
@@ -131,6 +131,29 @@ macro_rules! class_or_plan {
 class_or_plan!(Class, class, insert_class, remove_class);
 class_or_plan!(Plan, plan, insert_plan, remove_plan);
 
+impl Cached for Policy {
+    fn on_change(objects: &mut Objects, queue: &WorkQueue, key: ObjectKey, policy: Option<&Arc<Self>>, _: Source) {
+        if objects.policies.set(&key.name, policy.cloned()) {
+            // Any instance may gain or lose a deprecation. A watch for each would take more memory than this takes time.
+            objects
+                .keys::<Instance>()
+                .for_each(|key| queue.enqueue_with(Controller::Instance, key.clone(), Priority::Low));
+            queue.notify([Dependency::Policies.key()]);
+        }
+    }
+}
+
+impl Cached for Directory {
+    fn on_change(objects: &mut Objects, queue: &WorkQueue, key: ObjectKey, directory: Option<&Arc<Self>>, _: Source) {
+        let Some(namespace) = key.namespace.filter(|_| key.name == DIRECTORY_NAME) else { return };
+        match directory {
+            Some(directory) => objects.directories.insert(namespace, IndexKey::of(&directory.spec)),
+            None => objects.directories.remove(&namespace),
+        };
+        queue.notify([Dependency::Directories.key()]);
+    }
+}
+
 impl Cached for PartialObjectMeta<core::Namespace> {
     fn on_change(objects: &mut Objects, queue: &WorkQueue, key: ObjectKey, namespace: Option<&Arc<Self>>, _: Source) {
         let namespace = namespace.map(|namespace| &namespace.metadata).map(|metadata| Namespace {
@@ -139,7 +162,11 @@ impl Cached for PartialObjectMeta<core::Namespace> {
             terminating: metadata.deletion_timestamp.is_some(),
         });
         if objects.namespaces.get(&key.name).map(Arc::as_ref) != namespace.as_ref() {
-            queue.notify([Dependency::Namespace(&key.name).key()]);
+            queue.notify([Dependency::Namespace(&key.name).key(), Dependency::AnyNamespace.key()]);
+            // Other policies may select the namespace now.
+            for (instance, _) in objects.in_namespace::<Instance>(&key.name).filter(|_| !objects.policies.is_empty()) {
+                queue.enqueue_with(Controller::Instance, instance.clone(), Priority::Low);
+            }
             match namespace {
                 Some(namespace) => objects.namespaces.insert(key.name, Arc::new(namespace)),
                 None => objects.namespaces.remove(&key.name),
@@ -160,6 +187,9 @@ impl Cached for PartialObjectMeta<Secret> {
         }) {
             queue.enqueue(Controller::AuthSecret, key.clone());
         }
+        if key.namespace.as_ref() == Some(&objects.own_namespace) {
+            on_own_secret(objects, queue, &key, metadata.and_then(|it| it.labels.as_ref()?.get(keys::UNDELETION)));
+        }
         let dependency = Dependency::Secret(key.namespace.as_deref().unwrap_or_default(), &key.name).key();
         let old = match metadata.and_then(|metadata| metadata.resource_version.as_deref()) {
             Some(version) => objects.secrets.insert(IndexKey::of(key), version.into()),
@@ -169,6 +199,16 @@ impl Cached for PartialObjectMeta<Secret> {
         if old.is_some() || secret.is_some() {
             queue.notify([dependency]);
         }
+    }
+}
+
+/// `namespace` is that of the instance, if the Secret holds an undeletion.
+fn on_own_secret(objects: &mut Objects, queue: &WorkQueue, key: &ObjectKey, namespace: Option<&String>) {
+    if let Some(namespace) = namespace {
+        objects.undeletions.insert(key.name.clone(), namespace.clone());
+        queue.enqueue(Controller::Undeletion, key.clone());
+    } else if let Some(namespace) = objects.undeletions.remove(&key.name) {
+        queue.notify([Dependency::Holdings(&namespace).key()]);
     }
 }
 

@@ -32,8 +32,8 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(queue: Arc<WorkQueue>) -> Self {
-        Self { objects: RwLock::default(), recent_versions: Mutex::default(), queue }
+    pub fn new(queue: Arc<WorkQueue>, own_namespace: &str) -> Self {
+        Self { objects: RwLock::new(Objects::new(own_namespace)), recent_versions: Mutex::default(), queue }
     }
 
     pub fn read(&self) -> RwLockReadGuard<'_, Objects> {

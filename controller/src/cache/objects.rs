@@ -7,6 +7,7 @@ use std::sync::Arc;
 use catalog_api::{Binding, Broker, Instance, Scope};
 use catalog_rules::access::Labels;
 use catalog_rules::offerings::Offerings;
+use catalog_rules::policies::{NamespacePolicies, Policies};
 use catalog_runtime::{Compressor, IndexKey, ObjectKey, Store};
 use kube::Resource;
 
@@ -17,11 +18,17 @@ use crate::queue::{Controller, Dependency};
 pub struct Objects {
     /// Brokers, classes and plans.
     pub offerings: Offerings,
+    pub policies: Policies,
+    /// The hash of each ServiceDirectory's spec, by its namespace.
+    pub directories: BTreeMap<String, IndexKey>,
     instances: Compacts<Instance>,
     bindings: Compacts<Binding>,
     pub namespaces: HashMap<String, Arc<Namespace>>,
     /// The resourceVersion of each Secret, by the hash of its key.
     pub(super) secrets: BTreeMap<IndexKey, Box<str>>,
+    pub(super) own_namespace: String,
+    /// The name of each Secret in `own_namespace` that holds an undeletion, with the namespace of its instance.
+    pub(super) undeletions: BTreeMap<String, String>,
     /// For each object that does not parse, by kind and key: the first field that is at fault.
     unreadable: HashMap<(TypeId, ObjectKey), String>,
 }
@@ -45,12 +52,28 @@ pub struct Namespace {
 }
 
 impl Objects {
+    pub(super) fn new(own_namespace: &str) -> Self {
+        Self { own_namespace: own_namespace.into(), ..Self::default() }
+    }
+
     pub fn get<K: IndexedKind>(&self, key: &ObjectKey) -> Option<&Compact<K>> {
         K::store(self).store.get(key).map(Box::as_ref)
     }
 
     pub fn all<K: IndexedKind>(&self) -> impl Iterator<Item = &Compact<K>> {
         K::store(self).store.values().map(Box::as_ref)
+    }
+
+    pub fn keys<K: IndexedKind>(&self) -> impl Iterator<Item = &ObjectKey> {
+        K::store(self).store.iter().map(|(key, _)| key)
+    }
+
+    pub fn in_namespace<'a, K: IndexedKind>(
+        &'a self,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = (&'a ObjectKey, &'a Compact<K>)> {
+        let from_first = K::store(self).store.iter_from(&ObjectKey::new(Some(namespace), ""));
+        from_first.take_while(move |(key, _)| key.namespace.as_deref() == Some(namespace)).map(|(key, it)| (key, &**it))
     }
 
     /// The result is in the order of namespace and name.
@@ -61,12 +84,15 @@ impl Objects {
         K::store(self).store.find(dependency.key()).map(|(key, object)| (key, &**object))
     }
 
-    /// Stores an instance or binding or, with `None`, removes it. Returns what it could be found by, before or now.
+    /// Stores an instance or binding or, with `None`, removes it. Returns the dependencies that have changed.
     pub(super) fn set<K: IndexedKind>(&mut self, key: ObjectKey, object: Option<&K>) -> Vec<IndexKey> {
         let Compacts { store, compressor } = K::store_mut(self);
         let mut keys = object.map(K::dependency_keys).unwrap_or_default();
         let compact = object.map(|object| Box::new(Compact::new(object, &keys, compressor)));
+        let holdings = Dependency::Holdings(key.namespace.as_deref().unwrap_or_default()).key();
+        let plans = compact.as_ref().and_then(|new| new.summary.plans_at_broker);
         let old = store.set(key, compact, |compact| compact.index_keys().into());
+        keys.extend((plans != old.as_ref().and_then(|old| old.summary.plans_at_broker)).then_some(holdings));
         keys.extend(old.iter().flat_map(|old| old.index_keys()));
         keys.sort_unstable();
         keys.dedup();
@@ -94,6 +120,14 @@ impl Objects {
 
     pub fn secret_version(&self, namespace: &str, name: &str) -> Option<&str> {
         self.secrets.get(&IndexKey::of(ObjectKey::new(Some(namespace), name))).map(AsRef::as_ref)
+    }
+
+    pub fn policies_of(&self, namespace: &str) -> NamespacePolicies {
+        self.policies.of_namespace(self.namespaces.get(namespace).map(|namespace| &namespace.labels))
+    }
+
+    pub fn has_undeletion_in(&self, namespace: &str) -> bool {
+        self.undeletions.values().any(|other| other == namespace)
     }
 
     pub fn is_terminating(&self, namespace: Option<&str>) -> bool {
@@ -138,6 +172,7 @@ impl IndexedKind for Instance {
             Dependency::UsersOfBroker(class_namespace, broker),
         ]
         .into_iter()
+        .chain(self.spec.shared_with.is_some().then_some(Dependency::SharedInstances))
         .chain(references.map(|name| Dependency::UsersOfName(class_namespace, name)))
         .chain(requests.map(|request| Dependency::UsersOfPlan(class_namespace, broker, request.plan_id())))
         .map(Dependency::key)

@@ -3,13 +3,12 @@
 use catalog_api::{JsonObject, Object, Reason, Target, UserInfo};
 use catalog_lifecycle::{Call, OperationKind, Origin, Record, Response};
 use catalog_osb::request;
+use catalog_planning::{Blocker, Request};
 use catalog_rules::parameters::Parameters;
 
 use super::kinds::{ManagedKind, ManagedStatus};
 use super::object::ManagedObject;
-use super::request::Request;
 use super::responses;
-use crate::blocker::Blocker;
 use crate::broker_client::BrokerClient;
 
 impl<'a, Spec: Clone, Status: ManagedStatus> ManagedObject<'a, Spec, Status>

@@ -4,10 +4,8 @@ use catalog_api::ConditionType::{self, Failed, Paused, Ready, Reconciling, Stall
 use catalog_api::{ConditionStatus, Conditions, Reason, keys};
 use catalog_lifecycle::OperationKind::{Create, Delete, Fetch, OrphanMitigation, Revoke, Rotate, Update};
 use catalog_lifecycle::{FailureSource, Observed, OperationKind, RefusalCause, State};
+use catalog_planning::{Blocker, Request};
 use jiff::Timestamp;
-
-use super::request::Request;
-use crate::blocker::Blocker;
 
 /// The one reason and message from which the conditions, and any Event, are made.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +40,9 @@ impl From<&Blocker> for Summary {
     fn from(Blocker { reason, message, needs_user_action }: &Blocker) -> Self {
         let severity = match reason {
             Reason::ErrorNonbindableServiceClass => Severity::Failed(*reason),
-            Reason::ErrorInstanceNotReady | Reason::ServiceBindingsDeletion => Severity::Progressing,
+            Reason::ErrorInstanceNotReady | Reason::ServiceBindingsDeletion | Reason::WaitingForApproval => {
+                Severity::Progressing
+            }
             _ if *needs_user_action => Severity::Stalled,
             _ => Severity::Warning,
         };
@@ -130,7 +130,12 @@ pub fn summary(observed: &Observed<Request>, state: State) -> Option<Summary> {
             let message = "The rotation waits until some of the many old credentials are revoked";
             Summary::new(Severity::Warning, Reason::RotationFailed, message)
         }
-        State::Ready | State::Paused | State::Blocked(_) | State::SecretNotOwned | State::WaitingForBindings => {
+        State::Ready
+        | State::Paused
+        | State::Blocked(_)
+        | State::SecretNotOwned
+        | State::WaitingForBindings
+        | State::DeletionDelayed => {
             return None;
         }
     })

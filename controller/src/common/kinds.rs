@@ -48,9 +48,8 @@ pub struct SourceRef {
 }
 
 impl SourceRef {
-    /// Its key in `status.admission.sources`.
     pub fn status_key(&self) -> String {
-        format!("{:?}/{}/{}", self.kind, self.namespace, self.name)
+        self.kind.status_key(&self.namespace, &self.name)
     }
 }
 

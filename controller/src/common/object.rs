@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use catalog_api::{self as api, Object, Reason, SigningKey, Target, UserInfo, keys};
+use catalog_api::{Object, Reason, SigningKey, Target, UserInfo, keys};
 use catalog_lifecycle::{Desired, DesiredInstance, Origin, Outcome, RetryPolicy, TransientState, WriteResult};
 use catalog_osb::{ApiVersion, BodyLimit};
+use catalog_planning::clock::now;
+use catalog_planning::{Blocker, Request};
 use catalog_rules::admission::signature;
 use catalog_rules::parameters::{Parameters, SourceKind};
 use catalog_runtime::{ObjectKey, Requeue, reads, writes};
@@ -17,12 +19,9 @@ use serde_json::{Value, json};
 use super::kinds::{ManagedKind, ManagedStatus};
 use super::load::{Allowance, Loaded, OverBudget};
 use super::redaction::SecretValues;
-use super::request::Request;
 use super::target::Lookup;
 use crate::admission::id_at_broker;
-use crate::blocker::Blocker;
 use crate::broker_client::BrokerClients;
-use crate::clock::now;
 use crate::context::Context;
 use crate::queue::{Dependency, WorkItem};
 
@@ -96,6 +95,10 @@ where
         }
     }
 
+    pub fn is_checked(&self) -> bool {
+        self.is_checked
+    }
+
     pub fn namespace(&self) -> &str {
         self.object.namespace().unwrap_or_default()
     }
@@ -122,7 +125,7 @@ where
     }
 
     /// Takes the result of a write with a precondition, which is `None` after a conflict.
-    pub(super) fn after_write(&mut self, written: Option<Object<Spec, Status>>) -> WriteResult {
+    pub fn after_write(&mut self, written: Option<Object<Spec, Status>>) -> WriteResult {
         written.map(|written| self.set_object(written)).map_or(WriteResult::Conflict, |()| WriteResult::Written)
     }
 
@@ -222,13 +225,7 @@ where
     }
 
     pub fn origin(&self) -> Origin {
-        match self.object.origin() {
-            _ if !self.is_checked => Origin::Supplied,
-            _ if self.object.is_annotated(keys::ADOPT) && Object::CAN_BE_ADOPTED => Origin::Adopted,
-            Some(api::Origin::Generated) => Origin::Generated,
-            Some(api::Origin::Restored) => Origin::Adopted,
-            Some(api::Origin::Supplied) | None => Origin::Supplied,
-        }
+        if self.is_checked { catalog_planning::origin(&self.object, Object::CAN_BE_ADOPTED) } else { Origin::Supplied }
     }
 
     /// The user on whose behalf calls are made. That of an unchecked object may be forged, and is ignored.
@@ -236,9 +233,8 @@ where
         self.object.user_info().filter(|_| self.is_checked)
     }
 
-    /// Each object has its own key, so that its checksum says nothing about the parameters of another object.
     pub fn checksum_key(&self) -> SigningKey {
-        self.context.signing_key().derive(&["checksum", self.namespace(), self.object.name()])
+        self.context.signing_key().for_checksums(self.namespace(), self.object.name())
     }
 
     pub fn api_version(&self) -> ApiVersion {

@@ -3,9 +3,8 @@
 use catalog_api::{Properties, RawObject};
 use catalog_lifecycle::Record;
 use catalog_osb::Redactor;
+use catalog_planning::Request;
 use catalog_rules::parameters::Parameters;
-
-use super::request::Request;
 
 /// Larger values are not kept, and the broker's messages are withheld instead.
 pub const MAX_KEPT_BYTES: usize = 128 << 10;

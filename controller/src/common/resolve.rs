@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use catalog_api::{Broker, Object, Reason, Target};
 use catalog_lifecycle::{Record, Resolved};
+use catalog_planning::{Blocker, Request};
 use catalog_rules::Findings;
 use catalog_rules::parameters::Parameters;
 use catalog_rules::schema::Schemas;
@@ -11,8 +12,7 @@ use catalog_rules::wording::quoted;
 
 use super::kinds::{ManagedKind, ManagedStatus};
 use super::object::ManagedObject;
-use super::request::Request;
-use crate::blocker::{Blocked, Blocker};
+use crate::blocker::Blocked;
 use crate::cache::{MAX_CACHED_BYTES, Namespace};
 use crate::queue::Dependency;
 

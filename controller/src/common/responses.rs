@@ -2,8 +2,8 @@
 
 use catalog_lifecycle::{Failure, FailureSource, Response};
 use catalog_osb::{BrokerError, Outcome, Poll};
+use catalog_planning::Blocker;
 
-use crate::blocker::Blocker;
 use crate::broker_client::BrokerClient;
 
 pub fn of_outcome<T>(outcome: Outcome<T>) -> Response {

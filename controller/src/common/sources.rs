@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
 use anyhow::Context as _;
 use catalog_api::{JsonObject, Object, RawObject, Reason, UserInfo};
+use catalog_planning::Blocker;
 use catalog_rules::admission::Access;
 use catalog_rules::parameters::{Parameters, ParametersError, Source, SourceKind};
 use catalog_rules::wording::quoted;
@@ -17,7 +18,7 @@ use serde::Deserialize;
 use super::kinds::{ManagedKind, ManagedStatus, SourceRef};
 use super::object::ManagedObject;
 use crate::admission;
-use crate::blocker::{Blocked, Blocker};
+use crate::blocker::Blocked;
 
 type Data = BTreeMap<String, ByteString>;
 

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use catalog_api::ConditionType::{AdmissionBypassed, Paused, Ready, Reconciling, Stalled};
 use catalog_api::{Object, Reason, keys};
 use catalog_lifecycle::{DeletionOutcome, DeletionStatus, Observed, Record, WriteResult};
+use catalog_planning::Request;
 use catalog_rules::wording::quoted;
 use catalog_runtime::writes;
 
 use super::conditions::{self, Severity, Summary};
 use super::kinds::{ManagedKind, ManagedStatus, SourceRef};
 use super::object::ManagedObject;
-use super::request::Request;
 use crate::admission;
 
 /// A wait that is shorter than this is not reported in status.
@@ -61,6 +61,7 @@ where
             pause.observed_generation = self.object.metadata.generation;
         }
         progress.last_condition_state = progress.conditions.summary().into();
+        progress.warning = progress.conditions.warning();
 
         (self.memory.deferred_since, self.deferred_for) = (None, None);
         self.memory.secret_values.forget_unneeded(record, observed.desired.deleting);
@@ -134,6 +135,10 @@ where
                     Object::DELETED,
                     format!("The {noun} is deleted at {broker}"),
                 );
+            }
+            DeletionOutcome::Undeleted => {
+                let message = format!("The {noun} {ids} stays at {broker}, and a new object takes it over");
+                return Summary::new(Severity::Progressing, Reason::Undeleted, message);
             }
             DeletionOutcome::Retained => {
                 (Reason::Retained, format!("The {noun} {ids} stays at {broker}, as deletionPolicy asks"))

@@ -5,14 +5,14 @@ use catalog_lifecycle::{Call, Changes, Origin, Record, Response};
 use catalog_osb::request::{self, Maintenance, PreviousValues, Provision, Update};
 use catalog_osb::response::{InstanceDetails, Resource};
 use catalog_osb::{BrokerError, ErrorCode, Fetched, Outcome, Poll};
+use catalog_planning::instance::{sends_parameters, sent_version};
+use catalog_planning::{Blocker, Request};
 use catalog_rules::parameters::Parameters;
 use catalog_rules::schema::Quote;
 use catalog_rules::wording::{printable, quoted};
 
 use super::InstanceEnvironment;
-use crate::blocker::Blocker;
 use crate::broker_client::BrokerClient;
-use crate::common::request::Request;
 use crate::common::responses;
 use crate::queue::Controller;
 
@@ -128,9 +128,7 @@ impl InstanceEnvironment<'_> {
         parameters: Parameters,
         changes: Changes,
     ) -> Update {
-        // A forced update of an instance that never had parameters must not read as "remove them all".
-        let sends_parameters = changes.parameters
-            && !(parameters.values.is_empty() && previous.parameter_checksum.is_empty() && !self.is_unconfirmed());
+        let sends_parameters = sends_parameters(changes, previous, &parameters, !self.status().unconfirmed.is_empty());
         let context = self.common.context;
         let class = self.common.lookup.class.as_ref();
         let plan =
@@ -149,17 +147,13 @@ impl InstanceEnvironment<'_> {
             plan_id: Some(properties.plan_id().to_owned()).filter(|id| !id.is_empty()),
             context: Some(self.common.osb_context(self.instance().name())),
             parameters,
-            maintenance_info: maintenance(properties).filter(|_| changes.maintenance || changes.plan),
+            maintenance_info: sent_version(changes, properties).map(|version| Maintenance { version: version.into() }),
             previous_values: PreviousValues {
                 service_id: Some(target.service_id.clone()),
                 plan_id: Some(previous.plan_id().to_owned()).filter(|id| !id.is_empty()),
                 maintenance_info: maintenance(previous),
             },
         }
-    }
-
-    fn is_unconfirmed(&self) -> bool {
-        !self.status().unconfirmed.is_empty()
     }
 
     fn keep_resources(&mut self, resources: Option<&[Resource]>) {

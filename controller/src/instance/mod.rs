@@ -3,22 +3,23 @@
 mod bindings;
 mod calls;
 pub mod drift;
+mod policies;
 mod resolve;
 mod status;
+mod undelete;
 
-use catalog_api::{
-    DeletionPolicy, Instance, InstanceResource, InstanceSpec, InstanceStatus, JsonObject, UpgradePolicy, keys,
-};
+use catalog_api::{ApprovalStatus, Instance, InstanceResource, InstanceSpec, InstanceStatus, JsonObject, keys};
 use catalog_lifecycle::{
-    Call, Changes, DeletionOutcome, Desired, DesiredInstance, Environment, Failure, FailureSource, Observed, Record,
+    Call, DeletionOutcome, Desired, DesiredInstance, Environment, Failure, FailureSource, Observed, Outcome, Record,
     Resolved, Response, SecretState, State, Time, TransientState, Write, WriteResult, reconcile,
 };
+use catalog_planning::Request;
+use catalog_planning::clock::time;
 use catalog_rules::offerings::Offer;
 use catalog_rules::wording::quoted;
 use catalog_runtime::Requeue;
 use serde_json::json;
 
-use crate::common::request::Request;
 use crate::common::{self, Loaded, ManagedObject};
 use crate::queue::WorkItem;
 use crate::reconciler::Reconciler;
@@ -44,7 +45,10 @@ impl Reconciler<Memory> {
         match common::load(&self.context, item, source_bytes.unwrap_or(0)).await?.map(Box::new) {
             // The future is boxed, so that a reconcile that waits to load its object takes little memory.
             Some(instance) => Box::pin(self.reconcile_loaded(item, *instance)).await,
-            None => Ok(self.forget(&item.request.key)),
+            None => {
+                self.context.reservations.release(&item.request.key);
+                Ok(self.forget(&item.request.key))
+            }
         }
     }
 
@@ -61,8 +65,19 @@ impl Reconciler<Memory> {
             unreferenced_offer: None,
             defaults: None,
             unsaved,
+            approval: None,
+            waits_for_permit: false,
         };
-        let outcome = reconcile(&mut environment, &mut transient).await;
+        let outcome = match Box::pin(environment.take_over_undeleted()).await {
+            // The change that caused the conflict requeues the instance.
+            Ok(WriteResult::Conflict) => Ok(Outcome::Requeue(None)),
+            Ok(_) => reconcile(&mut environment, &mut transient).await,
+            Err(error) => Err(error),
+        };
+        // After an error, the request may be in a status that the cache does not show yet.
+        if outcome.is_ok() && !environment.waits_for_permit {
+            self.context.reservations.release(key);
+        }
         let requeue = environment.common.requeue(outcome);
         let bytes = environment.common.memory_bytes(&transient);
         let memory = Memory { transient, common: environment.common.memory, unsaved: environment.unsaved };
@@ -83,6 +98,9 @@ struct InstanceEnvironment<'a> {
     /// The class's and plan's default parameters, which are saved when the provision is sent.
     defaults: Option<JsonObject>,
     unsaved: Reported,
+    /// What status is to show of an approval.
+    approval: Option<Box<ApprovalStatus>>,
+    waits_for_permit: bool,
 }
 
 impl InstanceEnvironment<'_> {
@@ -100,7 +118,7 @@ impl Environment for InstanceEnvironment<'_> {
     type Error = anyhow::Error;
 
     fn now(&self) -> Time {
-        crate::clock::now()
+        catalog_planning::clock::now()
     }
 
     fn jitter(&mut self) -> f64 {
@@ -116,20 +134,15 @@ impl Environment for InstanceEnvironment<'_> {
             return Ok(None);
         }
         self.find_target();
+        self.approval = self.instance().status.approval.clone();
         self.bindings = Bindings::of(self.common.context, self.common.item, &self.common.object);
-        let (spec, accepted) = (&self.instance().spec, self.status().progress.external_properties.as_deref());
+        let has_upgrade = self.upgrade_available(self.status().progress.external_properties.as_deref()).is_some();
         let instance = DesiredInstance {
-            retain: spec.deletion_policy == Some(DeletionPolicy::Retain),
-            protected: self.instance().is_protected(),
+            kept_until: self.kept_until().map(|until| time(until.0)),
             has_bindings: !self.bindings.is_empty(),
             cascading_deletion: self.common.context.settings.cascading_deletion,
-            watched_changes: Changes {
-                parameters: spec.watch_parameters_from_changes && !spec.parameters_from.is_empty(),
-                maintenance: spec.upgrade_policy == Some(UpgradePolicy::Automatic)
-                    && self.upgrade_available(accepted).is_some(),
-                plan: false,
-            },
             revoke_annotation: self.bindings.revoke_annotation(self.instance()).filter(|_| !self.has_revoked_bindings),
+            ..catalog_planning::instance::desired(self.instance(), has_upgrade)
         };
         Ok(Some(Desired { instance, ..self.common.desired() }))
     }
@@ -189,6 +202,12 @@ impl Environment for InstanceEnvironment<'_> {
         outcome: DeletionOutcome,
     ) -> anyhow::Result<WriteResult> {
         let id = quoted(&self.instance().spec.external_id);
-        self.common.remove_finalizer(self.status_from(&observed.record), observed, outcome, &id).await
+        let status = self.status_from(&observed.record);
+        if outcome == DeletionOutcome::Undeleted
+            && Box::pin(self.save_for_undeletion(status.clone())).await? == WriteResult::Conflict
+        {
+            return Ok(WriteResult::Conflict);
+        }
+        self.common.remove_finalizer(status, observed, outcome, &id).await
     }
 }

@@ -1,20 +1,18 @@
-//! Works out what to send for an instance, and whether it may be sent. The webhook's rules are applied again here,
-//! because the webhook admits what it cannot check yet.
+//! Looks up what an instance's request is made of. [`Order`] then builds and checks the request.
 
-use catalog_api::{Broker, Instance, Properties, Reason, UpgradePolicy};
-use catalog_lifecycle::{DeletionStatus, Origin, Properties as _, Record, Resolved, WriteResult};
+use catalog_api::{ApprovalState, Broker, Instance, Reason};
+use catalog_lifecycle::{DeletionStatus, Origin, Record, Resolved, WriteResult};
+use catalog_planning::{Blocker, Request};
+use catalog_planning::{Order, legacy};
 use catalog_rules::offerings::Offer;
-use catalog_rules::parameters::{Parameters, Purpose, defaults_for};
-use catalog_rules::schema::Quote;
+use catalog_rules::parameters::{Parameters, defaults_for};
 use catalog_rules::wording::quoted;
 use catalog_runtime::ObjectKey;
 use serde_json::json;
 
 use super::InstanceEnvironment;
-use crate::blocker::{Blocked, Blocker};
-use crate::common::request::Request;
+use crate::blocker::Blocked;
 use crate::common::target;
-use crate::legacy;
 use crate::queue::Dependency;
 
 impl InstanceEnvironment<'_> {
@@ -42,6 +40,7 @@ impl InstanceEnvironment<'_> {
 
     pub(super) async fn resolve_request(&mut self, record: &Record<Request>) -> anyhow::Result<Resolved<Request>> {
         self.defaults = self.status().default_provision_parameters.clone();
+        self.approval.take_if(|approval| approval.state != ApprovalState::Approved);
         let mut parameters = None;
         let request = match self.find_offer() {
             Ok(offer) if !self.refers_to(&offer) => {
@@ -91,49 +90,25 @@ impl InstanceEnvironment<'_> {
         let instance = self.common.object.clone();
         let (spec, defaults) = (&instance.spec, defaults_for(&instance, &offer.class, &offer.plan));
         let parameters = merged.insert(self.common.merge_parameters(&defaults, spec.parameters.as_ref()).await?);
-        let accepted = record.accepted.as_ref();
-        let mut properties = Properties {
-            user_info: self.common.user_info().cloned(),
-            requests: spec.update_requests,
-            maintenance_version: self.maintenance_version(&offer, accepted.map(|accepted| &*accepted.properties)),
-            ..Properties::default()
-        };
-        properties.set_plan(offer.plan.scope(), &offer.plan.spec.external_id, &offer.plan.spec.external_name);
-        let request = Request::with_parameters(parameters, properties);
+        let (origin, api_version) = (self.common.origin(), self.common.api_version());
+        let order = Order { instance: &instance, offer: &offer, record, origin, api_version };
+        let request = order.request(parameters, self.common.user_info());
+        if let Some(version) = order.withdrawn_version() {
+            let message = format!("The plan no longer offers version {}, so no upgrade is made", quoted(version));
+            self.common.warning_event(Reason::MaintenanceVersionNotOffered, &message);
+        }
 
-        self.check_plan(&offer, accepted)?;
-        let parameters = parameters.clone();
-        if let Some(accepted) = accepted.cloned() {
-            if accepted.changes_to(&request).parameters || record.unconfirmed.parameters {
-                let check = move |own: &Parameters, schemas: &_| {
-                    own.check_update(schemas, &offer.plan, &accepted.properties, Quote::Nothing).findings
-                };
-                self.common.check_schema(parameters, check).await?;
-            }
-        } else {
+        let namespace = self.common.own_namespace()?;
+        order.check_plan(&self.common.context.cache.read().offerings, Some(&namespace.labels))?;
+        if record.accepted.is_none() {
             self.defaults = Some(defaults);
             self.check_can_provision(record)?;
-            // An adopted service exists already, so its parameters need not fit the schema for a new one.
-            if self.common.origin() != Origin::Adopted {
-                let check = move |own: &Parameters, schemas: &_| {
-                    own.check(schemas, &offer.plan, Purpose::Create, Quote::Nothing)
-                };
-                self.common.check_schema(parameters, check).await?;
-            }
         }
+        if let Some(check) = order.schema_check(&request) {
+            self.common.check_schema(parameters.clone(), check).await?;
+        }
+        self.check_policies(&order, &request)?;
         Ok(request)
-    }
-
-    /// Whether the instance's namespace may order the plan, or move to it.
-    fn check_plan(&self, offer: &Offer, accepted: Option<&Request>) -> Result<(), Blocker> {
-        let namespace = self.common.own_namespace()?;
-        let (offerings, instance, labels) =
-            (&self.common.context.cache.read().offerings, self.instance(), Some(&namespace.labels));
-        Ok(match accepted {
-            Some(accepted) => offerings.check_plan_change(instance, accepted.properties.plan_id(), offer, labels),
-            None if self.common.origin() == Origin::Adopted => offerings.check_access(instance, offer, labels),
-            None => offerings.check_order(instance, offer, labels),
-        }?)
     }
 
     fn check_can_provision(&self, record: &Record<Request>) -> Result<(), Blocker> {
@@ -153,31 +128,6 @@ impl InstanceEnvironment<'_> {
             return Ok(());
         }
         self.common.check_id_is_unique(&self.instance().spec.external_id)
-    }
-
-    fn maintenance_version(&self, offer: &Offer, accepted: Option<&Properties>) -> String {
-        let spec = &self.instance().spec;
-        let offered =
-            offer.plan.spec.maintenance_info.as_ref().filter(|_| self.common.api_version().has_maintenance_info());
-        let offered = offered.map_or("", |info| &info.version);
-        let asked = spec.maintenance_info.as_ref().map_or("", |info| &info.version);
-        let version = match accepted {
-            // An adopted service may run any version, so none is sent unless the spec names the offered one.
-            None if self.common.origin() == Origin::Adopted && asked != offered => "",
-            Some(accepted) if accepted.plan_id() == offer.plan.spec.external_id => {
-                let upgrades = spec.upgrade_policy == Some(UpgradePolicy::Automatic) || asked == offered;
-                if upgrades && !offered.is_empty() {
-                    return offered.into();
-                }
-                if !asked.is_empty() && asked != accepted.maintenance_version {
-                    let message = format!("The plan no longer offers version {}, so no upgrade is made", quoted(asked));
-                    self.common.warning_event(Reason::MaintenanceVersionNotOffered, &message);
-                }
-                &accepted.maintenance_version
-            }
-            _ => offered,
-        };
-        version.into()
     }
 }
 

@@ -1,37 +1,26 @@
 //! The parts of status that only an instance has.
 
-use catalog_api::ConditionType::{Drifted, Ready};
+use catalog_api::ConditionType::{Deprecated, Drifted, Ready};
+use catalog_api::{ApprovalState, ApprovalStatus};
 use catalog_api::{Aspect, Class, InstanceStatus, Kind, MaintenanceInfo, Properties, ProvisionStatus, Reason};
 use catalog_lifecycle::{Changes, DeletionStatus, Observed, OperationKind, Record, State, WriteResult};
+use catalog_planning::Request;
+use catalog_planning::clock::timestamp;
+use catalog_planning::record;
+use catalog_rules::wording::quoted;
 use jiff::Timestamp;
 
 use super::InstanceEnvironment;
 use crate::common::conditions::{self, Severity, Summary};
-use crate::common::record::{self, KindSpecific};
-use crate::common::request::Request;
 
 impl InstanceEnvironment<'_> {
     pub(super) fn record(&self) -> Record<Request> {
-        let (instance, status) = (self.instance(), self.status());
-        let own = KindSpecific {
-            generation: instance.generation(),
-            deleting: instance.is_deleting(),
-            exists: instance.is_provisioned(),
-            deletion: status.deprovision_status,
-            operation_id: None,
-            checksum_key: &self.common.checksum_key(),
-        };
-        let has = |aspect| status.unconfirmed.contains(&aspect);
-        let unconfirmed = Changes {
-            plan: has(Aspect::Plan),
-            parameters: has(Aspect::Parameters),
-            maintenance: has(Aspect::Maintenance),
-        };
-        Record { unconfirmed, unusable: status.unusable, ..record::read(&status.progress, &own) }
+        catalog_planning::instance::record(self.instance(), self.status(), &self.common.checksum_key())
     }
 
     pub(super) async fn save(&mut self, observed: &Observed<Request>, state: State) -> anyhow::Result<WriteResult> {
-        if matches!(state, State::WaitingForPermit(_)) && self.common.defer_status(observed, &self.record()) {
+        self.waits_for_permit = matches!(state, State::WaitingForPermit(_));
+        if self.waits_for_permit && self.common.defer_status(observed, &self.record()) {
             return Ok(WriteResult::Unchanged);
         }
         let mut status = self.status_from(&observed.record);
@@ -45,16 +34,60 @@ impl InstanceEnvironment<'_> {
             conditions::set(&mut status.progress.conditions, observed, &summary, None);
             summary
         };
+        let deprecation = self.deprecation().filter(|_| observed.record.accepted.is_some());
+        let cause = deprecation.as_deref().map(|message| (Reason::PlanDeprecated, message));
+        status.progress.conditions.toggle(Deprecated, cause, Timestamp::now());
+
+        let before = self.common.object.clone();
         let result = self.common.save_status(status, observed, &summary).await?;
         if result != WriteResult::Conflict {
             (self.completed_status, self.unsaved) = Default::default();
+            self.send_policy_events(&before.status);
         }
         Ok(result)
     }
 
+    fn send_policy_events(&self, before: &InstanceStatus) {
+        let now = &self.instance().status;
+        let message = |status: &InstanceStatus| Some(status.progress.conditions.get(Deprecated)?.message.clone());
+        if let Some(deprecation) = message(now).filter(|_| message(now) != message(before)) {
+            self.common.warning_event(Reason::PlanDeprecated, &deprecation);
+        }
+        let changed = now.approval.as_ref().filter(|_| now.approval != before.approval);
+        if let Some(approval) = changed.filter(|approval| approval.state == ApprovalState::Approved) {
+            let message = format!("Request {} was approved by {}", approval.request_id, quoted(&approval.decided_by));
+            self.common.normal_event(Reason::Approved, &message);
+        }
+    }
+
+    /// What a deletion delay means for the user, if one applies.
+    fn delay_message(&self, observed: &Observed<Request>) -> Option<String> {
+        let until = timestamp(observed.desired.instance.kept_until.filter(|until| *until > observed.now)?);
+        let (name, namespace) = (self.instance().name(), self.common.namespace());
+        let mut message = format!(
+            "The service is kept at the broker until {until}. Until then the name {name} stays taken, and a deletion of \
+             its namespace waits. To bring it back, run: kubectl catalog undelete {name} -n {namespace}"
+        );
+        let is_in_namespace = self.common.lookup.plan.as_ref().is_some_and(|plan| plan.traits().deleted_with_namespace);
+        if is_in_namespace && self.common.context.cache.read().is_terminating(Some(namespace)) {
+            message +=
+                ". The service runs in this namespace, which is being deleted, so the delay cannot save its data";
+        }
+        Some(message)
+    }
+
     fn summary(&self, observed: &Observed<Request>, state: State) -> Summary {
         conditions::summary(observed, state).unwrap_or_else(|| match (state, &self.common.blocker) {
-            (State::WaitingForBindings, _) => self.bindings.summary(observed.desired.instance.cascading_deletion),
+            (State::WaitingForBindings, _) => {
+                let mut summary = self.bindings.summary(observed.desired.instance.cascading_deletion);
+                summary.message.extend(self.delay_message(observed).map(|delay| format!(". {delay}")));
+                summary
+            }
+            (State::DeletionDelayed, _) => Summary::new(
+                Severity::Warning,
+                Reason::DeletionDelayed,
+                self.delay_message(observed).unwrap_or_default(),
+            ),
             (State::Blocked(_), Some(blocker)) => blocker.into(),
             _ if observed.record.unusable => {
                 let message = "The broker has said that the instance cannot be used until an update repairs it";
@@ -105,6 +138,9 @@ impl InstanceEnvironment<'_> {
         }
         status.upgrade_available = self.upgrade_available(accepted);
         status.shared_bindings = self.bindings.shared();
+        let is_open = |approval: &ApprovalStatus| approval.state != ApprovalState::Approved;
+        status.approval = self.approval.clone().filter(|it| !(is_open(it) && self.instance().is_deleting()));
+        status.kept_until = self.kept_until().filter(|_| accepted.is_some());
         if let Some(class) = spec.class_choice() {
             status.user_specified_class_name = format!("{}/{}", Class::kind_in(class.scope), class.value);
         }
@@ -114,9 +150,7 @@ impl InstanceEnvironment<'_> {
 
     pub(super) fn upgrade_available(&self, accepted: Option<&Properties>) -> Option<MaintenanceInfo> {
         let (accepted, class) = (accepted?, self.common.lookup.class.as_ref()?);
-        let cache = self.common.context.cache.read();
-        let offered = cache.offerings.plan_by_id(class, accepted.plan_id())?.spec.maintenance_info.as_ref()?;
-        let is_new = offered.version != accepted.maintenance_version && !offered.version.is_empty();
-        (is_new && self.common.api_version().has_maintenance_info()).then(|| offered.clone())
+        let offerings = &self.common.context.cache.read().offerings;
+        catalog_planning::instance::upgrade_available(offerings, class, accepted, self.common.api_version())
     }
 }

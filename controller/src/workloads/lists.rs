@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use catalog_lifecycle::Time;
+use catalog_planning::clock::now;
 use catalog_runtime::PerNamespace;
-
-use crate::clock::now;
 
 pub struct List<T> {
     /// When it was asked for. It has everything that existed then.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use catalog_lifecycle::{POD_POLL_INTERVAL, ROLLOUT_POLL_INTERVAL, Time};
+use catalog_planning::clock::{now, time};
 use catalog_rules::workloads::{self, Replacement, WorkloadKind};
 use catalog_runtime::streaming::{self, PAGE_SIZE, Refused};
 use catalog_runtime::{Budget, IndexKey, ObjectKey};
@@ -18,7 +19,6 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
-use crate::clock::{now, time};
 use crate::queue::{Controller, WorkQueue};
 use crate::settings::Settings;
 use lists::RecentLists;

@@ -98,6 +98,8 @@ pub struct BrokerStatus {
     pub last_catalog_retrieval_time: Option<Time>,
     /// The state in one word.
     pub last_condition_state: String,
+    /// What needs attention although the broker is Ready, as the reason of a condition.
+    pub warning: Option<String>,
     /// Catalog entries that could not be listed and fields that are ignored, each with the reason. At most 50 are
     /// named.
     #[serde(skip_serializing_if = "Vec::is_empty")]

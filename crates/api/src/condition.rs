@@ -23,6 +23,8 @@ pub enum ConditionType {
     AdmissionBypassed,
     RestartingWorkloads,
     OldCredentialsInUse,
+    Deprecated,
+    CallsFailing,
 }
 
 impl ConditionType {
@@ -45,7 +47,8 @@ pub enum ConditionStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     /// Ready is always present. The others (Reconciling, Stalled, Failed, OrphanMitigation, Paused, Drifted,
-    /// SharingWithdrawn, AdmissionBypassed, RestartingWorkloads, OldCredentialsInUse) are present only while true.
+    /// SharingWithdrawn, AdmissionBypassed, RestartingWorkloads, OldCredentialsInUse, Deprecated, CallsFailing) are
+    /// present only while true.
     #[serde(rename = "type")]
     pub type_: String,
     /// True, False or Unknown.
@@ -122,6 +125,20 @@ impl Conditions {
             Some(type_) => type_.as_str(),
             None => self.get(ConditionType::Ready).map_or("", |ready| &ready.reason),
         }
+    }
+
+    /// The value of the Warning column in `kubectl get`: what the Status column hides when it says Ready.
+    pub fn warning(&self) -> Option<String> {
+        use ConditionType::*;
+        // `Reconciling` and `RestartingWorkloads` also report ordinary progress.
+        let is_progress = |condition: &&Condition| {
+            use Reason::*;
+            let reason = Reason::parse(&condition.reason);
+            matches!(reason, Some(Rotating | Unbinding | BindingRequestInFlight | RolloutQueued | RolloutInProgress))
+        };
+        let by_priority = [Stalled, Reconciling, RestartingWorkloads, CallsFailing, Deprecated];
+        let mut holding = by_priority.into_iter().filter_map(|type_| self.holding(type_));
+        holding.find(|condition| !is_progress(condition)).filter(|_| self.is_ready()).map(|it| it.reason.clone())
     }
 }
 

@@ -5,20 +5,21 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use crate::{Binding, Broker, Class, GROUP, Instance, Kind, Object, Plan, Scope, Template, VERSION};
+use crate::{Binding, Broker, Class, Directory, GROUP, Instance, Kind, Object, Plan, Policy, Scope, Template, VERSION};
 
 pub const PRESERVE_UNKNOWN_FIELDS: &str = "x-kubernetes-preserve-unknown-fields";
 
-/// The nine definitions, as JSON. `selectableFields` needs Kubernetes 1.31.
+/// All definitions, as JSON. `selectableFields` needs Kubernetes 1.31.
 pub fn all() -> Vec<Value> {
     let in_both_scopes = Scope::BOTH.into_iter().flat_map(|scope| [broker(scope), class(scope), plan(scope)]);
-    in_both_scopes.chain([instance(), binding(), template()]).map(Definition::build).collect()
+    in_both_scopes.chain([instance(), binding(), template(), policy(), directory()]).map(Definition::build).collect()
 }
 
 /// Only instances and bindings are in `all`, because `kubectl delete all --all` would also delete the cluster-scoped
 /// kinds.
 const WITH_CATEGORY_ALL: &[&str] = &["all", "svcat"];
 const STATUS_COLUMN: (&str, &str) = ("Status", ".status.lastConditionState");
+const WARNING_PATH: &str = ".status.warning";
 const NAME_COLUMN: (&str, &str) = ("External-Name", ".spec.externalName");
 const MESSAGE_COLUMN: WideColumn = ("Message", "string", r#".status.conditions[?(@.type=="Ready")].message"#);
 const RETIRED_COLUMN: WideColumn = ("Retired", "boolean", ".status.removedFromBrokerCatalog");
@@ -124,6 +125,25 @@ fn template() -> Definition {
     definition.with_default_status().preserving_unknown_fields()
 }
 
+fn policy() -> Definition {
+    let description = "Limits, approval, a deletion delay or a deprecation for the instances of some plans.";
+    let mut definition = Definition::of(&Policy::default(), Scope::Cluster, description);
+    definition.columns = vec![
+        ("Max-Instances", ".spec.maxInstances"),
+        ("Max-Monthly-Cost", ".spec.maxMonthlyCost"),
+        ("Approval", ".spec.requireApproval"),
+        ("Deletion-Delay", ".spec.deletionDelay"),
+        ("Deadline", ".spec.deprecated.deadline"),
+    ];
+    definition.wide_columns = vec![("Plans", "string", ".spec.plans")];
+    definition.without_status().preserving_unknown_fields()
+}
+
+fn directory() -> Definition {
+    let description = "The instances that other namespaces share with this one.";
+    Definition::of(&Directory::default(), Scope::Namespaced, description).without_status()
+}
+
 struct Definition {
     kind: &'static str,
     plural: &'static str,
@@ -174,6 +194,11 @@ impl Definition {
         self
     }
 
+    fn without_status(mut self) -> Self {
+        self.schema["properties"].as_object_mut().map(|properties| properties.remove("status"));
+        self
+    }
+
     /// The API server answers a patch that has an unknown field with 422 before it calls any webhook, and
     /// `kubectl apply --force` then deletes the object. So the webhook refuses or prunes such fields in its place.
     /// The status is left to the API server, because writes to it do not reach the webhook.
@@ -195,16 +220,21 @@ impl Definition {
         let columns =
             self.columns.iter().map(|(name, path)| json!({ "name": name, "type": "string", "jsonPath": path }));
         let age = json!({ "name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp" });
+        // It follows the age, so that scripts find the earlier columns where they were.
+        let has_warning = self.schema.pointer("/properties/status/properties/warning").is_some();
+        let warning = has_warning.then(|| json!({ "name": "Warning", "type": "string", "jsonPath": WARNING_PATH }));
         let wide = (self.wide_columns.iter())
             .map(|(name, type_, path)| json!({ "name": name, "type": type_, "jsonPath": path, "priority": 1 }));
         let mut version = json!({
             "name": VERSION,
             "served": true,
             "storage": true,
-            "subresources": { "status": {} },
-            "additionalPrinterColumns": columns.chain([age]).chain(wide).collect::<Value>(),
+            "additionalPrinterColumns": columns.chain([age]).chain(warning).chain(wide).collect::<Value>(),
             "schema": { "openAPIV3Schema": self.schema },
         });
+        if self.schema["properties"].get("status").is_some() {
+            version["subresources"] = json!({ "status": {} });
+        }
         if !self.selectable.is_empty() {
             version["selectableFields"] = self.selectable.iter().map(|path| json!({ "jsonPath": path })).collect();
         }
@@ -293,7 +323,7 @@ mod tests {
     #[test]
     fn every_field_has_a_type_and_a_description() {
         let definitions = all();
-        assert_eq!(definitions.len(), 9);
+        assert_eq!(definitions.len(), 11);
         for definition in definitions {
             let schema = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
             check(schema, definition["spec"]["names"]["kind"].as_str().unwrap());

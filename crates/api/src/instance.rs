@@ -6,8 +6,8 @@ use serde_with::{apply, skip_serializing_none};
 
 use crate::values::{is_default, null_as_default};
 use crate::{
-    DeletionStatus, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParametersFrom, Progress, RawObject,
-    Scope, UserInfo,
+    ApprovalStatus, DeletionStatus, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParametersFrom,
+    Progress, RawObject, Scope, Time, UserInfo,
 };
 
 pub type Instance = Object<InstanceSpec, InstanceStatus>;
@@ -78,6 +78,8 @@ pub struct InstanceSpec {
     pub maintenance_info: Option<MaintenanceInfo>,
     /// Namespaces with these labels may bind to this instance.
     pub shared_with: Option<LabelSelector>,
+    /// If set, bindings from other namespaces are sent with exactly these parameters. Those namespaces can read them.
+    pub shared_binding_parameters: Option<RawObject>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
@@ -218,6 +220,10 @@ pub struct InstanceStatus {
     /// What the service is made of, as of the broker's last operation. The broker of templates reports it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<InstanceResource>,
+    /// The last request that a policy required an approval for.
+    pub approval: Option<Box<ApprovalStatus>>,
+    /// On a deleted instance under a deletion delay: until when the service is kept at the broker.
+    pub kept_until: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]

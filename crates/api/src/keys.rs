@@ -24,6 +24,20 @@ pub const PAUSED: &str = "servicecatalog.k8s.io/paused";
 pub const DEFAULT_PLAN: &str = "servicecatalog.k8s.io/default-plan";
 /// On an instance: `namespace/name` of bindings to delete once it is no longer shared with them, separated by commas.
 pub const REVOKE: &str = "servicecatalog.k8s.io/revoke";
+/// On a class: `true` or `false`, in place of `shareable` in its broker's metadata.
+pub const SHAREABLE: &str = "servicecatalog.k8s.io/shareable";
+/// On an instance: asks the webhook to sign a [`crate::Decision`]. It is never stored.
+pub const DECIDE: &str = "servicecatalog.k8s.io/decide";
+/// On an instance: the last [`crate::SignedDecision`]. Only the webhook writes it.
+pub const DECISION: &str = "servicecatalog.k8s.io/decision";
+/// On an instance that is being deleted: bring it back.
+pub const UNDELETE: &str = "servicecatalog.k8s.io/undelete";
+/// On an instance that is being deleted: end its deletion delay. The webhook replaces the value with a signature.
+pub const DELETE_NOW: &str = "servicecatalog.k8s.io/delete-now";
+/// Label on the Secret of an [`crate::Undeletion`]: the instance's namespace.
+pub const UNDELETION: &str = "servicecatalog.k8s.io/undeletion";
+/// On a binding: the last rotation of many bindings that it was part of, by which a rerun knows where to go on.
+pub const ROTATION_BATCH: &str = "servicecatalog.k8s.io/rotation-batch";
 /// On a rotated binding: its ids at the broker, separated by commas, the one in use first. They are kept in an
 /// annotation because a restore from a backup loses the status.
 pub const CREDENTIAL_IDS: &str = "servicecatalog.k8s.io/credential-ids";
@@ -51,3 +65,8 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 
 /// The RBAC verb that adopting or restoring needs.
 pub const ADOPT_VERB: &str = "adopt";
+/// The RBAC verb that approving a request, denying one or ending a deletion delay needs.
+pub const APPROVE_VERB: &str = "approve";
+
+/// The field manager of the plugin's writes.
+pub const PLUGIN_FIELD_MANAGER: &str = "kubectl-catalog";

@@ -6,7 +6,7 @@ use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope};
 use kube::core::{DynamicResourceScope, ObjectMeta};
 use kube::{Api, Client, Resource};
 
-use crate::{Binding, Broker, Class, GROUP, Instance, Kind, Plan, Scope, Template, VERSION};
+use crate::{Binding, Broker, Class, Directory, GROUP, Instance, Kind, Plan, Policy, Scope, Template, VERSION};
 
 macro_rules! resource {
     ($type:ty, $dynamic:ty, $resource_scope:ty, $scope_of:expr) => {
@@ -78,21 +78,29 @@ macro_rules! namespaced_kind {
     };
 }
 
+macro_rules! cluster_kind {
+    ($type:ty, $kind:literal, $plural:literal) => {
+        resource!($type, (), ClusterResourceScope, |_| Scope::Cluster);
+
+        impl Kind for $type {
+            fn kind_in(_: Scope) -> &'static str {
+                $kind
+            }
+            fn plural_in(_: Scope) -> &'static str {
+                $plural
+            }
+            fn api(client: &Client, _: Scope, _: Option<&str>) -> Api<Self> {
+                Api::all(client.clone())
+            }
+        }
+    };
+}
+
 kinds_in_both_scopes!(Broker, "ServiceBroker", "servicebrokers");
 kinds_in_both_scopes!(Class, "ServiceClass", "serviceclasses");
 kinds_in_both_scopes!(Plan, "ServicePlan", "serviceplans");
 namespaced_kind!(Instance, "ServiceInstance", "serviceinstances");
 namespaced_kind!(Binding, "ServiceBinding", "servicebindings");
-resource!(Template, (), ClusterResourceScope, |_| Scope::Cluster);
-
-impl Kind for Template {
-    fn kind_in(_: Scope) -> &'static str {
-        "ClusterServiceTemplate"
-    }
-    fn plural_in(_: Scope) -> &'static str {
-        "clusterservicetemplates"
-    }
-    fn api(client: &Client, _: Scope, _: Option<&str>) -> Api<Self> {
-        Api::all(client.clone())
-    }
-}
+namespaced_kind!(Directory, "ServiceDirectory", "servicedirectories");
+cluster_kind!(Template, "ClusterServiceTemplate", "clusterservicetemplates");
+cluster_kind!(Policy, "ClusterServicePolicy", "clusterservicepolicies");

@@ -7,11 +7,13 @@
 //! are `None`, and `apply` with `is_default` all that are empty, zero or false, except those marked `skip_apply`.
 
 mod admission;
+mod approval;
 mod binding;
 mod broker;
 pub mod checksum;
 mod condition;
 pub mod crd;
+mod directory;
 mod instance;
 pub mod keys;
 mod kinds;
@@ -19,22 +21,28 @@ pub mod names;
 mod object;
 mod offering;
 mod operation;
+mod policy;
 mod reason;
 mod signing;
 mod template;
+mod undeletion;
 mod values;
 
 pub use admission::*;
+pub use approval::*;
 pub use binding::*;
 pub use broker::*;
 pub use condition::*;
+pub use directory::*;
 pub use instance::*;
 pub use object::*;
 pub use offering::*;
 pub use operation::*;
+pub use policy::*;
 pub use reason::*;
 pub use signing::*;
 pub use template::*;
+pub use undeletion::*;
 pub use values::*;
 
 pub const GROUP: &str = "servicecatalog.k8s.io";

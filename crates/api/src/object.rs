@@ -42,6 +42,10 @@ pub struct Object<Spec, Status> {
     pub status: Status,
 }
 
+/// The status of a kind that has none.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct NoStatus {}
+
 /// Nothing reads `managedFields`, and a user can put a time there that does not parse.
 #[derive(Deserialize)]
 #[serde(remote = "ObjectMeta", rename_all = "camelCase")]

@@ -75,6 +75,8 @@ pub struct Progress {
     pub conditions: Conditions,
     /// OrphanMitigation, Failed or Ready, whichever is true first; otherwise the reason of the Ready condition.
     pub last_condition_state: String,
+    /// What needs attention although the object is Ready, as the reason of a condition.
+    pub warning: Option<String>,
     /// The generation that is being, or was last, reconciled; -1 until the controller has seen the object.
     pub observed_generation: Option<i64>,
     /// The generation of the last successful operation.

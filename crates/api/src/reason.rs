@@ -41,6 +41,8 @@ reasons! {
         "Pass `status.skippedEntries` on to the broker's operator.";
     DeletionBlockedByInstances: "The broker is being deleted, and still has instances.",
         "If it was deleted by mistake, run `kubectl catalog recover broker NAME`. Otherwise it is deleted once the instances that the message names are deprovisioned, which destroys their data.";
+    BrokerCallsFailing: "The last calls to the broker for instances and bindings have all failed.",
+        "Check that the broker is up, and read its log. The calls are retried automatically.";
     SettingsNotSaved: "What admins set on some classes or plans does not fit in the broker's `status.savedSettings`. This is only an Event.",
         "Shorten the annotations or default parameters of the classes and plans that the message names.";
 
@@ -99,6 +101,22 @@ reasons! {
         "Ask the broker's operator. To start again, delete the instance and order it again.";
     PlanChangedAtBroker: "The broker has the instance on another plan. The controller takes no action.",
         "Put that plan in the spec, or have it changed back at the broker.";
+
+    LimitReached: "A ClusterServicePolicy's limit leaves the namespace no room for the plan. The request is sent once there is room.",
+        "Delete one of the instances that the message names, choose another plan, or ask for a higher limit.";
+    WaitingForApproval: "A ClusterServicePolicy requires an approval before the broker is called.",
+        "Ask someone with the RBAC verb `approve` to run `kubectl catalog approve`.";
+    ApprovalDenied: "An approver has denied the request. Nothing is sent to the broker.",
+        "Change the plan or the parameters, which makes a new request, or restore the previous spec.";
+    Approved: "An approver has approved the request. This is only an Event.", "";
+    PlanDeprecated: "A ClusterServicePolicy deprecates the instance's plan. Nothing is moved or deleted.",
+        "Move to another plan with `kubectl catalog update --plan`.";
+    PlanPastDeadline: "The plan is deprecated, and takes no new orders since its deadline.", "Name another plan.";
+    ClassNotShareable: "The class does not allow its instances to be shared.",
+        "Remove `spec.sharedWith`, or ask an admin to annotate the class with `servicecatalog.k8s.io/shareable=true`.";
+    DeletionDelayed: "The instance is deleted, and a ClusterServicePolicy keeps its service at the broker for a while.",
+        "To bring it back, run `kubectl catalog undelete`. An approver can end the delay with `kubectl catalog deprovision --now`.";
+    Undeleted: "The instance is replaced by a new object for the same service. This is only an Event.", "";
 
     BindingRequestInFlight: "The bind request is being sent to the broker.", "";
     Binding: "The broker is creating the credentials.", "";

@@ -15,6 +15,12 @@ impl SigningKey {
         Self(bytes.into())
     }
 
+    /// The key of the checksums in one object's status. Each object has its own, so that its checksum says nothing about
+    /// the parameters of another.
+    pub fn for_checksums(&self, namespace: &str, name: &str) -> Self {
+        self.derive(&["checksum", namespace, name])
+    }
+
     /// A key for one purpose, from which neither this key nor that of another purpose can be learnt.
     pub fn derive(&self, purpose: &[&str]) -> Self {
         Self(self.mac(purpose).finalize().into_bytes().to_vec())

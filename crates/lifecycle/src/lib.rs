@@ -16,7 +16,7 @@ mod time;
 mod workloads;
 
 pub use apply_response::apply_response;
-pub use decide::{Hold, decide, hold};
+pub use decide::{Hold, decide, hold, write_ahead};
 pub use observed::*;
 pub use properties::{Changes, Properties};
 pub use reconcile::{Environment, Outcome, WriteResult, reconcile};

@@ -66,6 +66,10 @@ pub struct DesiredInstance {
     pub retain: bool,
     /// The webhook refuses to delete a protected instance, but the deletion of its CRD does not ask the webhook.
     pub protected: bool,
+    /// A policy keeps the deleted instance at the broker until then.
+    pub kept_until: Option<Time>,
+    /// The annotation `undelete` asks to bring the deleted instance back.
+    pub undelete: bool,
     pub has_bindings: bool,
     /// The controller is set to delete an instance's bindings along with it.
     pub cascading_deletion: bool,

@@ -165,6 +165,8 @@ pub enum State {
     Refused(OperationKind),
     /// The instance is being deleted, and still has bindings.
     WaitingForBindings,
+    /// The instance is being deleted, and its deletion delay has not passed.
+    DeletionDelayed,
     /// The instance is being deleted, but is protected.
     Protected,
     /// A rotation waits until fewer superseded credentials are left to revoke.
@@ -179,6 +181,8 @@ pub enum DeletionOutcome {
     Deleted,
     Retained,
     Abandoned,
+    /// A new object takes the service over.
+    Undeleted,
     /// The broker never accepted a supplied id, so whatever it has under that id may be someone else's, and stays.
     NeverAccepted,
 }

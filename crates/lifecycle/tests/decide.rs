@@ -189,6 +189,12 @@ fn deleting() {
         "retained": deleted().instance(|it| it.retain = true) => Step::RemoveFinalizer(Retained);
         "retained, with bindings": bound().instance(|it| it.retain = true) => wait(State::WaitingForBindings);
         "protected": deleted().instance(|it| it.protected = true) => wait(State::Protected);
+        "delayed": deleted().instance(|it| it.kept_until = Some(in_seconds(5))) => wait_for(5, State::DeletionDelayed);
+        "delay has passed": deleted().instance(|it| it.kept_until = Some(NOW)) => call(Call::Delete);
+        "delayed, with no data": new_instance().polling(Create).deleted().instance(|it| it.kept_until = Some(in_seconds(5)))
+            => call(Call::Delete);
+        "undeleted": bound().paused().instance(|it| it.undelete = true) => Step::RemoveFinalizer(Undeleted);
+        "undeleted too late": deleted().polling(Delete).instance(|it| it.undelete = true) => call(Call::Poll(Delete));
         "paused": deleted().paused() => wait(State::Paused);
         "with bindings": bound() => wait(State::WaitingForBindings);
         "with bindings, cascading": bound().instance(|it| it.cascading_deletion = true)

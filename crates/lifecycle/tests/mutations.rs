@@ -128,6 +128,13 @@ const MUTATIONS: &[Mutation] = &[
         violates: "NothingIsDeletedUnasked",
     },
     Mutation {
+        name: "ignore a deletion delay",
+        file: "decide/deletion.rs",
+        old: "until > observed.now) {",
+        new: "until > observed.now && false) {",
+        violates: "NothingIsDeletedUnasked",
+    },
+    Mutation {
         name: "revoke undelivered credentials on healing",
         file: "decide/credentials.rs",
         old: "was_generated_here && superseded.id == old",

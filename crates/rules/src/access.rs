@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use catalog_api::{Instance, LabelSelector};
+use catalog_api::{Class, Instance, LabelSelector, keys};
 use kube::core::{Selector, SelectorExt};
+
+use crate::wording::quoted;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -20,6 +22,23 @@ pub fn is_shared_with(instance: &Instance, namespace: &str, labels: &Labels) -> 
 /// Whether a `sharedWith` selects the namespace. With no selector, none is selected.
 pub fn shares(shared_with: Option<&LabelSelector>, namespace: &Labels) -> bool {
     shared_with.is_some_and(|selector| selects(selector, namespace))
+}
+
+/// Whether instances of the class may be shared: as an admin says, else as the broker says, else yes.
+pub fn is_shareable(class: &Class) -> bool {
+    let by_broker = || {
+        let metadata = class.spec.external_metadata.as_ref().filter(|metadata| metadata.text().contains("shareable"));
+        metadata?.parse().get("shareable")?.to_string().trim_matches('"').to_lowercase().parse().ok()
+    };
+    let by_admin = class.annotation(keys::SHAREABLE).and_then(|value| value.to_lowercase().parse().ok());
+    by_admin.or_else(by_broker).unwrap_or(true)
+}
+
+pub fn why_not_shareable(class: &Class) -> Option<String> {
+    (!is_shareable(class)).then(|| {
+        let (class, key) = (quoted(&class.spec.external_name), keys::SHAREABLE);
+        format!("class {class} is not shareable; an admin can allow it by annotating the class with {key}=true")
+    })
 }
 
 /// The namespaces that a selector picks by name.

@@ -3,10 +3,12 @@
 pub mod access;
 pub mod admission;
 pub mod catalog;
+pub mod cost;
 pub mod credentials;
 mod findings;
 pub mod offerings;
 pub mod parameters;
+pub mod policies;
 pub mod restrictions;
 pub mod schema;
 pub mod structure;

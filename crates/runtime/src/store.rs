@@ -77,6 +77,11 @@ impl<V, K: Ord> Store<V, K> {
         self.objects.iter().map(|(key, object)| (&**key, object))
     }
 
+    /// The objects from this key on, in order.
+    pub fn iter_from(&self, first: &K) -> impl Iterator<Item = (&K, &V)> + use<'_, K, V> {
+        self.objects.range::<K, _>(first..).map(|(key, object)| (&**key, object))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.objects.is_empty()
     }

@@ -15,6 +15,11 @@ pub fn is_forbidden(error: &Error) -> bool {
     status_of(error).is_some_and(|status| status.is_forbidden() && !has_field_errors(status))
 }
 
+/// Whether admission, or the API server's own validation, refused the object.
+pub fn is_refusal(error: &Error) -> bool {
+    status_of(error).is_some_and(has_field_errors)
+}
+
 /// Whether the request was rejected as invalid. The webhook rejects an update with 403 and anything else with 422. The
 /// API server's 403 for a terminating namespace also has a cause, so the message is checked too.
 fn has_field_errors(status: &Status) -> bool {

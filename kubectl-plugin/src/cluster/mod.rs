@@ -9,11 +9,15 @@ mod writes;
 use anyhow::{Context, Result, anyhow};
 pub use api::{Api, Object};
 use catalog_api::{Binding, Broker, Class, Instance, Kind, Plan, Scope, keys};
-use catalog_rules::wording::{did_you_mean, nearest};
+use catalog_rules::{
+    admission::Access,
+    wording::{did_you_mean, nearest},
+};
 pub use connection::Connection;
-pub use errors::{describe_error, is_denied, is_forbidden, is_unreachable, status_of, unless_forbidden};
+pub use errors::{describe_error, is_denied, is_forbidden, is_refusal, is_unreachable, status_of, unless_forbidden};
 use k8s_openapi::{
     NamespaceResourceScope,
+    api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview},
     api::core::v1::{Event, Namespace, Secret},
 };
 use kube::{
@@ -319,6 +323,21 @@ impl Cluster {
             events.items.extend(events_in("kube-system").await?.into_iter().flatten());
         }
         Ok(Some(events.items))
+    }
+
+    /// Whether RBAC grants the user the access.
+    pub async fn allows(&self, access: Access) -> Result<bool> {
+        let mut review = SelfSubjectAccessReview::default();
+        review.spec.resource_attributes = Some(ResourceAttributes {
+            verb: Some(access.verb.into()),
+            group: Some(access.group.into()),
+            resource: Some(access.resource.into()),
+            namespace: Some(access.namespace),
+            name: Some(access.name),
+            ..ResourceAttributes::default()
+        });
+        let review = self.api_everywhere().create(&Default::default(), &review).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
     }
 
     pub async fn own_namespace(&self) -> Result<Namespace> {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{CatalogKind, Cluster, errors};
 use crate::{terminal, unreadable::ensure_readable};
 
-pub const FIELD_MANAGER: &str = "kubectl-catalog";
+pub const FIELD_MANAGER: &str = catalog_api::keys::PLUGIN_FIELD_MANAGER;
 const ATTEMPTS_ON_CONFLICT: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

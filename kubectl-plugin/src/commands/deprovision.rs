@@ -1,13 +1,17 @@
-use anyhow::{Result, bail};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
 use catalog_api::{Binding, DeletionPolicy, Instance, keys};
+use catalog_rules::{admission::Access, policies::PlanName};
 
 use super::unbind;
 use crate::{
-    cluster::{Cluster, unless_forbidden},
+    catalog::Catalog,
+    cluster::{Cluster, status_of, unless_forbidden},
     completion,
     flags::DryRunFlag,
     help::examples,
-    svcat,
+    policies, svcat,
     terminal::{
         self,
         prompt::Confirmation,
@@ -19,7 +23,8 @@ use crate::{
 
 /// Delete an instance, and with it the service and its data
 ///
-/// On a terminal it asks first, and offers to unbind. An instance stays for as long as it has bindings.
+/// On a terminal it asks first, and offers to unbind. An instance stays for as long as it has bindings, and under a
+/// policy's deletion delay until that has passed.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Delete a service with its bindings", "deprovision orders-db --unbind --wait"),
@@ -38,6 +43,9 @@ pub struct Args {
     /// Do not call the broker, for example if it no longer exists. The service may keep costing money
     #[arg(long)]
     abandon: bool,
+    /// End a policy's deletion delay, also of an instance that is deleted already. This needs the RBAC verb approve
+    #[arg(long, conflicts_with_all = ["abandon", "retain"])]
+    now: bool,
     #[command(flatten)]
     confirmation: Confirmation,
     #[command(flatten)]
@@ -57,6 +65,8 @@ impl Args {
         }
         // The dry run comes first, so that nothing is unbound or annotated if the deletion is denied.
         cluster.rehearsal().delete(&instance).await?;
+        let may_end_delay = !self.now || cluster.allows(Access::to_instance(keys::APPROVE_VERB, &instance)).await?;
+        ensure!(may_end_delay, "--now needs the RBAC verb approve on serviceinstances, which you lack");
         svcat::confirm(&mut self.confirmation, self.abandon)?;
         let mut bindings = unless_forbidden(cluster.bindings_of(&instance).await)?.unwrap_or_default();
         bindings.retain(|binding| self.abandon || !binding.is_deleting());
@@ -65,7 +75,9 @@ impl Args {
         if consumers.may_be_hit(&self.confirmation) {
             consumers.warn_of_unbind(self.abandon);
         }
-        let unbinds = self.confirm(&bindings, keeps_service)?;
+        let delay =
+            if keeps_service || self.abandon || self.now { None } else { deletion_delay(cluster, &instance).await? };
+        let unbinds = self.confirm(&bindings, keeps_service, delay)?;
 
         if self.retain {
             cluster.change(&instance, |instance| instance.spec.deletion_policy = Some(DeletionPolicy::Retain)).await?;
@@ -76,7 +88,26 @@ impl Args {
             unbind::remove(cluster, &std::mem::take(&mut bindings), self.abandon, self.wait).await?;
         }
         let remains = cluster.delete(&instance).await?;
+        if let Some(remains) = remains.as_ref().filter(|_| self.now) {
+            end_delay(cluster, remains).await?;
+        }
         self.warn_about_bindings(cluster, &instance, &bindings);
+        if let Some(delay) = delay {
+            let (name, length) = (&self.name, kube::core::Duration::from(delay));
+            terminal::warn(format!(
+                "a policy keeps the service at the broker for {length} after its deletion. Until then the name {name} \
+                 stays taken, and a deletion of the namespace waits"
+            ));
+            cluster.suggest("Bring it back", format!("undelete {name}"));
+            let deleted = instance.metadata.deletion_timestamp.as_ref();
+            let passed =
+                deleted.and_then(|at| k8s_openapi::jiff::Timestamp::now().duration_since(at.0).try_into().ok());
+            let outlasts_wait = delay.saturating_sub(passed.unwrap_or_default()) > self.wait.limits.limit();
+            ensure!(
+                !outlasts_wait || self.wait.waiter(cluster).is_none(),
+                "{name} is deleted, but will not be gone within --timeout"
+            );
+        }
         svcat::announce_wait(self.wait.waiter(cluster).is_some(), "Waiting for the instance to be deleted...")?;
         self.wait.deleted(cluster, remains, format!("deleted {}", self.name)).await?;
         if keeps_service {
@@ -87,11 +118,12 @@ impl Args {
     }
 
     /// Asks for confirmation, and returns whether to unbind. Fails if the user declines.
-    fn confirm(&self, bindings: &[Binding], keeps_service: bool) -> Result<bool> {
+    fn confirm(&self, bindings: &[Binding], keeps_service: bool, delay: Option<Duration>) -> Result<bool> {
         let name = &self.name;
         self.confirmation.require(&match (self.abandon, keeps_service) {
             (true, _) => format!("Abandon instance {name}? The broker is not told, and may go on charging for it."),
             (_, true) => format!("Delete instance {name}? The service stays at the broker."),
+            _ if delay.is_some() => format!("Deprovision {name}? The service and its data are deleted after a delay."),
             _ => format!("Deprovision {name}? The service and its data are deleted for good."),
         })?;
         if self.unbind || bindings.is_empty() || !self.confirmation.is_needed() {
@@ -115,5 +147,21 @@ impl Args {
             terminal::warn(format!("the deletion waits for bindings from other namespaces: {names}"));
             cluster.suggest("Revoke them", format!("unshare {} --revoke", self.name));
         }
+    }
+}
+
+async fn deletion_delay(cluster: &Cluster, instance: &Instance) -> Result<Option<Duration>> {
+    let policies = policies::of_own_namespace(cluster).await?;
+    let accepted = instance.status.progress.external_properties.as_ref();
+    let Some(accepted) = accepted.filter(|_| !policies.is_empty()) else { return Ok(None) };
+    let catalog = Catalog::for_instances(cluster, std::slice::from_ref(instance)).await?;
+    Ok(policies.deletion_delay(&PlanName::new(catalog.class_name(instance), accepted.plan_name())))
+}
+
+/// An instance that has no delay may be gone before the annotation is set.
+async fn end_delay(cluster: &Cluster, deleted: &Instance) -> Result<()> {
+    match cluster.annotate(deleted, keys::DELETE_NOW, true).await {
+        Err(error) if status_of(&error).is_none_or(|status| !status.is_not_found()) => Err(error),
+        _ => Ok(()),
     }
 }

@@ -1,3 +1,5 @@
+mod approvals;
+mod shared;
 mod watch;
 
 use anyhow::{Result, ensure};
@@ -10,6 +12,7 @@ use crate::{
     catalog::{Catalog, only_class, only_plan},
     cluster::{CatalogKind, Cluster, Query},
     completion,
+    filter::Filter,
     flags::{Naming, ScopeFlag, Selection},
     help::examples,
     output::{Format, Output},
@@ -18,7 +21,7 @@ use crate::{
     views::{self, Layout},
 };
 
-/// List brokers, classes, plans, instances or bindings
+/// List brokers, classes, plans, instances, bindings, approvals or what is shared
 #[derive(clap::Subcommand)]
 #[command(after_help = examples(&[
     ("List this namespace's instances", "get instances"),
@@ -75,7 +78,7 @@ pub enum Args {
         #[arg(add = completion::instances())]
         name: Option<String>,
         #[command(flatten)]
-        filter: InstanceFilter,
+        filter: Filter,
         #[command(flatten)]
         listing: Listing,
     },
@@ -86,35 +89,14 @@ pub enum Args {
         #[arg(add = completion::bindings())]
         name: Option<String>,
         #[command(flatten)]
+        filter: Filter,
+        #[command(flatten)]
         listing: Listing,
     },
-}
-
-#[derive(clap::Args)]
-pub struct InstanceFilter {
-    /// Only instances of this class
-    #[arg(short, long, add = completion::classes())]
-    pub class: Option<String>,
-    /// Only instances on this plan
-    #[arg(short, long, add = completion::plans())]
-    plan: Option<String>,
-    /// Only instances from this broker
-    #[arg(short, long, value_name = "NAME", add = completion::brokers())]
-    broker: Option<String>,
-}
-
-impl InstanceFilter {
-    pub fn admits(&self, instance: &Instance, catalog: &Catalog) -> bool {
-        let fits = |wanted: &Option<String>, name: &str, ids: Option<[&str; 2]>| {
-            wanted.as_deref().is_none_or(|wanted| wanted == name || ids.is_some_and(|ids| ids.contains(&wanted)))
-        };
-        let (class, plan) = (catalog.class_of(instance), catalog.plan_of(instance));
-        let class_ids = class.map(|class| [class.name(), &class.spec.external_id]);
-        let plan_ids = plan.map(|plan| [plan.name(), &plan.spec.external_id]);
-        fits(&self.class, catalog.class_name(instance), class_ids)
-            && fits(&self.plan, catalog.plan_name(instance), plan_ids)
-            && fits(&self.broker, catalog.broker_name(instance), None)
-    }
+    #[command(visible_alias = "approval")]
+    Approvals(approvals::Args),
+    #[command(visible_alias = "shares")]
+    Shared(shared::Args),
 }
 
 #[derive(clap::Args)]
@@ -142,7 +124,9 @@ impl Args {
                 listing.request(cluster, name, Some(&naming.scope)).plans(naming, class.as_deref()).await
             }
             Self::Instances { name, filter, listing } => listing.request(cluster, name, None).instances(filter).await,
-            Self::Bindings { name, listing } => listing.request(cluster, name, None).bindings().await,
+            Self::Bindings { name, filter, listing } => listing.request(cluster, name, None).bindings(filter).await,
+            Self::Approvals(args) => args.run(cluster).await,
+            Self::Shared(args) => args.run(cluster).await,
         }
     }
 }
@@ -238,10 +222,10 @@ impl Request<'_> {
         self.print(&catalog.plans, || views::offering::plan_list(&catalog.plans, &catalog, self.layout), go_table)
     }
 
-    async fn instances(&self, filter: &InstanceFilter) -> Result<()> {
+    async fn instances(mut self, filter: &Filter) -> Result<()> {
+        self.query = filter.widen(self.query);
         let view = async |instances: &mut Vec<Instance>| {
-            let catalog = Catalog::for_instances(self.cluster, instances).await?;
-            instances.retain(|instance| filter.admits(instance, &catalog));
+            let catalog = filter.retain_instances(self.cluster, instances).await?;
             Ok(views::instance::list(instances, &catalog, self.layout))
         };
         let mut instances = self.fetch().await?;
@@ -252,20 +236,24 @@ impl Request<'_> {
         self.print(&instances, || table, svcat::views::instances)
     }
 
-    async fn bindings(&self) -> Result<()> {
-        let bindings: Vec<Binding> = self.fetch().await?;
+    async fn bindings(mut self, filter: &Filter) -> Result<()> {
+        self.query = filter.widen(self.query);
+        let view = async |bindings: &mut Vec<Binding>| {
+            filter.retain_bindings(self.cluster, bindings).await?;
+            Ok(views::binding::list(bindings, self.layout))
+        };
+        let mut bindings = self.fetch().await?;
         if let Some(watch) = self.watch(self.name) {
-            return watch
-                .run(async |bindings: &mut Vec<Binding>| Ok(views::binding::list(bindings, self.layout)))
-                .await;
+            return watch.run(view).await;
         }
-        self.print(&bindings, || views::binding::list(&bindings, self.layout), svcat::views::bindings)
+        let table = view(&mut bindings).await?;
+        self.print(&bindings, || table, svcat::views::bindings)
     }
 
     async fn fetch<K: CatalogKind>(&self) -> Result<Vec<K>> {
-        let Self { cluster, query, listing: Listing { selection, .. }, .. } = self;
+        let Self { cluster, query, .. } = self;
         let Some(name) = self.name else { return cluster.list(query).await };
-        if !selection.all_namespaces && selection.selector.is_none() {
+        if query.namespace.is_some() && query.labels.is_none() {
             return Ok(vec![cluster.get_in(query.scope, name).await?]);
         }
         let mut objects = cluster.list::<K>(query).await?;

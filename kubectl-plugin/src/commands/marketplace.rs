@@ -1,5 +1,6 @@
 use anyhow::Result;
 use catalog_api::{Class, Plan};
+use catalog_rules::cost::price;
 use catalog_rules::wording::{did_you_mean, nearest};
 use serde_json::{Value, json};
 
@@ -7,14 +8,16 @@ use crate::{
     access::Access,
     catalog::{Catalog, is_live},
     cluster::Cluster,
-    cost::price,
     flags::{Naming, Selection},
     help::examples,
     output::{Output, manifest, qualified_name},
-    svcat,
+    policies, svcat,
     terminal::{self, Color, text::counted},
     views::{self, Layout, marketplace::Offer},
 };
+
+/// The table marks every deprecated plan, and this many are explained below it.
+const MAX_DEPRECATIONS: usize = 20;
 
 /// List the services that this namespace can order
 #[derive(clap::Args)]
@@ -48,6 +51,8 @@ impl Args {
         let unlimited = self.all || self.selection.all_namespaces;
         let access = if unlimited { Access::default() } else { Access::load(cluster, &catalog).await? };
 
+        let policies = policies::of_own_namespace(cluster).await?;
+
         let words: Vec<_> =
             self.search.iter().flat_map(|search| search.split_whitespace()).map(str::to_lowercase).collect();
         let (mut offers, mut closed) = (Vec::new(), 0);
@@ -57,7 +62,7 @@ impl Args {
             let (plans, others): (Vec<_>, Vec<_>) = found.partition(|plan| access.is_open(class, plan));
             closed += others.into_iter().filter(|plan| is_live(plan)).count();
             if !plans.is_empty() {
-                offers.push(Offer { class, plans });
+                offers.push(Offer { class, deprecations: policies::deprecations(&policies, class, &plans), plans });
             }
         }
 
@@ -66,7 +71,11 @@ impl Args {
         let data = |offer: &Offer| {
             let plans = Value::from_iter(offer.plans.iter().copied().map(manifest));
             let prices = Value::from_iter(offer.plans.iter().map(|plan| (&*plan.spec.external_name, price(plan))));
-            json!({"class": manifest(offer.class), "plans": plans, "prices": prices})
+            let mut data = json!({"class": manifest(offer.class), "plans": plans, "prices": prices});
+            if !offer.deprecations.is_empty() {
+                data["deprecations"] = json!(offer.deprecations);
+            }
+            data
         };
         self.output.print(
             || Value::from_iter(offers.iter().map(data)),
@@ -80,6 +89,7 @@ impl Args {
             },
         )?;
         if self.output.is_table() {
+            offers.iter().flat_map(|offer| offer.deprecations.values()).take(MAX_DEPRECATIONS).for_each(terminal::warn);
             self.add_hints(cluster, &catalog, offers.is_empty(), closed);
         }
         Ok(())

@@ -3,12 +3,14 @@
 
 pub mod access;
 pub mod adopt;
+pub mod approve;
 pub mod bind;
 pub mod completion;
 pub mod create;
 pub mod deprovision;
 pub mod deregister;
 pub mod describe;
+pub mod diff;
 pub mod doctor;
 pub mod exec;
 pub mod explain;
@@ -30,6 +32,7 @@ pub mod template;
 pub mod touch;
 pub mod tree;
 pub mod unbind;
+pub mod undelete;
 pub mod unshare;
 pub mod update;
 pub mod upgrade;

@@ -92,6 +92,10 @@ const UPGRADE_POLICIES: &[(&str, UpgradePolicy)] =
     &[("manual", UpgradePolicy::Manual), ("automatic", UpgradePolicy::Automatic)];
 
 impl Policies {
+    pub fn is_set(&self) -> bool {
+        self.deletion_policy.is_some() || self.upgrade_policy.is_some() || self.watch_params.is_some()
+    }
+
     pub fn apply(&self, spec: &mut InstanceSpec) {
         spec.deletion_policy = self.deletion_policy.or(spec.deletion_policy);
         spec.upgrade_policy = self.upgrade_policy.or(spec.upgrade_policy);

@@ -1,11 +1,15 @@
+mod many;
+
 use anyhow::{Result, ensure};
 use catalog_api::{Binding, GoDuration, Instance, SHARED_CREDENTIALS};
 
 use crate::{
+    batch::BatchFlags,
     catalog::Catalog,
     cluster::Cluster,
     completion,
-    flags::{DryRunFlag, OverlapFlags},
+    filter::{self, Filter},
+    flags::{DryRunFlag, OverlapFlags, Selection},
     help::examples,
     state::HasStatus,
     terminal::{self, prompt::Confirmation, text::some_of},
@@ -15,21 +19,32 @@ use crate::{
     workloads::Consumers,
 };
 
-/// Replace a binding's credentials, now or on a schedule
+/// Replace the credentials of one binding or of many, now or on a schedule
 ///
 /// The Secret changes in one write, and the old credentials go on working for a while. It names the workloads that use
 /// the Secret, and on a terminal asks first. The flags for old credentials hold this time and from now on. On a binding
-/// that the broker refused, this tries again.
+/// that the broker refused, this tries again. Of many bindings it waits for each, and after a failure starts no more. A
+/// rerun within a day goes on with the rest.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Get new credentials now", "rotate orders-db --wait"),
     ("After a leak, end every older password at once", "rotate orders-db --revoke"),
     ("Get new ones every 30 days, with no failed login", "rotate orders-db --every 720h --restart-workloads --wait-for-pods 24h"),
+    ("Rotate every binding of a broker, five at a time", "rotate --broker acme -A --concurrency 5"),
 ]))]
 pub struct Args {
     /// The binding
-    #[arg(add = completion::bindings())]
-    binding: String,
+    #[arg(add = completion::bindings(), required_unless_present_any = filter::FLAGS, conflicts_with_all = filter::FLAGS)]
+    binding: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    batch: BatchFlags,
+    /// Rotate all that are selected, even those that an unfinished run has rotated
+    #[arg(long, conflicts_with = "binding", help_heading = "Many at once")]
+    restart: bool,
     /// Do not rotate now, but this often
     #[arg(long, value_name = "DURATION", value_parser = parse_spec_duration)]
     every: Option<GoDuration>,
@@ -54,7 +69,7 @@ impl Args {
         let cluster = &self.dry_run.apply(cluster);
         self.confirmation.yes |= cluster.is_dry_run();
         self.wait.wait |= self.revoke;
-        let name = &self.binding;
+        let Some(name) = &self.binding else { return many::run(&self, cluster).await };
         let binding: Binding = cluster.get(name).await?;
         ensure!(!binding.is_deleting(), "binding {name} is being deleted");
         let is_shared = shares_credentials(cluster, &binding).await == Some(true);
@@ -76,15 +91,7 @@ impl Args {
             None => format!("rotation requested for binding {name}"),
         })?;
         let Some(waiter) = self.wait.waiter(cluster).filter(|_| self.rotates_now()) else { return Ok(()) };
-        let asked = &binding.spec;
-        let is_done = |binding: &Binding| {
-            let served = &binding.status.credentials;
-            // Credentials that a later rotation has replaced have an overlap again, and so a time of replacement.
-            let is_revoked = served.revoke_requests >= asked.revoke_requests
-                && served.retired.iter().all(|old| old.replaced_at.is_some());
-            binding.is_ready() && served.rotate_requests >= asked.rotate_requests && (is_revoked || !self.revoke)
-        };
-        let binding = waiter.until(&binding, is_done).await?;
+        let binding = waiter.until(&binding, |current| self.is_served(&binding, current)).await?;
         let secret = binding.secret_name();
         terminal::done(match binding.status.credentials.retired.len() {
             _ if is_shared => format!("Secret {secret} was written again. Nothing is revoked."),
@@ -121,9 +128,18 @@ impl Args {
             ));
         }
         if may_be_hit && self.rotates_now() {
-            self.confirmation.require(&format!("Rotate the credentials of {}?", self.binding))?;
+            self.confirmation.require(&format!("Rotate the credentials of {}?", binding.name()))?;
         }
         Ok(())
+    }
+
+    /// Whether the rotation, and any revocation, that `requested` asks for is done.
+    fn is_served(&self, requested: &Binding, current: &Binding) -> bool {
+        let (asked, served) = (&requested.spec, &current.status.credentials);
+        // Credentials that a later rotation has replaced have an overlap again, and so a time of replacement.
+        let is_revoked = served.revoke_requests >= asked.revoke_requests
+            && served.retired.iter().all(|old| old.replaced_at.is_some());
+        current.is_ready() && served.rotate_requests >= asked.rotate_requests && (is_revoked || !self.revoke)
     }
 
     fn rotates_now(&self) -> bool {

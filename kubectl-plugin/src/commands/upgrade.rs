@@ -1,42 +1,41 @@
-use std::num::NonZeroUsize;
-
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use catalog_api::{Instance, MaintenanceInfo};
-use futures::{StreamExt, stream::FuturesUnordered};
 
-use super::get::InstanceFilter;
 use crate::{
+    batch::{BatchFlags, Operation, Stage},
     catalog::Catalog,
-    cluster::{CatalogKind, Cluster, describe_error},
+    cluster::{CatalogKind, Cluster},
     completion,
+    filter::{self, Filter},
     flags::{DryRunFlag, Selection},
     help::examples,
-    terminal::{self, Page, prompt::Confirmation, text::counted},
+    state::HasStatus,
+    terminal::{self, Page, prompt::Confirmation},
     views,
-    wait::{TimeoutFlags, Waiter},
+    wait::TimeoutFlags,
 };
 
-/// Upgrade one instance, or all of a class, to the plan's new maintenance version
+/// Upgrade one instance, or many, to the plan's new maintenance version
 ///
-/// It waits for each instance, and after a failure starts no more.
+/// It waits for each instance, and after a failure starts no more. A rerun goes on with the rest.
 #[derive(clap::Args)]
 #[command(after_help = examples(&[
     ("Upgrade one instance", "upgrade orders-db"),
     ("See what a class has to upgrade, in every namespace", "upgrade --class postgresql -A --dry-run"),
-    ("Upgrade all of those, two at a time", "upgrade --class postgresql -A --concurrency 2"),
+    ("Try it on five instances in development", "upgrade --class postgresql --namespace-selector env=dev --limit 5"),
+    ("Upgrade the rest, two at a time", "upgrade --class postgresql -A --concurrency 2"),
 ]))]
 pub struct Args {
     /// The instance
-    #[arg(required_unless_present = "class", conflicts_with_all = ["class", "all_namespaces", "selector"])]
-    #[arg(add = completion::instances())]
+    #[arg(required_unless_present_any = filter::FLAGS, add = completion::instances())]
+    #[arg(conflicts_with_all = ["class", "all_namespaces", "selector", "namespace_selector"])]
     name: Option<String>,
     #[command(flatten)]
-    filter: InstanceFilter,
+    filter: Filter,
     #[command(flatten)]
     selection: Selection,
-    /// How many to upgrade at a time
-    #[arg(long, value_name = "COUNT", default_value = "3")]
-    concurrency: NonZeroUsize,
+    #[command(flatten)]
+    batch: BatchFlags,
     #[command(flatten)]
     dry_run: DryRunFlag,
     #[command(flatten)]
@@ -48,16 +47,19 @@ pub struct Args {
     limits: TimeoutFlags,
 }
 
+struct Upgrade(Catalog);
+
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
         let cluster = &self.dry_run.apply(cluster);
-        let mut instances = self.selection.instances(cluster, self.name.as_slice()).await?;
-        let catalog = Catalog::for_instances(cluster, &instances).await?;
-        instances.retain(|instance| self.filter.admits(instance, &catalog) && !instance.is_deleting());
-        if let Some(class) = self.filter.class.as_ref().filter(|_| instances.is_empty()) {
-            bail!("no instance of class {class:?} matches {}", self.selection.query(cluster).location());
-        }
-        let pending: Vec<_> = instances.iter().filter_map(|each| Some((each, available(each, &catalog)?))).collect();
+        let mut instances = match &self.name {
+            Some(name) => vec![cluster.get(name).await?],
+            None => cluster.list::<Instance>(&self.filter.widen(self.selection.query(cluster))).await?,
+        };
+        let upgrade = Upgrade(self.filter.retain_instances(cluster, &mut instances).await?);
+        instances.retain(|instance| !instance.is_deleting());
+        let nothing_matches = || self.filter.nothing_matches::<Instance>(cluster, &self.selection);
+        ensure!(self.name.is_some() || !instances.is_empty(), nothing_matches());
         for instance in instances.iter().filter(|instance| !instance.is_provisioned()) {
             let advice = "wait for that or, if it cannot finish, delete it and order it again";
             terminal::warn(format!(
@@ -65,75 +67,76 @@ impl Args {
                 instance.name()
             ));
         }
-        if pending.is_empty() {
-            terminal::info("Nothing to upgrade: no newer version is available.");
-            return Ok(());
-        }
-        let rows = pending.iter().map(|(instance, to)| {
-            let from = Some(views::instance::version(instance)).filter(|version| !version.is_empty());
-            let (namespace, name) = instance.key();
-            [name, namespace, from.unwrap_or("-"), &to.version, &to.description].map(Into::into)
-        });
-        terminal::print(&Page::table(&["NAME", "NAMESPACE", "FROM", "TO", "DESCRIPTION"], rows))?;
-        if cluster.is_dry_run() {
-            for (instance, to) in &pending {
-                request(cluster, instance, &to.version).await?;
-            }
-            return Ok(());
-        }
-        self.confirmation.require(&format!("Upgrade {}?", counted(pending.len(), "instance")))?;
-        self.roll_out(cluster, &pending).await
-    }
-
-    async fn roll_out(&self, cluster: &Cluster, pending: &[(&Instance, &MaintenanceInfo)]) -> Result<()> {
+        instances.retain(|instance| upgrade.available(instance).is_some());
         let waiter = self.limits.waiter(cluster);
-        let waiter = if pending.len().min(self.concurrency.get()) > 1 { waiter.without_spinner() } else { waiter };
-        let mut waiting = pending.iter().map(|(instance, to)| upgrade(cluster, waiter, instance, &to.version));
-        let mut running: FuturesUnordered<_> = waiting.by_ref().take(self.concurrency.get()).collect();
-        let (mut upgraded, mut failed) = (0, 0);
-        while let Some(outcome) = running.next().await {
-            match outcome {
-                Ok(()) => upgraded += 1,
-                Err(error) if pending.len() == 1 => return Err(error),
-                Err(error) => {
-                    terminal::report_error(&describe_error(&error));
-                    failed += 1;
+        match &instances[..] {
+            [] => terminal::info("Nothing to upgrade: no newer version is available."),
+            [instance] if self.name.is_some() => {
+                terminal::print(&upgrade.table(&instances))?;
+                if !cluster.is_dry_run() {
+                    self.confirmation.require("Upgrade 1 instance?")?;
+                }
+                let is_refused = upgrade.is_requested(instance) && instance.status.progress.refusal.is_some();
+                let requested = upgrade.request(cluster, instance, is_refused).await?;
+                if !cluster.is_dry_run() {
+                    terminal::done(upgrade.success(&waiter.ready(&requested).await?));
                 }
             }
-            if failed == 0 {
-                running.extend(waiting.next());
+            _ => {
+                let stage = |it| if upgrade.is_requested(it) { Stage::of_requested(it) } else { Stage::NotStarted };
+                let batch = self.batch.choose(instances.iter().map(|instance| (instance, stage(instance))));
+                terminal::print(&upgrade.table(batch.objects()))?;
+                batch.run(cluster, &upgrade, &self.confirmation, waiter, drop).await?;
             }
-        }
-        if failed > 0 {
-            bail!("stopped: {upgraded} upgraded, {failed} failed, {} not started", pending.len() - upgraded - failed);
         }
         Ok(())
     }
 }
 
-/// The available upgrade. The plan is preferred to the instance's status, which lags behind a relist.
-fn available<'a>(instance: &'a Instance, catalog: &'a Catalog) -> Option<&'a MaintenanceInfo> {
-    let running = views::instance::version(instance);
-    match catalog.plan_of(instance).and_then(|plan| plan.spec.maintenance_info.as_ref()) {
-        Some(offered) if !running.is_empty() => Some(offered).filter(|offered| offered.version != running),
-        _ => instance.status.upgrade_available.as_ref(),
+impl Upgrade {
+    /// The plan is preferred to the instance's status, which lags behind a relist.
+    fn available<'a>(&'a self, instance: &'a Instance) -> Option<&'a MaintenanceInfo> {
+        let running = views::instance::version(instance);
+        match self.0.plan_of(instance).and_then(|plan| plan.spec.maintenance_info.as_ref()) {
+            Some(offered) if !running.is_empty() => Some(offered).filter(|offered| offered.version != running),
+            _ => instance.status.upgrade_available.as_ref(),
+        }
+    }
+
+    fn is_requested(&self, instance: &Instance) -> bool {
+        let asked = instance.spec.maintenance_info.as_ref();
+        asked.zip(self.available(instance)).is_some_and(|(asked, available)| asked.version == available.version)
+    }
+
+    fn table<'a>(&self, instances: impl IntoIterator<Item = &'a Instance>) -> Page {
+        let rows = instances.into_iter().filter_map(|instance| {
+            let from = Some(views::instance::version(instance)).filter(|version| !version.is_empty());
+            let ((namespace, name), to) = (instance.key(), self.available(instance)?);
+            Some([name, namespace, from.unwrap_or("-"), &to.version, &to.description].map(Into::into))
+        });
+        Page::table(&["NAME", "NAMESPACE", "FROM", "TO", "DESCRIPTION"], rows)
     }
 }
 
-async fn upgrade(cluster: &Cluster, waiter: Waiter<'_>, instance: &Instance, version: &str) -> Result<()> {
-    waiter.ready(&request(cluster, instance, version).await?).await?;
-    terminal::done(format!("Instance {} is at version {version}.", instance.name()));
-    Ok(())
-}
+impl Operation for Upgrade {
+    type Kind = Instance;
+    const VERB: &str = "Upgrade";
+    const DONE: &str = "upgraded";
 
-async fn request(cluster: &Cluster, instance: &Instance, version: &str) -> Result<Instance> {
-    let request_upgrade = |instance: &mut Instance| {
-        let wanted = MaintenanceInfo { version: version.into(), ..MaintenanceInfo::default() };
-        let was_requested =
-            instance.spec.maintenance_info.replace(wanted).is_some_and(|before| before.version == version);
-        // After a refusal the controller does not resend an unchanged spec, so a retry has to be requested.
-        instance.spec.update_requests += i64::from(was_requested && instance.status.progress.refusal.is_some());
-    };
-    let requested = cluster.change(instance, request_upgrade).await;
-    requested.with_context(|| format!("cannot upgrade instance {}", instance.name()))
+    async fn request(&self, cluster: &Cluster, instance: &Instance, is_retry: bool) -> Result<Instance> {
+        let version = &self.available(instance).context("no newer version is available")?.version;
+        let edit = |instance: &mut Instance| {
+            instance.spec.maintenance_info = Some(MaintenanceInfo { version: version.clone(), ..Default::default() });
+            instance.spec.update_requests += i64::from(is_retry);
+        };
+        cluster.change(instance, edit).await.with_context(|| format!("cannot upgrade instance {}", instance.name()))
+    }
+
+    fn is_done(&self, _: &Instance, current: &Instance) -> bool {
+        current.is_ready()
+    }
+
+    fn success(&self, instance: &Instance) -> String {
+        format!("Instance {} is at version {}.", instance.name(), views::instance::version(instance))
+    }
 }

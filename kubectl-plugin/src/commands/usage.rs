@@ -1,15 +1,17 @@
-use anyhow::Result;
-use catalog_api::{Binding, Instance};
+use anyhow::{Context, Result};
+use catalog_api::Binding;
 use clap::ValueEnum;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::ResourceExt;
 
 use crate::{
-    catalog::Catalog,
     cluster::Cluster,
+    filter::Filter,
     flags::Selection,
     help::examples,
     output::{to_json, to_yaml},
     terminal,
-    usage::Usage,
+    usage::{Grouping, Usage},
     views,
 };
 
@@ -21,10 +23,16 @@ use crate::{
 #[command(after_help = examples(&[
     ("See what this namespace has", "usage"),
     ("Export the whole cluster's usage to a spreadsheet", "usage -A -o csv > usage.csv"),
+    ("See what each team spends on one class", "usage -A --class postgresql --by-label team"),
 ]))]
 pub struct Args {
     #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
     selection: Selection,
+    /// Add the namespaces up by their value of this label, such as team
+    #[arg(long, visible_alias = "group-by", value_name = "LABEL")]
+    by_label: Option<String>,
     /// How to print the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table", ignore_case = true)]
     output: Format,
@@ -41,10 +49,13 @@ enum Format {
 
 impl Args {
     pub async fn run(self, cluster: &Cluster) -> Result<()> {
-        let (query, unfiltered) = (self.selection.query(cluster), self.selection.unfiltered(cluster));
-        let (instances, bindings) =
-            futures::try_join!(cluster.list::<Instance>(&query), cluster.list::<Binding>(&unfiltered))?;
-        let usage = Usage::of(&instances, &bindings, &Catalog::for_instances(cluster, &instances).await?);
+        let query = self.filter.widen(self.selection.unfiltered(cluster));
+        let ((instances, catalog), bindings, grouping) = futures::try_join!(
+            self.filter.instances(cluster, &self.selection),
+            cluster.list::<Binding>(&query),
+            self.grouping(cluster)
+        )?;
+        let usage = Usage::of(&instances, &bindings, &catalog, grouping.as_ref());
         match self.output {
             Format::Table if instances.is_empty() => {
                 terminal::info(format!("No instances found {}.", query.location()));
@@ -55,5 +66,23 @@ impl Args {
             Format::Yaml => terminal::print_raw(&to_yaml(&usage)?),
             Format::Csv => terminal::print_raw(&views::usage::csv(&usage)?),
         }
+    }
+
+    async fn grouping(&self, cluster: &Cluster) -> Result<Option<Grouping>> {
+        let Some(label) = self.by_label.clone() else { return Ok(None) };
+        let namespaces = match self.filter.widen(self.selection.query(cluster)).namespace {
+            Some(_) => vec![cluster.own_namespace().await?],
+            None => {
+                cluster
+                    .api_everywhere::<Namespace>()
+                    .list(&Default::default())
+                    .await
+                    .context("cannot apply --by-label")?
+                    .items
+            }
+        };
+        let values =
+            namespaces.iter().filter_map(|it| Some((it.name_any(), it.labels().get(&label)?.clone()))).collect();
+        Ok(Some(Grouping { label, values }))
     }
 }

@@ -5,6 +5,7 @@ pub mod brokers;
 mod marketplace;
 mod objects;
 mod pods;
+mod policies;
 mod servers;
 mod templates;
 
@@ -102,5 +103,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>) -> Vec<Check> {
     );
     checks.extend(<[_; 10]>::from(rest).into_iter().flatten());
     checks.extend(check("Catalog", objects::unreadable_offerings(cluster, namespace)).await);
+    checks.extend(check("Policies", policies::health(cluster, namespace)).await);
+    checks.extend(check("Undeletions", policies::undeletions(cluster, namespace)).await);
     checks
 }

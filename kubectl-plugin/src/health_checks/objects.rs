@@ -22,7 +22,8 @@ pub async fn health<K: HasStatus>(cluster: &Cluster, namespace: Option<&str>) ->
     let (objects, location) = visible::<K>(cluster, namespace).await?;
     let mut unhealthy: Vec<_> = objects.iter().filter_map(|object| Some((problem_severity(object)?, object))).collect();
     unhealthy.sort_by_key(|(health, _)| *health != Health::Failed);
-    let ready = objects.iter().filter(|object| object.is_ready()).count();
+    let ready =
+        objects.iter().filter(|it| it.is_ready() && !it.conditions().holds(ConditionType::CallsFailing)).count();
     let summary = format!("{ready} of {} ready{location}", counted(objects.len(), K::SINGULAR));
     let Some((worst, _)) = unhealthy.first() else { return Ok(Some(Health::Ok.because(summary))) };
 
@@ -50,7 +51,7 @@ pub async fn unreadable_offerings(cluster: &Cluster, namespace: Option<&str>) ->
 }
 
 /// The objects in `namespace` or, as far as the user may list them, in all, and words for any limit on where they are.
-async fn visible<K: CatalogKind>(cluster: &Cluster, namespace: Option<&str>) -> Result<(Vec<K>, String)> {
+pub async fn visible<K: CatalogKind>(cluster: &Cluster, namespace: Option<&str>) -> Result<(Vec<K>, String)> {
     if namespace.is_none() {
         match cluster.list_everywhere().await {
             Err(error) if is_forbidden(&error) => {}
@@ -80,7 +81,11 @@ fn problem_severity(object: &impl HasStatus) -> Option<Health> {
     let started = object.progress().and_then(|progress| progress.operation_start_time.as_ref()).map(|time| time.0);
     if holds(ConditionType::Paused) {
         Some(Health::Warning)
-    } else if object.blocking_condition().is_some() || object.last_error().is_some() || object.is_unreachable() {
+    } else if object.blocking_condition().is_some()
+        || object.last_error().is_some()
+        || object.is_unreachable()
+        || holds(ConditionType::CallsFailing)
+    {
         Some(Health::Failed)
     } else if is_in_progress {
         (older_than(SLOW_OPERATION, started) || primary.reason.starts_with("Error")).then_some(Health::Warning)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use catalog_api::{API_VERSION, Kind, Scope, Template, crd};
+use catalog_api::{API_VERSION, Directory, Kind, Policy, Scope, Template, crd};
 use k8s_openapi::{
     api::{apps::v1::Deployment, coordination::v1::Lease, core::v1::Pod},
     jiff::{SignedDuration, Timestamp},
@@ -35,8 +35,9 @@ pub async fn api(cluster: &Cluster) -> Result<Option<Finding>> {
     };
     let definitions = crd::all();
     let kinds = definitions.iter().filter_map(|definition| definition["spec"]["names"]["kind"].as_str());
-    // Release 0.4.0 has no templates, and works without them.
-    let kinds = kinds.filter(|kind| *kind != Template::kind_in(Scope::Cluster));
+    // Release 0.4.0 has none of these, and works without them.
+    let later = [Template::kind_in, Policy::kind_in, Directory::kind_in].map(|kind| kind(Scope::Cluster));
+    let kinds = kinds.filter(|kind| !later.contains(kind));
     let missing: Vec<_> = kinds.filter(|kind| served.iter().all(|resource| resource.kind != *kind)).collect();
     Ok(Some(match missing.is_empty() {
         true => Health::Ok.because(format!("{API_VERSION} is served")),

@@ -3,7 +3,10 @@
 mod assign;
 pub mod prompt;
 
-use std::path::PathBuf;
+use std::{
+    cell::OnceCell,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 pub use assign::unset;
@@ -35,6 +38,9 @@ pub struct ParameterFlags {
     /// Like --secret, from a ConfigMap
     #[arg(long, value_name = "[PATH=]NAME[KEY]", value_parser = parse_source, value_delimiter = ',')]
     configmap: Vec<(String, KeyRef)>,
+    /// Standard input can be read only once, however many objects get the parameters.
+    #[arg(skip)]
+    file_content: OnceCell<JsonObject>,
 }
 
 fn parse_source(text: &str) -> Result<(String, KeyRef), &'static str> {
@@ -47,10 +53,14 @@ fn parse_source(text: &str) -> Result<(String, KeyRef), &'static str> {
 }
 
 impl ParameterFlags {
-    /// Merges the file, the JSON and each `--param` into `parameters`. The first schema with a key gives its type.
+    pub fn is_set(&self) -> bool {
+        !self.param.is_empty() || self.params_file.is_some() || self.params_json.is_some() || !self.sources().is_empty()
+    }
+
+    /// Merges the file, the JSON and each `--param` into `parameters`.
     pub fn apply(&self, parameters: &mut Value, schemas: &[Value]) -> Result<()> {
         self.apply_documents(parameters)?;
-        assign::assign_all(parameters, &self.param, &Vec::from_iter(schemas.iter().map(FieldSchema::of)))
+        assign(parameters, &self.param, schemas)
     }
 
     /// The parameters and the sources of a new instance or binding.
@@ -72,20 +82,8 @@ impl ParameterFlags {
         let mut lay_over =
             |over| *parameters = overlaid(parameters.as_object().unwrap_or(&JsonObject::new()), over).into();
         if let Some(path) = &self.params_file {
-            let budget = Budget::default();
-            let source = Source::read(path, &budget)?;
-            let (value, warnings) = source.single_value(&budget)?;
-            ensure!(
-                value.to_string().len() <= MAX_REQUEST_MIB << 20,
-                "{} holds more than the {MAX_REQUEST_MIB} MiB that the API server takes in one object",
-                source.name
-            );
-            warnings.iter().for_each(terminal::warn);
-            match value {
-                Value::Null => {}
-                Value::Object(fields) => lay_over(fields),
-                other => bail!("{} holds a {}, not keys with values", source.name, type_of(&other)),
-            }
+            let content = self.file_content.get().cloned().map_or_else(|| read_file(path), Ok)?;
+            lay_over(self.file_content.get_or_init(|| content).clone());
         }
         if let Some(json) = &self.params_json {
             match serde_json::from_str(json).context("--params-json is not JSON")? {
@@ -106,6 +104,28 @@ impl ParameterFlags {
             .iter()
             .map(|(path, key)| ParametersFrom { config_map_key_ref: Some(key.clone()), ..source(path) });
         secrets.chain(config_maps).collect()
+    }
+}
+
+/// Sets each `KEY=VALUE`. The first schema with a key gives its type.
+pub fn assign(parameters: &mut Value, assignments: &[String], schemas: &[Value]) -> Result<()> {
+    assign::assign_all(parameters, assignments, &Vec::from_iter(schemas.iter().map(FieldSchema::of)))
+}
+
+fn read_file(path: &Path) -> Result<JsonObject> {
+    let budget = Budget::default();
+    let source = Source::read(path, &budget)?;
+    let (value, warnings) = source.single_value(&budget)?;
+    ensure!(
+        value.to_string().len() <= MAX_REQUEST_MIB << 20,
+        "{} holds more than the {MAX_REQUEST_MIB} MiB that the API server takes in one object",
+        source.name
+    );
+    warnings.iter().for_each(terminal::warn);
+    match value {
+        Value::Null => Ok(JsonObject::new()),
+        Value::Object(fields) => Ok(fields),
+        other => bail!("{} holds a {}, not keys with values", source.name, type_of(&other)),
     }
 }
 

@@ -1,27 +1,25 @@
 //! The objects that manifests are validated against, loaded from a cluster or from catalog files.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context as _, Result, anyhow};
-use catalog_api::{Binding, Broker, BrokerSpec, Class, Instance, Plan, Scope, Style, Template, UserInfo};
+use catalog_api::{Binding, Broker, BrokerSpec, Class, Instance, Plan, Policy, Scope, Style, Template, UserInfo};
 use catalog_input::{Budget, Source};
 use catalog_rules::{
     Findings,
     access::{Labels, named_namespaces},
-    admission::{Access, Admit, Claim, Claims, Context, InstanceSummary, Policy, Requirement, Verdict},
+    admission::{Admit, Claim, Claims, Context, InstanceSummary, Requirement, Settings, Verdict},
     offerings::{Offerings, class_name},
+    policies::Policies,
     schema::Schemas,
     syntax::is_dns_label,
 };
 use catalog_template::{Compiled, offering};
-use k8s_openapi::api::{
-    authorization::v1::{ResourceAttributes, SelfSubjectAccessReview},
-    core::v1::Namespace,
-};
+use k8s_openapi::{api::core::v1::Namespace, jiff::Timestamp};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -29,32 +27,35 @@ use super::{Objects, exported::Exported};
 use crate::{
     catalog::Catalog,
     cluster::{CatalogKind, Cluster, Detail, Query, unless_forbidden},
-    terminal,
+    policies, terminal,
 };
 
 /// About how many bytes a class or a plan takes, apart from its text.
 const OFFERING_WEIGHT: usize = 4096;
 
 /// A namespace and a name.
-type Key = (String, String);
+pub type Key = (String, String);
 
-fn key(object: &impl CatalogKind) -> Key {
+pub fn key(object: &impl CatalogKind) -> Key {
     (object.namespace().unwrap_or_default(), object.name_any())
 }
 
 #[derive(Default)]
 pub struct Environment<'a> {
     cluster: Option<&'a Cluster>,
-    offerings: Offerings,
-    schemas: Schemas,
+    pub offerings: Offerings,
+    pub policies: Policies,
+    pub schemas: Schemas,
     namespace_labels: HashMap<String, Labels>,
     /// The namespaces that an instance is shared with, and that are known not to exist.
     missing_namespaces: BTreeSet<String>,
     /// The stored objects, which applying a manifest would update.
-    instances: HashMap<Key, Instance>,
-    bindings: HashMap<Key, Binding>,
+    pub instances: BTreeMap<Key, Instance>,
+    pub bindings: HashMap<Key, Binding>,
     /// The manifests' instances as admission left them.
     admitted: HashMap<Key, InstanceSummary>,
+    /// The stored instances, and those of the manifests that were not refused. They count against a limit.
+    counted: BTreeMap<Key, InstanceSummary>,
     /// The first object to make each claim.
     owners: HashMap<Claim, Key>,
     ids_given: usize,
@@ -72,7 +73,18 @@ impl<'a> Environment<'a> {
             Some(cluster) => environment.read_cluster(cluster, objects).await?,
             None => catalogs.iter().try_for_each(|file| environment.read_catalog(file, objects, budget))?,
         }
+        for namespace in objects.core.iter().filter(|object| object["kind"] == "Namespace") {
+            let name = namespace["metadata"]["name"].as_str().unwrap_or_default();
+            let own = environment.namespace_labels.entry(name.into()).or_default();
+            own.extend(serde_json::from_value::<Labels>(namespace["metadata"]["labels"].clone()).unwrap_or_default());
+            own.insert("kubernetes.io/metadata.name".into(), name.into());
+            environment.missing_namespaces.remove(name);
+        }
         Ok(environment)
+    }
+
+    pub fn labels_of(&self, object: &impl CatalogKind) -> Option<&Labels> {
+        self.namespace_labels.get(object.key().0)
     }
 
     /// A broker's own catalog does not give its broker's scope, so it is loaded at cluster scope and in each namespace.
@@ -120,11 +132,15 @@ impl<'a> Environment<'a> {
         let namespaces = (objects.brokers.iter().filter_map(|(_, broker)| broker.namespace()))
             .chain(objects.instances.iter().filter_map(|(_, instance)| instance.namespace()))
             .chain(bindings.flat_map(|binding| binding.namespace().into_iter().chain([binding.instance_namespace()])));
+        let namespaces = namespaces.chain(objects.core.iter().filter_map(|it| it["metadata"]["namespace"].as_str()));
+        let namespaces = namespaces.filter(|name| is_dns_label(name));
+        self.policies = policies::list(cluster).await?.into_iter().collect();
         let mut queries = vec![Query::cluster_scope()];
         for namespace in BTreeSet::from_iter(namespaces) {
             let query = Query { namespace: Some(namespace.into()), scope: Some(Scope::Namespaced), labels: None };
             for instance in cluster.list_visible::<Instance>(&query).await? {
                 self.record_claims(&instance);
+                self.counted.insert(key(&instance), InstanceSummary::of(&instance));
                 self.instances.insert(key(&instance), instance);
             }
             for binding in cluster.list_visible::<Binding>(&query).await? {
@@ -150,6 +166,7 @@ impl<'a> Environment<'a> {
             let refs = Scope::BOTH.into_iter().filter_map(|scope| instance.spec.class_ref(scope));
             refs.chain(instance.spec.class_choices().map(|class| class.value))
         });
+        let named = named.chain(objects.policies.iter().flat_map(|(_, it)| &it.spec.plans).map(|plan| &*plan.class));
         let named: BTreeSet<_> = named.chain(objects.plans.iter().map(|(_, plan)| plan.class_name())).collect();
         for query in queries {
             let classes = if query.namespace.is_none() {
@@ -169,18 +186,28 @@ impl<'a> Environment<'a> {
         Ok(())
     }
 
-    fn admit<K: Admit + CatalogKind>(
+    fn admit<K: Admit + kube::Resource>(
         &self,
         object: &mut K,
         old: Option<&K>,
         instance: Option<&InstanceSummary>,
     ) -> Verdict {
+        let namespace = object.namespace().unwrap_or_default();
+        let instances_in_namespace = || {
+            let from_first = self.counted.range((namespace.clone(), String::new())..);
+            let own = from_first.take_while(|((other, _), _)| *other == namespace);
+            own.map(|((_, name), summary)| (name.clone(), summary.clone())).collect()
+        };
         let context = Context {
-            policy: &Policy::default(),
+            policies: &self.policies,
+            field_manager: "",
+            now: Timestamp::now(),
+            instances_in_namespace: &instances_in_namespace,
+            settings: &Settings::default(),
             offerings: &self.offerings,
             schemas: &self.schemas,
             user: &UserInfo::default(),
-            namespace_labels: self.namespace_labels.get(&key(object).0),
+            namespace_labels: self.namespace_labels.get(&namespace),
             has_namespace: &|name| !self.missing_namespaces.contains(name),
             instance,
             fresh_id: &format!("{:08x}-generated", self.ids_given),
@@ -226,32 +253,44 @@ impl<'a> Environment<'a> {
         verdict.findings
     }
 
-    pub async fn admit_instance(&mut self, mut instance: Instance) -> Result<Findings> {
+    /// A valid policy applies to the instances beside it.
+    pub fn admit_policy(&mut self, mut policy: Policy) -> Findings {
+        let findings = self.admit(&mut policy, None, None).findings;
+        if findings.errors.is_empty() {
+            self.policies.set(policy.name(), Some(Arc::new(policy.clone())));
+        }
+        findings
+    }
+
+    pub async fn admit_instance(&mut self, instance: &mut Instance) -> Result<Findings> {
         self.ids_given += 1;
         let is_offline = self.cluster.is_none();
         if is_offline && self.offerings.classes_of_broker(None, &instance.spec.broker_name).is_empty() {
             // A catalog file does not give the name that its broker is registered under.
             instance.spec.broker_name.clear();
         }
-        let old = self.instances.get(&key(&instance));
-        let mut verdict = self.admit(&mut instance, old, None);
+        let old = self.instances.get(&key(instance));
+        let mut verdict = self.admit(instance, old, None);
         // In a cluster a missing class may appear later, so it is a warning. With catalog files it is an error.
-        if let Some(why) = self.offerings.resolve(&instance, None).err().filter(|why| is_offline && why.is_pending()) {
+        if let Some(why) = self.offerings.resolve(instance, None).err().filter(|why| is_offline && why.is_pending()) {
             verdict.findings.warnings.retain(|warning| !warning.contains(&why.to_string()));
             verdict.findings.invalid(why.field(&instance.spec), why.to_string());
         }
-        self.admitted.insert(key(&instance), InstanceSummary::of(&instance));
-        self.record_claims(&instance);
-        self.check_requirements(key(&instance), verdict).await
+        self.admitted.insert(key(instance), InstanceSummary::of(instance));
+        if verdict.findings.errors.is_empty() {
+            self.counted.insert(key(instance), InstanceSummary::of(instance));
+        }
+        self.record_claims(instance);
+        self.check_requirements(key(instance), verdict).await
     }
 
-    pub async fn admit_binding(&mut self, mut binding: Binding) -> Result<Findings> {
+    pub async fn admit_binding(&mut self, binding: &mut Binding) -> Result<Findings> {
         self.ids_given += 1;
         let instance_key = (binding.instance_namespace().to_owned(), binding.spec.instance_ref.name.clone());
         let stored = self.instances.get(&instance_key).map(InstanceSummary::of);
         let instance = self.admitted.get(&instance_key).or(stored.as_ref());
-        let old = self.bindings.get(&key(&binding));
-        let mut verdict = self.admit(&mut binding, old, instance);
+        let old = self.bindings.get(&key(binding));
+        let mut verdict = self.admit(binding, old, instance);
         // The user may be unable to read an instance in another namespace, so its absence is not an error.
         if instance.is_none() && binding.namespace() != Some(binding.instance_namespace()) {
             verdict.findings.errors.retain(|fault| fault.field != "spec.instanceRef");
@@ -259,8 +298,8 @@ impl<'a> Environment<'a> {
                 .findings
                 .warn("spec.instanceRef", "not checked: that instance is in another namespace, and could not be read");
         }
-        self.record_claims(&binding);
-        self.check_requirements(key(&binding), verdict).await
+        self.record_claims(binding);
+        self.check_requirements(key(binding), verdict).await
     }
 
     fn record_claims(&mut self, object: &(impl CatalogKind + Claims)) {
@@ -274,7 +313,11 @@ impl<'a> Environment<'a> {
         let mut findings = verdict.findings;
         for requirement in verdict.requirements {
             findings.errors.extend(match requirement {
-                Requirement::Access { access, otherwise } => (!self.allows(access).await?).then_some(otherwise),
+                Requirement::Access { access, otherwise } => match self.cluster {
+                    Some(cluster) => (!cluster.allows(access).await?).then_some(otherwise),
+                    // Without a cluster there is no user to check.
+                    None => None,
+                },
                 Requirement::Unique(claim) => {
                     let rival = self.owners.get(&claim).filter(|owner| **owner != object);
                     rival.map(|(namespace, name)| claim.fault((*namespace == object.0).then_some(name)))
@@ -282,21 +325,5 @@ impl<'a> Environment<'a> {
             });
         }
         Ok(findings)
-    }
-
-    /// Whether RBAC grants the access. Without a cluster there is no user to check, so it is granted.
-    async fn allows(&self, access: Access) -> Result<bool> {
-        let Some(cluster) = self.cluster else { return Ok(true) };
-        let mut review = SelfSubjectAccessReview::default();
-        review.spec.resource_attributes = Some(ResourceAttributes {
-            verb: Some(access.verb.into()),
-            group: Some(access.group.into()),
-            resource: Some(access.resource.into()),
-            namespace: Some(access.namespace),
-            name: Some(access.name),
-            ..ResourceAttributes::default()
-        });
-        let review = cluster.api_everywhere().create(&Default::default(), &review).await?;
-        Ok(review.status.is_some_and(|status| status.allowed))
     }
 }

@@ -7,13 +7,13 @@ mod structure;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use catalog_api::{Binding, Broker, Class, Instance, Plan, Template};
+use catalog_api::{Binding, Broker, Class, Instance, Plan, Policy, Template};
 use catalog_input::{
     Budget, Document, Position, Positions, Problem, Source,
     manifests::{self, Use},
 };
 use catalog_rules::{Findings, schema::Schemas, wording::printable};
-use environment::Environment;
+pub use environment::{Environment, Key, key};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -61,17 +61,29 @@ pub struct Origin {
     file: String,
     positions: Positions,
     object: Option<String>,
+    /// The object as it was written, with its namespace. It is null unless [`Keep::Manifests`] was asked for.
+    pub manifest: Value,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keep {
+    TypedObjects,
+    /// Also what a merge with the stored objects needs.
+    Manifests,
 }
 
 /// The objects that are well formed, in the order in which they can refer to each other.
 #[derive(Default)]
-struct Objects {
+pub struct Objects {
+    /// Namespaces, Secrets and ConfigMaps, under [`Keep::Manifests`].
+    pub core: Vec<Value>,
     templates: Vec<(Origin, Template)>,
     brokers: Vec<(Origin, Broker)>,
     classes: Vec<(Origin, Class)>,
     plans: Vec<(Origin, Plan)>,
-    instances: Vec<(Origin, Instance)>,
-    bindings: Vec<(Origin, Binding)>,
+    policies: Vec<(Origin, Policy)>,
+    pub instances: Vec<(Origin, Instance)>,
+    pub bindings: Vec<(Origin, Binding)>,
 }
 
 /// Checks against the cluster or, without one, the catalog files. `namespace` is for objects that name none.
@@ -82,7 +94,7 @@ pub async fn check(
     catalogs: &[PathBuf],
 ) -> Result<Report> {
     let budget = Budget::default();
-    let (mut report, objects) = read(files, namespace, &budget)?;
+    let (mut report, objects) = read(files, namespace, &budget, Keep::TypedObjects)?;
     let mut environment = Environment::load(cluster, catalogs, &objects, &budget).await?;
     report.admit(objects, &mut environment).await?;
     report.diagnostics.sort();
@@ -91,7 +103,7 @@ pub async fn check(
 
 /// Returns the templates among the files, and what is wrong with their own content.
 pub fn check_templates(files: &[PathBuf]) -> Result<(Report, Vec<(Origin, Template)>)> {
-    let (mut report, objects) = read(files, "default", &Budget::default())?;
+    let (mut report, objects) = read(files, "default", &Budget::default(), Keep::TypedObjects)?;
     for (origin, template) in &objects.templates {
         report.add(origin, catalog_template::admit(template, None, &Schemas::default()).findings);
     }
@@ -99,13 +111,13 @@ pub fn check_templates(files: &[PathBuf]) -> Result<(Report, Vec<(Origin, Templa
     Ok((report, objects.templates))
 }
 
-fn read(files: &[PathBuf], namespace: &str, budget: &Budget) -> Result<(Report, Objects)> {
+pub fn read(files: &[PathBuf], namespace: &str, budget: &Budget, keep: Keep) -> Result<(Report, Objects)> {
     let (mut report, mut objects) = (Report::default(), Objects::default());
     for file in files {
         let source = Source::read(file, budget)?;
         report.add_problems(&source.name, Severity::Warning, source.encoding_problem.clone());
         manifests::visit(&source, budget, |document| match document {
-            Ok(document) => report.read(&source.name, document, namespace, &mut objects),
+            Ok(document) => report.read(&source.name, document, namespace, keep, &mut objects),
             Err(problem) => {
                 report.add_problems(&source.name, Severity::Error, [problem]);
                 Use::Dropped
@@ -113,6 +125,11 @@ fn read(files: &[PathBuf], namespace: &str, budget: &Budget) -> Result<(Report, 
         })?;
     }
     Ok((report, objects))
+}
+
+fn is_core(object: &Value) -> bool {
+    let is_read = ["Namespace", "Secret", "ConfigMap"].iter().any(|kind| object["kind"] == *kind);
+    is_read && object["apiVersion"] == "v1" && object["metadata"]["name"].is_string()
 }
 
 impl Diagnostic {
@@ -156,11 +173,18 @@ impl Report {
         }
     }
 
-    fn read(&mut self, file: &str, document: Document, namespace: &str, objects: &mut Objects) -> Use {
+    fn read(&mut self, file: &str, document: Document, namespace: &str, keep: Keep, objects: &mut Objects) -> Use {
         let Document { mut value, positions, warnings } = document;
-        let mut origin = Origin { file: file.into(), positions, object: None };
+        let mut origin = Origin { file: file.into(), positions, object: None, manifest: Value::Null };
         let kind = match structure::identify(&value) {
             Ok(Some(kind)) => kind,
+            Ok(None) if keep == Keep::Manifests && is_core(&value) => {
+                if value["kind"] != "Namespace" && value["metadata"]["namespace"].as_str().is_none_or(str::is_empty) {
+                    value["metadata"]["namespace"] = namespace.into();
+                }
+                objects.core.push(value);
+                return Use::Kept;
+            }
             Ok(None) => {
                 self.skipped += 1;
                 return Use::Dropped;
@@ -176,6 +200,9 @@ impl Report {
         origin.object = Some(format!("{}{}", kind.name, name.unwrap_or_default()));
         let (findings, is_readable) = kind.check(&mut value, namespace);
         self.add(&origin, findings);
+        if keep == Keep::Manifests {
+            origin.manifest = value.clone();
+        }
         match kind.name.trim_start_matches("Cluster") {
             _ if !is_readable => return Use::Dropped,
             "ServiceTemplate" => self.typed(origin, value, &mut objects.templates),
@@ -183,7 +210,9 @@ impl Report {
             "ServiceClass" => self.typed(origin, value, &mut objects.classes),
             "ServicePlan" => self.typed(origin, value, &mut objects.plans),
             "ServiceInstance" => self.typed(origin, value, &mut objects.instances),
-            _ => self.typed(origin, value, &mut objects.bindings),
+            "ServicePolicy" => self.typed(origin, value, &mut objects.policies),
+            "ServiceBinding" => self.typed(origin, value, &mut objects.bindings),
+            _ => return Use::Dropped,
         }
         Use::Kept
     }
@@ -198,7 +227,7 @@ impl Report {
         }
     }
 
-    async fn admit(&mut self, objects: Objects, environment: &mut Environment<'_>) -> Result<()> {
+    pub async fn admit(&mut self, objects: Objects, environment: &mut Environment<'_>) -> Result<()> {
         for (origin, template) in objects.templates {
             self.add(&origin, environment.admit_template(template).await?);
         }
@@ -211,11 +240,14 @@ impl Report {
         for (origin, plan) in objects.plans {
             self.add(&origin, environment.admit_plan(plan));
         }
-        for (origin, instance) in objects.instances {
-            self.add(&origin, environment.admit_instance(instance).await?);
+        for (origin, policy) in objects.policies {
+            self.add(&origin, environment.admit_policy(policy));
         }
-        for (origin, binding) in objects.bindings {
-            self.add(&origin, environment.admit_binding(binding).await?);
+        for (origin, mut instance) in objects.instances {
+            self.add(&origin, environment.admit_instance(&mut instance).await?);
+        }
+        for (origin, mut binding) in objects.bindings {
+            self.add(&origin, environment.admit_binding(&mut binding).await?);
         }
         Ok(())
     }

@@ -2,7 +2,8 @@ use catalog_api::{Binding, DeletionPolicy, Instance, InstanceResource, Origin, U
 use k8s_openapi::api::core::v1::Event;
 
 use super::{
-    Layout, age_cell, identity, namespace_cell, namespaces, offering::named, sources_page, status, table, yaml_page,
+    Layout, age_cell, approval, identity, namespace_cell, namespaces, offering::named, relative, sources_page, status,
+    table, yaml_page,
 };
 use crate::{
     catalog::Catalog,
@@ -91,12 +92,18 @@ pub fn details(instance: &Instance, catalog: &Catalog, bindings: &[Binding], eve
         instance.status.unusable.then_some("yes, according to the broker; it accepts no new bindings"),
     );
     page.field_if("Shared with", spec.shared_with.as_ref().map(namespaces));
+    page.field_if("Last request", instance.status.approval.as_deref().and_then(approval::decision));
+    page.field_if(
+        "Kept until",
+        instance.status.kept_until.as_ref().map(|until| format!("{} ({})", until.0, relative(until.0))),
+    );
     page.field_if("Last changed by", spec.user_info.as_ref().map(|user| &user.username));
 
     page.section("Parameters", yaml_page(spec.parameters.as_ref()));
     let watched = if spec.watch_parameters_from_changes { " (watched for changes)" } else { "" };
     page.section(&format!("Parameters from{watched}"), sources_page(&spec.parameters_from));
     page.section("Default parameters", yaml_page(instance.status.default_provision_parameters.as_ref()));
+    page.section("Parameters of bindings from other namespaces", yaml_page(spec.shared_binding_parameters.as_ref()));
     page.section("Resources", resource_table(&instance.status.resources));
     page.section("Bindings", binding_table(instance, bindings));
     status::history(&mut page, instance, events);

@@ -1,9 +1,12 @@
 //! Turns objects into pages. Nothing here talks to a cluster.
 
+pub mod approval;
 pub mod binding;
 pub mod broker;
 pub mod dependencies;
+pub mod diff;
 pub mod difference;
+pub mod directory;
 pub mod instance;
 pub mod marketplace;
 pub mod offering;
@@ -31,7 +34,7 @@ pub struct Layout {
 }
 
 /// A title, whether the column is shown, and its cell for a row.
-type Column<'a, T> = (&'static str, bool, &'a dyn Fn(&T) -> Text);
+type Column<'a, T> = (&'a str, bool, &'a dyn Fn(&T) -> Text);
 
 fn table<'r, T: 'r>(rows: impl IntoIterator<Item = &'r T>, columns: &[Column<T>]) -> Page {
     let shown: Vec<_> = columns.iter().filter(|(_, shown, _)| *shown).collect();

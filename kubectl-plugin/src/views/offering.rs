@@ -1,6 +1,7 @@
 //! Classes and plans.
 
 use catalog_api::{Class, Plan, RawObject, keys};
+use catalog_rules::cost::price;
 use catalog_rules::offerings::{is_bindable, is_updatable};
 use kube::Resource;
 use serde_json::Value;
@@ -8,7 +9,6 @@ use serde_json::Value;
 use super::{Layout, identity, namespace_cell, namespaces, schema, table, yaml_page, yes_or_no};
 use crate::{
     catalog::{Catalog, Offering},
-    cost::price,
     terminal::{Color, Page, Text},
     unreadable::{self, is_unreadable},
 };
@@ -134,6 +134,7 @@ pub fn class_details(class: &Class, catalog: &Catalog) -> Page {
         page.field_if(label, metadata(&spec.external_metadata, key).as_str());
     }
     page.field_if("Open to", spec.namespace_selector.as_ref().map(namespaces));
+    page.field_if("Shareable", (!catalog_rules::access::is_shareable(class)).then_some("no"));
     page.section("Default parameters", yaml_page(spec.default_provision_parameters.as_ref()));
     page.section("Plans", comparison(class, &Vec::from_iter(catalog.plans_of(class))));
     page

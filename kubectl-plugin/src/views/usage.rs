@@ -15,7 +15,7 @@ pub fn page(usage: &Usage) -> Page {
     let mut page = table(
         &usage.items,
         &[
-            ("NAMESPACE", true, &|group| (&group.namespace).into()),
+            (&usage.label.as_deref().unwrap_or("namespace").to_uppercase(), true, &|group| group.owner.name().into()),
             ("CLASS", true, &|group| (&group.class).into()),
             ("PLAN", true, &|group| (&group.plan).into()),
             ("BROKER", several_brokers, &|group| (&group.broker).into()),
@@ -36,6 +36,13 @@ pub fn page(usage: &Usage) -> Page {
         total += &format!("; the sum leaves out other costs for {} of them", usage.partly_priced);
     }
     page.gap();
+    for (value, cost) in &usage.monthly_cost_by_label {
+        let label = usage.label.as_deref().unwrap_or_default();
+        page.field(
+            &if value.is_empty() { format!("no {label}") } else { format!("{label}={value}") },
+            format!("{cost} a month"),
+        );
+    }
     page.line(Color::Bold.of(total));
     page
 }
@@ -57,13 +64,21 @@ fn other_costs(group: &Group) -> String {
 pub fn csv(usage: &Usage) -> Result<String> {
     let currencies = || usage.monthly_cost.0.keys();
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let titles =
-        ["namespace", "class", "plan", "broker", "instances", "unbound", "unbound_instances"].map(str::to_owned);
+    let titles = [
+        usage.label.as_deref().unwrap_or("namespace"),
+        "class",
+        "plan",
+        "broker",
+        "instances",
+        "unbound",
+        "unbound_instances",
+    ]
+    .map(str::to_owned);
     let cost_titles =
         currencies().map(|currency| format!("monthly_cost_{}", currency.replace(|c: char| !c.is_alphanumeric(), "_")));
     writer.write_record(titles.into_iter().chain(cost_titles).chain(["other_costs".into()]))?;
     for group in &usage.items {
-        let texts = [&group.namespace, &group.class, &group.plan, &group.broker].map(|text| escape_formula(text));
+        let texts = [group.owner.name(), &group.class, &group.plan, &group.broker].map(|text| escape_formula(text));
         let counts =
             [group.instances.to_string(), group.unbound.len().to_string(), escape_formula(&group.unbound.join(" "))];
         let amount = |currency| Some(group.monthly_cost.as_ref()?.0.get(currency)?.to_string());

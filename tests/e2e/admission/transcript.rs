@@ -53,7 +53,7 @@ pub async fn verdict(user: &Sandbox, object: &Value) -> String {
 async fn dry_run(user: &Sandbox, method: Method, object: &str, body: &Value) -> String {
     let (kind, name) = object.split_once('/').unwrap();
     let scope = if kind.starts_with("Cluster") { String::new() } else { format!("/namespaces/{}", user.name) };
-    let plural = format!("{}s", kind.to_lowercase()).replace("classs", "classes");
+    let plural = format!("{}s", kind.to_lowercase()).replace("classs", "classes").replace("policys", "policies");
     let path = format!("/apis/{}{scope}/{plural}/{name}", catalog_api::API_VERSION);
     let content = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
     let denial = if method == Method::PATCH { 403 } else { 422 };

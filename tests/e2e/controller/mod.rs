@@ -30,7 +30,7 @@ mod unreadable;
 mod updates;
 mod upkeep;
 pub mod workloads;
-mod world;
+pub mod world;
 
 use catalog_tests::broker::{Gate, Op, Script, ScriptedBroker};
 use catalog_tests::{CONTROLLER_USER, Cluster, Sandbox, condition, eventually};

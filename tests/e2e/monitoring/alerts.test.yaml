@@ -32,6 +32,20 @@ tests:
           - {labels: '{alertname="ServiceCatalogWebhookDown",severity="critical"}', value: 1}
           - {labels: '{alertname="ServiceCatalogTemplateBrokerDown",severity="warning"}', value: 1}
 
+  - name: a broker that has stopped, and is called only now and then
+    interval: 5m
+    input_series:
+      - *queue
+      - *certificate
+      - *records
+      - {series: 'servicecatalog_broker_calls_failing{broker="acme"}', values: 1x4}
+      - {series: 'servicecatalog_broker_calls_failing{broker="other"}', values: 0x4}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="ServiceCatalogBrokerCallsFailing",broker="acme",severity="warning"}', value: 1}
+
   - name: a leader that cannot list Secrets, and a binding that cannot be read
     interval: 5m
     input_series:

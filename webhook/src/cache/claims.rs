@@ -52,6 +52,14 @@ impl<Summary: Default> ClaimStore<Summary> {
         self.objects.get(&name_of(key)).map(|entry| &entry.summary)
     }
 
+    /// The summaries of one namespace's objects, each with the object's name.
+    pub fn summaries_in(&self, namespace: &str) -> impl Iterator<Item = (&str, &Summary)> {
+        let prefix: Box<str> = format!("{namespace}/").into();
+        self.objects
+            .iter_from(&prefix)
+            .map_while(move |(key, entry)| Some((key.strip_prefix(&*prefix)?, &entry.summary)))
+    }
+
     pub fn other_holders(&self, claimant: &ObjectKey, claim: &Claim) -> Vec<Holder> {
         let wanted = IndexKey::of(claim);
         let stored = self.objects.find(wanted).map(|(key, _)| Holder { key: ObjectKey::parse(key), admitted: None });

@@ -5,16 +5,18 @@ mod claims;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use catalog_api::{Binding, Broker, BrokerSpec, Class, Instance, Kind, Object, Plan, Scope, keys};
+use catalog_api::{Binding, Broker, BrokerSpec, Class, Instance, Kind, Object, Plan, Policy, Scope, keys};
 use catalog_json::Parsed;
-use catalog_rules::access::Labels;
+use catalog_rules::access::{Labels, is_shareable};
 use catalog_rules::admission::{Claims, InstanceSummary};
+use catalog_rules::cost::monthly_cost_as_metadata;
 use catalog_rules::offerings::Offerings;
+use catalog_rules::policies::Policies;
 use catalog_runtime::{Change, Daemon, Informer, ObjectKey, Synced};
 pub use claims::{ClaimStore, Holder};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ObjectMeta, PartialObjectMeta};
-use kube::{Api, Client, Resource};
+use kube::{Api, Client, Resource, ResourceExt};
 use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
 
@@ -23,6 +25,7 @@ pub struct Cache {
     pub signing_key: catalog_runtime::SharedValue<k8s_openapi::api::core::v1::Secret>,
     /// It is copied on write while a review holds it, so that a slow review does not block the informers.
     offerings: RwLock<Arc<Offerings>>,
+    policies: RwLock<Arc<Policies>>,
     namespaces: RwLock<HashMap<String, Arc<Labels>>>,
     pub instances: Mutex<ClaimStore<Option<InstanceSummary>>>,
     pub bindings: Mutex<ClaimStore<()>>,
@@ -36,6 +39,7 @@ impl Cache {
             cache.watch(Informer::new(both_scopes(client)).without_status(), Self::on_broker),
             cache.watch(Informer::new(both_scopes(client)), Self::on_class),
             cache.watch(Informer::new(both_scopes(client)), Self::on_plan),
+            cache.watch(Informer::new([Api::all(client.clone())]), Self::on_policy),
             cache.watch(Informer::new([Api::all(client.clone())]).without_status(), Self::on_instance),
             cache.watch(Informer::new([Api::all(client.clone())]).without_status(), Self::on_binding),
             cache.watch(Informer::new([Api::all(client.clone())]).without_status(), Self::on_namespace),
@@ -50,12 +54,22 @@ impl Cache {
         self.offerings.read().clone()
     }
 
+    pub fn policies(&self) -> Arc<Policies> {
+        self.policies.read().clone()
+    }
+
     pub fn namespace_labels(&self, namespace: &str) -> Option<Arc<Labels>> {
         self.namespaces.read().get(namespace).cloned()
     }
 
     pub fn instance(&self, key: &ObjectKey) -> Option<InstanceSummary> {
         self.instances.lock().summary(key)?.clone()
+    }
+
+    /// An instance whose summary is too large to be cached is left out.
+    pub fn instances_in(&self, namespace: &str) -> Vec<(String, InstanceSummary)> {
+        let instances = self.instances.lock();
+        instances.summaries_in(namespace).filter_map(|(name, summary)| Some((name.into(), summary.clone()?))).collect()
     }
 
     fn watch<K>(self: &Arc<Self>, informer: Informer<K>, on_change: fn(&Self, Change<K>)) -> Synced
@@ -82,8 +96,13 @@ impl Cache {
     pub(crate) fn on_class(&self, change: Change<Class>) {
         self.change_offerings(|offerings| match change {
             Change::Applied(mut class) => {
+                let is_shareable = is_shareable(&class);
                 (class.spec.description, class.spec.external_metadata) = Default::default();
-                offerings.insert_class(with_slim_metadata(class))
+                let mut class = with_slim_metadata(class);
+                if !is_shareable {
+                    class.annotations_mut().insert(keys::SHAREABLE.into(), "false".into());
+                }
+                offerings.insert_class(class)
             }
             Change::Deleted(key, _) | Change::Unreadable(key, _) => {
                 offerings.remove_class(key.namespace.as_deref(), &key.name)
@@ -94,14 +113,26 @@ impl Cache {
     pub(crate) fn on_plan(&self, change: Change<Plan>) {
         self.change_offerings(|offerings| match change {
             Change::Applied(mut plan) => {
-                let traits = Some(plan.traits().to_metadata()).filter(|metadata| !metadata.is_empty());
-                (plan.spec.description, plan.spec.external_metadata) = (String::new(), traits.map(Into::into));
+                let mut metadata = plan.traits().to_metadata();
+                metadata.extend(monthly_cost_as_metadata(&plan));
+                let metadata = Some(metadata).filter(|metadata| !metadata.is_empty());
+                (plan.spec.description, plan.spec.external_metadata) = (String::new(), metadata.map(Into::into));
                 offerings.insert_plan(with_slim_metadata(plan))
             }
             Change::Deleted(key, _) | Change::Unreadable(key, _) => {
                 offerings.remove_plan(key.namespace.as_deref(), &key.name)
             }
         });
+    }
+
+    fn on_policy(&self, change: Change<Policy>) {
+        let (name, policy) = match change {
+            Change::Applied(policy) | Change::Unreadable(_, Some(Parsed { object: policy, .. })) => {
+                (policy.name().to_owned(), Some(Arc::new(policy)))
+            }
+            Change::Deleted(key, _) | Change::Unreadable(key, None) => (key.name, None),
+        };
+        Arc::make_mut(&mut self.policies.write()).set(&name, policy);
     }
 
     /// An unreadable object still exists, so it keeps its claims.

@@ -10,22 +10,24 @@ mod requirements;
 mod tests;
 mod wire;
 
+use std::cell::Cell;
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
-use catalog_api::{Binding, Broker, Class, Instance, Kind, Object, Plan, Scope, SigningKey, Template};
+use catalog_api::{Binding, Broker, Class, Instance, Kind, Object, Plan, Policy, Scope, SigningKey, Template};
 use catalog_json::Extent;
 use catalog_rules::Findings;
 use catalog_rules::access::Labels;
 use catalog_rules::admission::signature::Signer;
-use catalog_rules::admission::{Admit, Context, InstanceSummary, Policy, Verdict, check_deletion};
+use catalog_rules::admission::{Admit, Context, InstanceSummary, Settings, Verdict, check_deletion};
 use catalog_rules::schema::Schemas;
-use catalog_runtime::{BlockingPool, Budget, ObjectKey, reads};
+use catalog_runtime::{BlockingPool, Budget, ObjectKey, reads, streaming};
 use document::Document;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::jiff::Timestamp;
+use kube::api::ListParams;
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client};
 use serde::Serialize;
@@ -48,7 +50,7 @@ const MAX_SHARED_BINDING_BYTES: usize = 768 << 10;
 pub struct Reviewer {
     client: Client,
     cache: Arc<Cache>,
-    policy: Policy,
+    settings: Settings,
     schemas: Schemas,
     /// Parsing and the rules run off the async threads, since they can take a second and cannot be interrupted.
     blocking: BlockingPool,
@@ -64,6 +66,8 @@ type Rules<K> = fn(&mut K, Option<&K>, &Context, &Signer) -> Verdict;
 struct RelatedObjects {
     namespace_labels: Option<Arc<Labels>>,
     instance: Option<InstanceSummary>,
+    /// The instances of the namespace, if they were listed from the API server.
+    instances_in_namespace: Option<Vec<(String, InstanceSummary)>>,
 }
 
 /// What the rules made of a request, before its requirements are checked.
@@ -76,14 +80,16 @@ struct Judgement {
     related: RelatedObjects,
     /// The verdict could be different for an object that the cache lacks.
     missed_cache: bool,
+    /// The rules have counted the instances of the namespace.
+    has_counted: bool,
 }
 
 impl Reviewer {
-    pub fn new(client: Client, cache: Arc<Cache>, policy: Policy, metrics: ReviewMetrics) -> Self {
+    pub fn new(client: Client, cache: Arc<Cache>, settings: Settings, metrics: ReviewMetrics) -> Self {
         Self {
             client,
             cache,
-            policy,
+            settings,
             schemas: Schemas::default(),
             blocking: BlockingPool::default(),
             in_progress: Budget::new(MAX_BYTES, MAX_BYTES_IN_NAMESPACE),
@@ -99,7 +105,10 @@ impl Reviewer {
             [Broker::kind_in, Class::kind_in, Plan::kind_in, Instance::kind_in, Binding::kind_in, Template::kind_in]
                 .map(|kind| kind(scope))
         });
-        let kind = kinds.chain(["Namespace"]).find(|kind| *kind == request.kind.kind).unwrap_or("other");
+        let kind = kinds
+            .chain([Policy::kind_in(Scope::Cluster), "Namespace"])
+            .find(|kind| *kind == request.kind.kind)
+            .unwrap_or("other");
 
         let outcome = tokio::time::timeout(DEADLINE, self.review(kind, &request)).await;
         let outcome = outcome.context("the check took too long").flatten();
@@ -144,6 +153,7 @@ impl Reviewer {
             ("ServiceBroker", _) => self.admit(request, admit_and_sign, |_: &Broker| None).await,
             ("ServiceClass", _) => self.admit(request, admit_and_sign, |_: &Class| None).await,
             ("ServicePlan", _) => self.admit(request, admit_and_sign, |_: &Plan| None).await,
+            ("ServicePolicy", _) => self.admit(request, admit_and_sign, |_: &Policy| None).await,
             ("ServiceTemplate", _) => self.admit(request, admit_template, |_| None).await,
             _ => anyhow::bail!("this webhook does not know the kind; reinstall its configuration"),
         }
@@ -174,7 +184,11 @@ impl Reviewer {
                 .as_deref()
                 .filter(|name| is_denied || self.cache.namespace_labels(name) != first.related.namespace_labels);
             let live = self.fetch_related(first.related.clone(), namespace, first.instance.as_ref()).await;
-            let live = live.context("cannot read the namespace or instance")?;
+            let mut live = live.context("cannot read the namespace or instance")?;
+            if let Some(namespace) = request.namespace.as_deref().filter(|_| is_denied && first.has_counted) {
+                let instances = self.list_instances(namespace).await;
+                live.instances_in_namespace = Some(instances.context("cannot list the namespace's instances")?);
+            }
             if live != first.related {
                 judged = judge(Some(live)).await?;
             }
@@ -208,19 +222,30 @@ impl Reviewer {
         let related = live.unwrap_or_else(|| RelatedObjects {
             namespace_labels: labels.map(Option::unwrap_or_default),
             instance: instance.as_ref().and_then(|key| self.cache.instance(key)),
+            instances_in_namespace: None,
         });
+        let has_counted = Cell::new(false);
+        let instances_in_namespace = || {
+            has_counted.set(true);
+            let cached = || self.cache.instances_in(namespace.unwrap_or_default());
+            related.instances_in_namespace.clone().unwrap_or_else(cached)
+        };
         let context = Context {
-            policy: &self.policy,
+            settings: &self.settings,
             offerings: &self.cache.offerings(),
             schemas: &self.schemas,
+            policies: &self.cache.policies(),
             user: &request.user_info,
+            field_manager: request.options.as_ref().and_then(|it| it.field_manager.as_deref()).unwrap_or_default(),
+            now: Timestamp::now(),
+            instances_in_namespace: &instances_in_namespace,
             namespace_labels: related.namespace_labels.as_deref(),
             has_namespace: &|name| self.cache.namespace_labels(name).is_some(),
             instance: related.instance.as_ref(),
             fresh_id: &uuid::Uuid::new_v4().to_string(),
         };
         let mut object = document.new.clone();
-        let signer = Signer { key: SigningKey::new(self.cache.signing_key.get()), now: Timestamp::now().as_second() };
+        let signer = Signer { key: SigningKey::new(self.cache.signing_key.get()) };
         let mut verdict = rules(&mut object, document.old.as_ref(), &context, &signer);
         verdict.findings.warnings.splice(..0, document.warnings.clone());
 
@@ -239,6 +264,7 @@ impl Reviewer {
             patch: document.patch(&object),
             key: ObjectKey::of(&object.metadata),
             instance,
+            has_counted: has_counted.get(),
             related,
             missed_cache: lacks_object && (spec_changes || is_shared),
         })
@@ -271,6 +297,19 @@ impl Reviewer {
             live.instance = self.fetch(key).await?.as_ref().map(InstanceSummary::of);
         }
         Ok(live)
+    }
+
+    async fn list_instances(&self, namespace: &str) -> anyhow::Result<Vec<(String, InstanceSummary)>> {
+        let api = Instance::api(&self.client, Scope::Namespaced, Some(namespace));
+        let (collection, mut summaries) = (kube::core::Request::new(api.resource_url()), Vec::new());
+        let add = |text: &str| {
+            let instance = catalog_json::parse_readable_fields::<Instance>(text).map(|parsed| parsed.object);
+            summaries.extend(instance.map(|instance| (instance.name().to_owned(), InstanceSummary::of(&instance))));
+            Ok(())
+        };
+        streaming::list(&self.client, &collection, ListParams::default().limit(streaming::PAGE_SIZE), false, add)
+            .await?;
+        Ok(summaries)
     }
 
     async fn fetch<K: Kind + Clone + Debug + DeserializeOwned>(&self, key: &ObjectKey) -> anyhow::Result<Option<K>> {

@@ -30,7 +30,7 @@ impl Bench {
         cache.on_class(Change::Applied(serde_json::from_value(valid("ClusterServiceClass")).unwrap()));
         cache.on_plan(Change::Applied(serde_json::from_value(valid("ClusterServicePlan")).unwrap()));
         let client = runtime.block_on(async { Client::new(api_server, "default") });
-        let reviewer = Reviewer::new(client, cache, Policy::default(), ReviewMetrics::register(&Metrics::default()));
+        let reviewer = Reviewer::new(client, cache, Settings::default(), ReviewMetrics::register(&Metrics::default()));
         Self { runtime, reviewer: Arc::new(reviewer) }
     }
 

@@ -35,6 +35,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.warning
+      name: Warning
+      type: string
     - jsonPath: .status.lastCatalogRetrievalTime
       name: Fetched
       priority: 1
@@ -287,7 +290,7 @@ spec:
                       description: >-
                         Ready is always present. The others (Reconciling, Stalled, Failed,
                         OrphanMitigation, Paused, Drifted, SharingWithdrawn, AdmissionBypassed, RestartingWorkloads,
-                        OldCredentialsInUse) are present only while true.
+                        OldCredentialsInUse, Deprecated, CallsFailing) are present only while true.
                       type: string
                   type: object
                 type: array
@@ -422,6 +425,10 @@ spec:
                 items:
                   type: string
                 type: array
+              warning:
+                description: What needs attention although the broker is Ready, as the reason of a condition.
+                nullable: true
+                type: string
             type: object
         type: object
         {{- if include "catalog.since" (list . "1.25") }}

@@ -662,7 +662,7 @@ spec:
                       description: >-
                         Ready is always present. The others (Reconciling, Stalled, Failed,
                         OrphanMitigation, Paused, Drifted, SharingWithdrawn, AdmissionBypassed, RestartingWorkloads,
-                        OldCredentialsInUse) are present only while true.
+                        OldCredentialsInUse, Deprecated, CallsFailing) are present only while true.
                       type: string
                   type: object
                 type: array

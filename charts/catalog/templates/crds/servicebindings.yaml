@@ -42,6 +42,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.warning
+      name: Warning
+      type: string
     - jsonPath: .spec.instanceRef.namespace
       name: Instance-Namespace
       priority: 1
@@ -415,7 +418,7 @@ spec:
                       description: >-
                         Ready is always present. The others (Reconciling, Stalled, Failed,
                         OrphanMitigation, Paused, Drifted, SharingWithdrawn, AdmissionBypassed, RestartingWorkloads,
-                        OldCredentialsInUse) are present only while true.
+                        OldCredentialsInUse, Deprecated, CallsFailing) are present only while true.
                       type: string
                   type: object
                 type: array
@@ -822,6 +825,10 @@ spec:
                 - Required
                 - Succeeded
                 - Failed
+                type: string
+              warning:
+                description: What needs attention although the object is Ready, as the reason of a condition.
+                nullable: true
                 type: string
             type: object
         type: object

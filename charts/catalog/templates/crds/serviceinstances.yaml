@@ -41,6 +41,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.warning
+      name: Warning
+      type: string
     - jsonPath: .status.target.brokerName
       name: Broker
       priority: 1
@@ -247,6 +250,13 @@ spec:
                 {{- if include "catalog.since" (list . "1.25") }}
                 x-kubernetes-preserve-unknown-fields: true
                 {{- end }}
+              sharedBindingParameters:
+                description: >-
+                  If set, bindings from other namespaces are sent with exactly these parameters.
+                  Those namespaces can read them.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               sharedWith:
                 description: Namespaces with these labels may bind to this instance.
                 nullable: true
@@ -371,6 +381,99 @@ spec:
                       spec.userInfo could last read it.
                     type: object
                 type: object
+              approval:
+                description: The last request that a policy required an approval for.
+                nullable: true
+                properties:
+                  decidedAt:
+                    description: When that was.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  decidedBy:
+                    description: The user who approved or denied the request.
+                    type: string
+                  policies:
+                    description: The policies that require the approval.
+                    items:
+                      type: string
+                    type: array
+                  reason:
+                    description: The reason that the user gave.
+                    type: string
+                  request:
+                    description: What is to be sent to the broker. It is absent once it is approved.
+                    nullable: true
+                    properties:
+                      clusterServicePlanExternalID:
+                        description: Id of the ClusterServicePlan in the broker's catalog.
+                        type: string
+                      clusterServicePlanExternalName:
+                        description: Name of the ClusterServicePlan in the broker's catalog.
+                        type: string
+                      maintenanceVersion:
+                        description: The maintenance version.
+                        type: string
+                      parameterChecksum:
+                        description: >-
+                          SHA-256 of the real parameters. If any came from a Secret, it is an HMAC under
+                          a key that is derived from the installation's signing key, so that it cannot be
+                          used to guess them.
+                        type: string
+                      parameters:
+                        description: The parameters, with those from Secrets redacted.
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      requests:
+                        description: >-
+                          The value of spec.updateRequests (on a binding, spec.rotateRequests) when the
+                          request was made.
+                        format: int64
+                        type: integer
+                      servicePlanExternalID:
+                        description: Id of the ServicePlan in the broker's catalog.
+                        type: string
+                      servicePlanExternalName:
+                        description: Name of the ServicePlan in the broker's catalog.
+                        type: string
+                      userInfo:
+                        description: The user who caused the request.
+                        nullable: true
+                        properties:
+                          extra:
+                            additionalProperties:
+                              items:
+                                type: string
+                              type: array
+                            description: Whatever else the authenticator knows of the user.
+                            type: object
+                          groups:
+                            description: The user's groups.
+                            items:
+                              type: string
+                            type: array
+                          uid:
+                            description: The user's unique id.
+                            type: string
+                          username:
+                            description: The user's name.
+                            type: string
+                        type: object
+                    type: object
+                  requestID:
+                    description: >-
+                      Identifies this object's request for this plan with these parameters, the
+                      values from Secrets included.
+                    type: string
+                  state:
+                    description: Pending, Approved or Denied.
+                    enum:
+                    - Pending
+                    - Approved
+                    - Denied
+                    type: string
+                type: object
               asyncOpInProgress:
                 description: The broker has accepted the operation, and is being polled.
                 type: boolean
@@ -408,7 +511,7 @@ spec:
                       description: >-
                         Ready is always present. The others (Reconciling, Stalled, Failed,
                         OrphanMitigation, Paused, Drifted, SharingWithdrawn, AdmissionBypassed, RestartingWorkloads,
-                        OldCredentialsInUse) are present only while true.
+                        OldCredentialsInUse, Deprecated, CallsFailing) are present only while true.
                       type: string
                   type: object
                 type: array
@@ -559,6 +662,11 @@ spec:
                         type: string
                     type: object
                 type: object
+              keptUntil:
+                description: "On a deleted instance under a deletion delay: until when the service is kept at the broker."
+                format: date-time
+                nullable: true
+                type: string
               lastConditionState:
                 description: >-
                   OrphanMitigation, Failed or Ready, whichever is true first; otherwise the
@@ -799,6 +907,10 @@ spec:
                 type: string
               userSpecifiedPlanName:
                 description: The plan as the spec names it.
+                type: string
+              warning:
+                description: What needs attention although the object is Ready, as the reason of a condition.
+                nullable: true
                 type: string
             type: object
         type: object

@@ -43,6 +43,7 @@ subjects:
     - clusterservicebrokers
     - clusterserviceclasses
     - clusterserviceplans
+    - clusterservicepolicies
     - servicebrokers
     - serviceclasses
     - serviceplans

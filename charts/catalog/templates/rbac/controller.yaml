@@ -4,8 +4,15 @@
 rules:
   {{- include "catalog.rbac.readEverything" . | nindent 2 }}
   - apiGroups: [servicecatalog.k8s.io]
-    resources: [clusterservicebrokers, servicebrokers, serviceinstances]
+    resources: [clusterservicebrokers, servicebrokers]
     verbs: [patch]
+  # The controller creates an instance only to undelete it.
+  - apiGroups: [servicecatalog.k8s.io]
+    resources: [serviceinstances]
+    verbs: [create, patch]
+  - apiGroups: [servicecatalog.k8s.io]
+    resources: [servicedirectories]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [servicecatalog.k8s.io]
     resources: [servicebindings]
     verbs: [patch, delete]

@@ -1,4 +1,4 @@
-{{- /* No role here can write a class, a plan or a status, because those hold limits and the controller's state. */}}
+{{- /* No role here can write a class, a plan, a policy or a status, because those hold limits and the controller's state. */}}
 {{- if .Values.rbacEnable }}
 {{- $roles := .Values.userRoles | default dict }}
 {{- $aggregate := dig "aggregate" true $roles -}}
@@ -6,7 +6,7 @@
     rbac.authorization.k8s.io/aggregate-to-view: {{ quote $aggregate }}
 rules:
   - apiGroups: [servicecatalog.k8s.io]
-    resources: [servicebrokers, serviceclasses, serviceplans, serviceinstances, servicebindings]
+    resources: [servicebrokers, serviceclasses, serviceplans, serviceinstances, servicebindings, servicedirectories]
     verbs: [get, list, watch]
 ---
 {{ include "catalog.rbac.head" (dict "root" . "name" "edit") }}
@@ -27,7 +27,7 @@ rules:
 rules:
   # Brokers are included, because their namespaceSelector decides what a namespace may order.
   - apiGroups: [servicecatalog.k8s.io]
-    resources: [clusterservicebrokers, clusterserviceclasses, clusterserviceplans]
+    resources: [clusterservicebrokers, clusterserviceclasses, clusterserviceplans, clusterservicepolicies]
     verbs: [get, list, watch]
 {{- with dig "marketplaceGroups" (list "system:authenticated") $roles }}
 ---

@@ -40,6 +40,7 @@ webhooks:
           - clusterservicebrokers
           - clusterserviceclasses
           - clusterserviceplans
+          - clusterservicepolicies
           - clusterservicetemplates
           - servicebrokers
           - serviceclasses

@@ -17,6 +17,9 @@ pub(super) fn remove_finalizer_if_no_call_is_needed<P: Properties>(observed: &Ob
         DeletionStatus::Succeeded => DeletionOutcome::Deleted,
         DeletionStatus::NotRequired if desired.origin == Origin::Generated => DeletionOutcome::NeverSent,
         DeletionStatus::NotRequired => DeletionOutcome::NeverAccepted,
+        DeletionStatus::Required if desired.instance.undelete && record.accepted.is_some() && !is_deprovisioning => {
+            DeletionOutcome::Undeleted
+        }
         DeletionStatus::Required if desired.abandon => DeletionOutcome::Abandoned,
         DeletionStatus::Required if desired.instance.retain && !waits_for_bindings(observed) && !is_deprovisioning => {
             DeletionOutcome::Retained
@@ -48,6 +51,11 @@ pub(super) fn finalize<P: Properties>(observed: &Observed<P>) -> Decision<P> {
     poll(observed)?;
     if waits_for_bindings(observed) {
         return wait(State::WaitingForBindings, None);
+    }
+    // An instance that was never provisioned has no data to keep.
+    let kept_until = observed.desired.instance.kept_until.filter(|_| record.accepted.is_some());
+    if kept_until.is_some_and(|until| until > observed.now) {
+        return wait(State::DeletionDelayed, kept_until);
     }
     back_off(observed, OperationKind::Delete)?;
     call(Call::Delete)

@@ -15,7 +15,7 @@ use crate::{
     Write,
 };
 pub use pods::{Hold, hold};
-pub(crate) use rules::write_ahead;
+pub use rules::write_ahead;
 use rules::{Decision, Rule, poll, update_record, wait};
 
 pub fn decide<P: Properties>(observed: &Observed<P>) -> Step<P> {

@@ -60,7 +60,7 @@ pub(super) fn call<P, T>(call: Call<P>) -> Rule<P, T> {
 }
 
 /// The record to save before a call that can create or change something.
-pub(crate) fn write_ahead<P: Properties>(
+pub fn write_ahead<P: Properties>(
     observed: &Observed<P>,
     kind: OperationKind,
     new_binding_id: Option<String>,

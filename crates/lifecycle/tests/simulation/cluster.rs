@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use catalog_lifecycle::{Changes, Origin, Properties, SecretState, State};
+use catalog_lifecycle::{Changes, Origin, Properties, SecretState, State, Time};
 
 use crate::environment::Status;
 use crate::workloads::Workloads;
@@ -50,6 +50,9 @@ pub struct Object {
     pub paused: bool,
     pub abandon: bool,
     pub protected: bool,
+    /// The end of the deletion delay.
+    pub kept_until: Option<Time>,
+    pub undelete: bool,
     pub has_revoke_annotation: bool,
     pub annotated_ids: Vec<String>,
     pub spec: Spec,

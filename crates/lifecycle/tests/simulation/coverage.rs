@@ -18,9 +18,9 @@ const EVENTS: &[(&str, &[&str])] = &[
     ("call ", &["Create", "Update", "Rotate", "OrphanMitigation", "Delete", "Revoke", "Fetch"]),
     ("call ", &["Poll", "PollRevocation"]),
     ("response ", &["Done", "Accepted", "InProgress", "Failed", "Gone", "Conflict", "Refused", "TryLater", "Unclear"]),
-    ("RemoveFinalizer ", &["NeverSent", "Deleted", "Retained", "Abandoned", "NeverAccepted"]),
+    ("RemoveFinalizer ", &["NeverSent", "Deleted", "Retained", "Abandoned", "NeverAccepted", "Undeleted"]),
     ("report ", &["Ready", "Paused", "Blocked", "SecretNotOwned", "Refused", "Protected", "WaitingForBindings"]),
-    ("report ", &["WaitingForPermit", "Calling", "Polling", "BackingOff", "WaitingForRevocations"]),
+    ("report ", &["WaitingForPermit", "Calling", "Polling", "BackingOff", "WaitingForRevocations", "DeletionDelayed"]),
     ("settled in ", &["Ready", "Paused", "Blocked", "SecretNotOwned", "Refused", "Protected", "WaitingForBindings"]),
 ];
 

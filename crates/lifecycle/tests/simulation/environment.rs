@@ -197,6 +197,8 @@ impl History {
             instance: DesiredInstance {
                 retain: object.spec.retain,
                 protected: object.protected,
+                kept_until: object.kept_until,
+                undelete: object.undelete,
                 has_bindings: cluster.has_bindings(),
                 cascading_deletion: cluster.cascading_deletion && !cluster.is_binding,
                 watched_changes: Changes { parameters: object.spec.watches_parameters, ..Changes::NONE },

@@ -215,6 +215,8 @@ fn random_world(rng: &mut Rng) -> World {
         paused: false,
         abandon: false,
         protected: !is_binding && rng.u8(..10) == 0,
+        kept_until: None,
+        undelete: false,
         has_revoke_annotation: false,
         spec: Spec {
             external_id: if checked_by_webhook || rng.bool() { EXTERNAL_ID } else { "" },

@@ -240,6 +240,8 @@ impl Checker {
         if object.deleting {
             let is_kept = object.spec.retain || object.abandon || object.protected;
             self.require(NothingIsDeletedUnasked, !is_kept, "it is retained, abandoned or protected");
+            let is_delayed = object.undelete || object.kept_until.is_some_and(|until| until > world.now);
+            self.require(NothingIsDeletedUnasked, !(is_delayed && self.has_been_ready), "it is delayed or undeleted");
             return self.check_bindings_are_gone();
         }
         if !world.cluster.is_binding {
@@ -351,6 +353,7 @@ impl Checker {
             DeletionOutcome::NeverSent | DeletionOutcome::Deleted => left.next().is_none(),
             DeletionOutcome::Retained => object.spec.retain,
             DeletionOutcome::Abandoned => object.abandon,
+            DeletionOutcome::Undeleted => object.undelete,
             // A crash may lose the broker's acceptance of a supplied id. The outcome's Event then names what is left.
             DeletionOutcome::NeverAccepted => {
                 !self.has_been_ready && left.all(|id| self.is_kept_until_asked(world, id))
@@ -382,7 +385,7 @@ impl Checker {
             Some(State::WaitingForBindings) => object.deleting && cluster.has_bindings() && !cluster.cascading_deletion,
             // These wait for the controller's own next step, and none is scheduled.
             Some(State::WaitingForPermit(_) | State::Calling(_) | State::Polling(_) | State::BackingOff(_))
-            | Some(State::WaitingForRevocations)
+            | Some(State::WaitingForRevocations | State::DeletionDelayed)
             | None => false,
         };
         self.require(StallHasACause, has_cause, "the reported state waits for nothing");

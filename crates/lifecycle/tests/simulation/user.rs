@@ -28,6 +28,8 @@ pub enum Action {
     WatchParameters(bool),
     Retain(bool),
     Protect(bool),
+    DeleteUnderDelay,
+    Undelete,
     Adopt,
     SetLocalBindings(bool),
     SetSharedBinding(bool),
@@ -50,7 +52,7 @@ pub enum Action {
 impl Action {
     pub fn random(is_binding: bool, rng: &mut Rng) -> Self {
         let (value, flag) = (rng.u8(..3), rng.bool());
-        match (rng.u8(..if is_binding { 32 } else { 26 }), is_binding) {
+        match (rng.u8(..if is_binding { 32 } else { 28 }), is_binding) {
             (0 | 1, _) => Action::Delete,
             (2..=4, _) => Action::RaiseRequests,
             (5, _) => Action::Pause(flag),
@@ -69,6 +71,8 @@ impl Action {
             (21, false) => Action::SetLocalBindings(value > 0),
             (22, false) => Action::SetSharedBinding(value > 0),
             (23, false) => Action::AnnotateRevoke,
+            (24, false) => Action::DeleteUnderDelay,
+            (25, false) => Action::Undelete,
             (12..=15, true) => Action::DeleteSecret,
             (16 | 17, true) => Action::EditSecretData,
             (18, true) => Action::EditSecretMetadata,
@@ -106,6 +110,13 @@ impl Action {
             Action::WatchParameters(watches) => cluster.update_spec(|spec| spec.watches_parameters = watches),
             Action::Retain(retain) => cluster.update_spec(|spec| spec.retain = retain),
             Action::Protect(protected) => cluster.update(|object| object.protected = protected),
+            Action::DeleteUnderDelay => cluster.update(|object| {
+                if !object.deleting {
+                    (object.generation, object.deleting) = (object.generation + 1, true);
+                    object.kept_until = Some(now + Duration::from_secs(90));
+                }
+            }),
+            Action::Undelete => cluster.update(|object| object.undelete = object.deleting),
             Action::Adopt => cluster.update(|object| object.origin = Origin::Adopted),
             Action::SetLocalBindings(exist) => cluster.has_local_bindings = exist,
             Action::SetSharedBinding(exists) => cluster.has_shared_binding = exists,

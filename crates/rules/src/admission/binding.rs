@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use catalog_api::{
-    Binding, BindingSpec, BindingStatus, DeletionStatus, GROUP, GoDuration, Instance, JsonObject, LabelSelector,
-    Origin, Progress, SHARED_CREDENTIALS, Scope, keys,
+    Binding, BindingSpec, BindingStatus, DeletionStatus, GROUP, GoDuration, JsonObject, Origin, Progress,
+    SHARED_CREDENTIALS, keys,
 };
 use serde_json::{Value, json};
 
 use super::binding_edits::{self, Changes};
 use super::external_id::{self, HasId, HasProgress};
 use super::signature::{History, Signed, Signer};
-use super::{Access, Admit, Context, Verdict, fields, keep_stored, prepare_new};
+use super::summary::InstanceSummary;
+use super::{Access, Admit, Context, Verdict, fields, keep_stored, prepare_new, sharing};
 use crate::offerings::Offer;
 use crate::parameters::{Parameters, Purpose, SourceKind};
 use crate::schema::Quote;
@@ -20,31 +21,6 @@ use crate::{Findings, access, credentials};
 
 /// The kubelet refreshes a pod's volumes every 60 to 90 seconds by default, from a cache that can itself be behind.
 const MOUNTED_SECRET_DELAY: Duration = Duration::from_secs(120);
-
-/// The fields of an instance that the admission of a binding reads. The webhook caches one for each instance.
-#[derive(Clone, Debug, PartialEq)]
-pub struct InstanceSummary {
-    deleting: bool,
-    plan: Option<(Scope, Box<str>)>,
-    shared_with: Option<Box<LabelSelector>>,
-}
-
-impl InstanceSummary {
-    pub fn of(instance: &Instance) -> Self {
-        Self {
-            deleting: instance.is_deleting(),
-            plan: Scope::BOTH.into_iter().find_map(|scope| Some((scope, instance.spec.plan_ref(scope)?.into()))),
-            shared_with: instance.spec.shared_with.clone().map(Box::new),
-        }
-    }
-
-    /// Whether it takes at most a few kilobytes.
-    pub fn is_small(&self) -> bool {
-        let selector =
-            self.shared_with.as_ref().map_or(0, |selector| serde_json::to_vec(selector).map_or(0, |text| text.len()));
-        selector + self.plan.as_ref().map_or(0, |(_, name)| name.len()) <= 1024
-    }
-}
 
 impl HasId for BindingSpec {
     type Resource = Binding;
@@ -216,8 +192,8 @@ fn is_shared(binding: &Binding) -> bool {
 /// An instance that is not shared with the binding's namespace must look like one that does not exist.
 fn usable_instance<'a>(binding: &Binding, context: &Context<'a>) -> Option<&'a InstanceSummary> {
     let is_shared_with = |instance: &InstanceSummary| match context.namespace_labels {
-        Some(labels) => access::shares(instance.shared_with.as_deref(), labels),
-        None => instance.shared_with.is_some(),
+        Some(labels) => access::shares(instance.sharing.as_ref().map(|sharing| &sharing.with), labels),
+        None => instance.sharing.is_some(),
     };
     context.instance.filter(|instance| !is_shared(binding) || is_shared_with(instance))
 }
@@ -245,8 +221,7 @@ fn not_shared(binding: &Binding) -> String {
 }
 
 fn offer_of(binding: &Binding, instance: &InstanceSummary, context: &Context) -> Option<Offer> {
-    let (scope, name) = instance.plan.as_ref()?;
-    context.offerings.offer_of(context.offerings.plan(scope.pick(None, Some(binding.instance_namespace())), name)?)
+    instance.offer(binding.instance_namespace(), context.offerings)
 }
 
 /// Warns whoever asks for a rotation that would revoke nothing. After a leak a warning is too easily missed.
@@ -277,6 +252,10 @@ fn check_against_plan(binding: &Binding, instance: &InstanceSummary, context: &C
             format!("plan {plan} of class {class} is not bindable: its broker issues no credentials for it"),
         );
         return found;
+    }
+    let fixed = instance.sharing.as_ref().and_then(|sharing| sharing.binding_parameters.as_ref());
+    if let Some(fixed) = fixed.filter(|_| is_shared(binding)) {
+        return sharing::check_binding_parameters(binding, fixed);
     }
     let parameters = Parameters::without_sources(
         &JsonObject::new(),

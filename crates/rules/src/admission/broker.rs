@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::signature::{History, Signed, Signer};
-use super::{Admit, Context, Policy, Verdict, add_finalizer, fields, is_from_manifest, keep_stored, prepare_new};
+use super::{Admit, Context, Settings, Verdict, add_finalizer, fields, is_from_manifest, keep_stored, prepare_new};
 use crate::Findings;
 use crate::catalog::limits::BROKERS_IN_NAMESPACE;
 use crate::parameters::SourceKind;
@@ -87,7 +87,7 @@ impl Signed for Broker {
 
     fn check_in_full(&mut self, _: bool, context: &Context, verdict: &mut Verdict) {
         if self.scope() == Scope::Namespaced {
-            verdict.findings.extend(check_url_is_allowed(self, context.policy));
+            verdict.findings.extend(check_url_is_allowed(self, context.settings));
         }
         if let Some(secret) = self.auth_secret() {
             verdict.require_read(SourceKind::Secret, secret.namespace, secret.name, secret_field(secret.scheme));
@@ -156,7 +156,7 @@ fn check_auth(broker: &Broker, found: &mut Findings) {
 }
 
 fn check_policy(broker: &Broker, old: Option<&Broker>, context: &Context, found: &mut Findings) {
-    if old.is_none() && context.policy.namespaced_brokers_disabled {
+    if old.is_none() && context.settings.namespaced_brokers_disabled {
         return found.forbidden(
             "kind",
             "namespaced brokers are turned off in this cluster; ask its admin for a ClusterServiceBroker",
@@ -169,12 +169,12 @@ fn check_policy(broker: &Broker, old: Option<&Broker>, context: &Context, found:
         found.forbidden("metadata.namespace", message);
     }
     if old.is_none_or(|old| old.spec.url != broker.spec.url) {
-        found.extend(check_url_is_allowed(broker, context.policy));
+        found.extend(check_url_is_allowed(broker, context.settings));
     }
 }
 
-fn check_url_is_allowed(broker: &Broker, policy: &Policy) -> Findings {
-    let (mut found, allowed) = (Findings::default(), &policy.namespaced_broker_urls);
+fn check_url_is_allowed(broker: &Broker, settings: &Settings) -> Findings {
+    let (mut found, allowed) = (Findings::default(), &settings.namespaced_broker_urls);
     if !allowed.is_empty()
         && Url::parse(&broker.spec.url).is_ok_and(|url| !allowed.iter().any(|prefix| prefix.covers(&url)))
     {

@@ -90,7 +90,7 @@ pub(super) fn require_right_to_id<Spec: HasId, Status>(
 ) {
     if object.is_annotated(keys::ADOPT) {
         require_adopt_for_annotation(object, verdict);
-    } else if context.policy.require_adopt_for_supplied_ids && object.origin() != Some(Origin::Generated) {
+    } else if context.settings.require_adopt_for_supplied_ids && object.origin() != Some(Origin::Generated) {
         let why = "an id that you supply may name an existing service";
         require_adopt(object, why, "leave it out to get a new one", verdict);
     }

@@ -10,10 +10,13 @@ use serde_json::{Value, json};
 
 use super::external_id::{self, HasId, HasProgress};
 use super::signature::{History, Signed, Signer};
-use super::{Admit, Context, Verdict, fields, is_from_manifest, keep_stored, plan_checks, prepare_new};
+use super::{
+    Admit, Context, Verdict, fields, is_from_manifest, keep_stored, plan_checks, policy_checks, prepare_new, requests,
+    sharing,
+};
+use crate::Findings;
 use crate::offerings::ResolveError;
 use crate::wording::{list, quoted};
-use crate::{Findings, access};
 
 impl HasId for InstanceSpec {
     type Resource = Instance;
@@ -47,17 +50,23 @@ impl Admit for Instance {
         // A write of the object never changes its status.
         self.status = old.map(|old| old.status.clone()).unwrap_or_default();
         match old {
+            // The controller creates an instance only to undelete it.
+            None if context.is_controller() => return verdict,
             None => create(self, context, &mut verdict),
             Some(old) => update(self, old, context, &mut verdict),
         }
         label_refs(self);
         verdict.check_markers(self, old);
-        verdict.check_changes(self, old, |instance| check_shared_namespaces(&instance.spec, context));
+        if !context.is_controller() {
+            sharing::check_instance(self, old, context, &mut verdict);
+            policy_checks::check(self, old, context, &mut verdict);
+        }
         verdict.check_changes(self, old, |instance| check_namespace_deletion(instance, context));
         verdict
     }
 
     fn sign(&mut self, old: Option<&Self>, context: &Context, signer: &Signer, verdict: &mut Verdict) {
+        requests::on_admission(self, old, context, &signer.key, verdict);
         signer.on_admission(self, old, context, verdict);
     }
 }
@@ -95,6 +104,7 @@ impl Signed for Instance {
             upgrade_policy: _,
             maintenance_info: _,
             shared_with: _,
+            shared_binding_parameters: _,
         } = &self.spec;
         let class = self.spec.class_choice().map(|class| (class.field, class.value));
         json!([external_id::signed_fields(self), user_info, parameters_from, class])
@@ -152,7 +162,7 @@ fn check_as_new(instance: &mut Instance, context: &Context, verdict: &mut Verdic
     }
     if let Some(class) = spec
         .class_choice()
-        .filter(|class| class.scope == Scope::Namespaced && context.policy.namespaced_brokers_disabled)
+        .filter(|class| class.scope == Scope::Namespaced && context.settings.namespaced_brokers_disabled)
     {
         shape.forbidden(field(class), "namespaced brokers are turned off in this cluster; order a cluster class");
     }
@@ -271,31 +281,11 @@ fn check_choices(spec: &InstanceSpec) -> Findings {
 fn check_fields(spec: &InstanceSpec) -> Findings {
     let mut found = Findings::default();
     fields::parameters(&mut found, spec.parameters.as_ref(), &spec.parameters_from);
-    fields::selector(&mut found, "spec.sharedWith", spec.shared_with.as_ref());
     if !spec.broker_name.is_empty() {
         fields::name(&mut found, "spec.brokerName", &spec.broker_name);
     }
-    if spec.shared_with.as_ref().is_some_and(|selector| {
-        selector.match_labels.iter().flatten().count() + selector.match_expressions.iter().flatten().count() == 0
-    }) {
-        found.warn(
-            "spec.sharedWith",
-            "an empty selector lets every namespace bind; remove the field to share with none",
-        );
-    }
     if spec.watch_parameters_from_changes && spec.parameters_from.is_empty() {
         found.warn("spec.watchParametersFromChanges", "has no effect without parametersFrom");
-    }
-    found
-}
-
-/// A misspelt namespace shares with nobody today, and with whoever creates that namespace later.
-fn check_shared_namespaces(spec: &InstanceSpec, context: &Context) -> Findings {
-    let mut found = Findings::default();
-    let named = spec.shared_with.iter().flat_map(access::named_namespaces);
-    for name in named.filter(|name| !(context.has_namespace)(name)).take(10) {
-        let message = format!("there is no namespace {}; whoever creates it can bind to this instance", quoted(name));
-        found.warn("spec.sharedWith", message);
     }
     found
 }
@@ -305,12 +295,8 @@ fn check_namespace_deletion(instance: &Instance, context: &Context) -> Findings 
     let mut found = Findings::default();
     let is_retained = instance.spec.deletion_policy == Some(DeletionPolicy::Retain);
     let safeguards = [("metadata.labels", instance.is_protected()), ("spec.deletionPolicy", is_retained)];
-    let is_at_risk = || {
-        let namespace_label = context.namespace_labels.and_then(|labels| labels.get(keys::PROTECTED));
-        let offer = context.offerings.resolve(instance, None);
-        namespace_label.is_none_or(|value| value != "true")
-            && offer.is_ok_and(|offer| offer.plan.traits().deleted_with_namespace)
-    };
+    let is_at_risk =
+        || context.offerings.resolve(instance, None).is_ok_and(|offer| context.is_lost_with_namespace(&offer));
     for (field, _) in safeguards.into_iter().filter(|(_, is_set)| *is_set && is_at_risk()) {
         let message = format!(
             "this service runs in the instance's namespace, so deleting the namespace still destroys its data; label \

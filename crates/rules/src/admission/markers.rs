@@ -7,13 +7,14 @@ use crate::Findings;
 use crate::wording::{misspelling_of, nearest, quoted};
 
 /// What users set, and whether it is a label or an annotation.
-const MARKERS: [(&str, &str); 6] = [
+const MARKERS: [(&str, &str); 7] = [
     (keys::PROTECTED, "label"),
     (keys::PAUSED, "annotation"),
     (keys::ABANDON, "annotation"),
     (keys::ADOPT, "annotation"),
     (keys::AUTHORIZE, "annotation"),
     (keys::REVOKE, "annotation"),
+    (keys::UNDELETE, "annotation"),
 ];
 /// The prefixes that people write for ours from memory.
 const PREFIXES: [&str; 3] = [GROUP, "servicecatalog.io", "servicecatalog"];
@@ -59,7 +60,16 @@ mod tests {
         ] {
             assert_eq!(meaning_of(key), Some((keys::PROTECTED, "label")), "{key}");
         }
-        let written_by_us = [keys::ORIGIN, keys::SIGNATURE, keys::CREDENTIAL_IDS, keys::FIRST_SECRET_FORMAT];
+        let written_by_us = [
+            keys::ORIGIN,
+            keys::SIGNATURE,
+            keys::CREDENTIAL_IDS,
+            keys::FIRST_SECRET_FORMAT,
+            keys::DECIDE,
+            keys::DECISION,
+            keys::DELETE_NOW,
+            keys::ROTATION_BATCH,
+        ];
         let references =
             Scope::BOTH.into_iter().flat_map(|scope| [names::class_label(scope), names::plan_label(scope)]);
         for key in written_by_us.into_iter().chain(references).chain(["protected", "example.com/protected"]) {

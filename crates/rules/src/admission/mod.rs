@@ -12,17 +12,25 @@ mod markers;
 mod offering;
 mod plan_checks;
 mod policy;
+mod policy_checks;
+mod requests;
 mod requirement;
+mod settings;
+mod sharing;
 pub mod signature;
+mod summary;
 
-pub use binding::InstanceSummary;
 use catalog_api::{Object, UserInfo, keys};
 pub use instance::check_deletion;
-pub use policy::{Policy, UrlPrefix};
+use k8s_openapi::jiff::Timestamp;
+pub use policy::check_against_catalog;
 pub use requirement::{Access, Claim, Claims, Requirement};
+pub use settings::{Settings, UrlPrefix};
+pub use summary::InstanceSummary;
 
 use crate::access::Labels;
-use crate::offerings::Offerings;
+use crate::offerings::{Offer, Offerings};
+use crate::policies::Policies;
 use crate::schema::Schemas;
 use crate::wording::{quoted, quoted_list};
 use crate::{FieldError, Findings};
@@ -30,16 +38,22 @@ use crate::{FieldError, Findings};
 /// Everything beyond the object that a verdict depends on.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub policy: &'a Policy,
+    pub settings: &'a Settings,
     pub offerings: &'a Offerings,
+    pub policies: &'a Policies,
     pub schemas: &'a Schemas,
     pub user: &'a UserInfo,
+    /// The client that writes the object, as it names itself.
+    pub field_manager: &'a str,
+    pub now: Timestamp,
     /// The labels of the object's namespace. With `None`, no selector is applied.
     pub namespace_labels: Option<&'a Labels>,
     /// Whether a namespace exists. Where that cannot be known, it is taken to.
     pub has_namespace: &'a dyn Fn(&str) -> bool,
     /// For a binding: the instance that it names, if that exists.
     pub instance: Option<&'a InstanceSummary>,
+    /// The instances in the object's namespace, by name. It is called only if a limit applies.
+    pub instances_in_namespace: &'a dyn Fn() -> Vec<(String, InstanceSummary)>,
     /// A new UUID, for an object that comes without an `externalID`.
     pub fresh_id: &'a str,
 }
@@ -62,7 +76,13 @@ pub trait Admit: Sized {
 impl Context<'_> {
     /// The controller's writes follow from these same rules, so they are never denied.
     pub fn is_controller(&self) -> bool {
-        !self.policy.controller_user.is_empty() && self.user.username == self.policy.controller_user
+        !self.settings.controller_user.is_empty() && self.user.username == self.settings.controller_user
+    }
+
+    /// Whether the service's data would go with the object's namespace, which nothing keeps from being deleted.
+    fn is_lost_with_namespace(&self, offer: &Offer) -> bool {
+        let label = self.namespace_labels.and_then(|labels| labels.get(keys::PROTECTED));
+        label.is_none_or(|value| value != "true") && offer.plan.traits().deleted_with_namespace
     }
 }
 
@@ -89,7 +109,7 @@ impl Verdict {
 /// Adds the finalizer to a new broker, instance or binding, and denies it outside the watched namespaces.
 fn prepare_new<Spec, Status>(object: &mut Object<Spec, Status>, context: &Context, verdict: &mut Verdict) {
     add_finalizer(object);
-    let served = &context.policy.watch_namespaces;
+    let served = &context.settings.watch_namespaces;
     if let Some(namespace) = object.namespace().filter(|own| !served.is_empty() && !served.iter().any(|one| one == own))
     {
         let message = format!("the service catalog does not serve {}, only {}", quoted(namespace), quoted_list(served));

@@ -112,7 +112,7 @@ fn broker_properties(instance: &Instance, context: &Context) -> Option<Propertie
 }
 
 /// An adopted or restored service may be on a removed plan, and have parameters that only an update could set.
-fn exists_already(instance: &Instance) -> bool {
+pub(super) fn exists_already(instance: &Instance) -> bool {
     instance.origin() == Some(Origin::Restored) || instance.is_annotated(keys::ADOPT)
 }
 

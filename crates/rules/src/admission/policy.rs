@@ -1,84 +1,139 @@
-//! The admission settings of the installation.
+//! ClusterServicePolicy.
 
-use std::fmt;
-use std::str::FromStr;
+use std::collections::BTreeSet;
+use std::time::Duration;
 
-use url::Url;
+use catalog_api::{Deprecation, PlanPattern, Policy, PolicySpec};
 
-#[derive(Clone, Debug, Default)]
-pub struct Policy {
-    pub controller_user: String,
-    /// Any `externalID` that a user supplies requires the RBAC verb `adopt`.
-    pub require_adopt_for_supplied_ids: bool,
-    pub namespaced_brokers_disabled: bool,
-    /// Where a ServiceBroker may point. Empty allows any URL.
-    pub namespaced_broker_urls: Vec<UrlPrefix>,
-    /// Empty if all namespaces are watched.
-    pub watch_namespaces: Vec<String>,
-}
+use super::{Admit, Context, Verdict, fields};
+use crate::Findings;
+use crate::offerings::Offerings;
+use crate::policies::{MAX_DEPRECATION_MESSAGE_CHARS, PlanName, Policies, PricedPlan};
+use crate::wording::{did_you_mean, nearest, quoted};
 
-/// A scheme, host and port, and the first segments of a path. A host `*.example.com` stands for its subdomains.
-#[derive(Clone, Debug)]
-pub struct UrlPrefix(Url);
+const MAX_PLANS: usize = 1000;
+const MAX_CURRENCIES: usize = 16;
+const MAX_WARNINGS: usize = 10;
 
-impl FromStr for UrlPrefix {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let plain = |url: &Url| {
-            let host = url.host_str().unwrap_or_default();
-            matches!(url.scheme(), "http" | "https")
-                && !host.trim_start_matches("*.").contains('*')
-                && !url.path().contains('*')
-        };
-        let url = Url::parse(text).ok().filter(plain);
-        url.map(Self).ok_or("expected http(s)://HOST[:PORT][/PATH], where HOST may start with *.")
-    }
-}
-
-impl fmt::Display for UrlPrefix {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl UrlPrefix {
-    pub fn covers(&self, url: &Url) -> bool {
-        let (allowed, host) = (self.0.host_str().unwrap_or_default(), url.host_str().unwrap_or_default());
-        let rest = url.path().strip_prefix(self.0.path().trim_end_matches('/'));
-        // A proxy may decode an escaped slash, and then resolve the dots beside it.
-        let below = |rest: &str| rest.is_empty() || (rest.starts_with('/') && !rest.contains(['%', ';']));
-        url.scheme() == self.0.scheme()
-            && url.port_or_known_default() == self.0.port_or_known_default()
-            && allowed.strip_prefix('*').map_or(host == allowed, |suffix| host.ends_with(suffix))
-            && (self.0.path() == "/" || rest.is_some_and(below))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_prefix_is_compared_part_by_part() {
-        for (prefix, url, expected) in [
-            ("https://brokers.example.com", "https://BROKERS.example.com:443/a", true),
-            ("https://brokers.example.com", "https://brokers.example.com.other.example", false),
-            ("https://brokers.example.com", "https://brokers.example.com@other.example", false),
-            ("https://brokers.example.com", "https://brokers.example.com:8443", false),
-            ("https://brokers.example.com", "http://brokers.example.com", false),
-            ("https://*.example.com", "https://a.b.example.com", true),
-            ("https://*.example.com", "https://notexample.com", false),
-            ("https://example.com/osb/", "https://example.com/osb", true),
-            ("https://example.com/osb", "https://example.com/osb/a", true),
-            ("https://example.com/osb", "https://example.com/osb-admin", false),
-            ("https://example.com/osb", "https://example.com/osb/../admin", false),
-            ("https://example.com/osb", "https://example.com/osb/..%2Fadmin", false),
-        ] {
-            assert_eq!(prefix.parse::<UrlPrefix>().unwrap().covers(&url.parse().unwrap()), expected, "{prefix} {url}");
+impl Admit for Policy {
+    fn admit(&mut self, old: Option<&Self>, context: &Context) -> Verdict {
+        let mut verdict = Verdict::default();
+        verdict.check_changes(&self.spec, old.map(|old| &old.spec), check_fields);
+        if verdict.findings.errors.is_empty() && old.is_none_or(|old| old.spec != self.spec) {
+            let mut warnings = check_against_catalog(self, context.offerings).warnings;
+            warnings.truncate(MAX_WARNINGS);
+            verdict.findings.warnings.extend(warnings);
         }
-        for bad in ["example.com", "ftp://example.com", "https://a*.example.com", "https://example.com/*"] {
-            assert!(bad.parse::<UrlPrefix>().is_err(), "{bad}");
+        verdict
+    }
+}
+
+fn check_fields(spec: &PolicySpec) -> Findings {
+    let mut found = Findings::default();
+    fields::selector(&mut found, "spec.namespaceSelector", spec.namespace_selector.as_ref());
+    fields::duration(&mut found, "spec.deletionDelay", spec.deletion_delay.as_ref(), Duration::from_secs(1));
+    if spec.plans.len() > MAX_PLANS {
+        found.invalid(
+            "spec.plans",
+            format!("must have at most {MAX_PLANS} entries; name a class to mean all its plans"),
+        );
+    } else if let Some(index) = spec.plans.iter().position(|pattern| pattern.class.is_empty()) {
+        found.required(format!("spec.plans[{index}].class"), "is required; for every class, leave out spec.plans");
+    }
+    if spec.max_instances.is_some_and(|maximum| maximum < 0) {
+        found.invalid("spec.maxInstances", "must not be negative; for no limit, leave it out");
+    }
+    check_costs(spec, &mut found);
+    if let Some(deprecation) = &spec.deprecated {
+        check_deprecation(deprecation, spec, &mut found);
+    }
+    let scope = PolicySpec {
+        namespace_selector: spec.namespace_selector.clone(),
+        plans: spec.plans.clone(),
+        ..Default::default()
+    };
+    if *spec == scope {
+        found.warn(
+            "spec",
+            "has no effect without maxInstances, maxMonthlyCost, requireApproval, deletionDelay or deprecated",
+        );
+    }
+    found
+}
+
+fn check_costs(spec: &PolicySpec, found: &mut Findings) {
+    const FIELD: &str = "spec.maxMonthlyCost";
+    if spec.max_monthly_cost.len() > MAX_CURRENCIES {
+        return found.invalid(FIELD, format!("must have at most {MAX_CURRENCIES} currencies"));
+    }
+    let mut seen = BTreeSet::new();
+    for (currency, amount) in &spec.max_monthly_cost {
+        if currency.is_empty() || currency.len() > 32 || !currency.chars().all(char::is_alphanumeric) {
+            found.invalid(FIELD, format!("{} is not a currency as catalogs write it, such as usd", quoted(currency)));
+        } else if !seen.insert(currency.to_uppercase()) {
+            found.duplicate(FIELD, format!("has {} twice, in different letter cases; keep one", quoted(currency)));
+        } else if *amount < 0.0 {
+            found.invalid(format!("{FIELD}.{currency}"), "must not be negative");
         }
     }
+}
+
+fn check_deprecation(deprecation: &Deprecation, spec: &PolicySpec, found: &mut Findings) {
+    if !deprecation.deadline.is_empty() && deprecation.orders_end().is_none() {
+        let deadline = quoted(&deprecation.deadline);
+        let message =
+            format!("{deadline} is neither a date such as 2027-06-01 nor a time such as 2027-06-01T12:00:00Z");
+        found.invalid("spec.deprecated.deadline", message);
+    }
+    if deprecation.message.chars().count() > MAX_DEPRECATION_MESSAGE_CHARS {
+        found.invalid("spec.deprecated.message", format!("must be at most {MAX_DEPRECATION_MESSAGE_CHARS} characters"));
+    }
+    if spec.plans.is_empty() {
+        found.warn("spec.deprecated", "without spec.plans, this deprecates every plan of every class");
+    }
+}
+
+/// Warns where the policy will not do what it seems to. It is admitted, because the catalog may be listed later.
+pub fn check_against_catalog(policy: &Policy, offerings: &Offerings) -> Findings {
+    let (spec, mut found) = (&policy.spec, Findings::default());
+    for (index, pattern) in spec.plans.iter().enumerate() {
+        if let Some(why) = why_unmatched(pattern, offerings) {
+            found.warn(format!("spec.plans[{index}]"), format!("{why}, so this entry applies to nothing"));
+        }
+    }
+    let everywhere = PolicySpec { namespace_selector: None, ..spec.clone() };
+    let alone = Policies::from_iter([Policy::new(policy.name(), None, everywhere)]).of_namespace(None);
+    let cluster_plans = offerings.plans().take_while(|plan| plan.namespace().is_none());
+    for offer in cluster_plans.filter_map(|plan| offerings.offer_of(plan)).filter(|offer| !offer.is_retired()) {
+        let name = PlanName::of(offerings, &offer);
+        if alone.has_limit_on(&name) {
+            let unpriced = alone.unpriced(&PricedPlan::of(offerings, &offer));
+            unpriced.into_iter().for_each(|warning| found.warn("spec.maxMonthlyCost", warning));
+        }
+        if alone.deletion_delay(&name).is_some() && offer.plan.traits().deleted_with_namespace {
+            let message = format!(
+                "class {} runs in its instance's namespace, so the delay cannot save its data from the deletion of that \
+                 namespace; set spec.namespace on its template, or protect the namespaces",
+                quoted(&offer.class.spec.external_name)
+            );
+            found.warn("spec.deletionDelay", message);
+        }
+    }
+    let mut seen = BTreeSet::new();
+    found.warnings.retain(|warning| seen.insert(warning.clone()));
+    found
+}
+
+fn why_unmatched(pattern: &PlanPattern, offerings: &Offerings) -> Option<String> {
+    let is_original = |class: &&_| offerings.is_original(class);
+    let originals = || offerings.classes().map(AsRef::as_ref).filter(is_original);
+    let classes: Vec<_> = offerings.classes_named(&pattern.class).map(AsRef::as_ref).filter(is_original).collect();
+    if classes.is_empty() {
+        let hint = did_you_mean(nearest(&pattern.class, originals().map(|class| &*class.spec.external_name)));
+        return Some(format!("no broker offers a class {}{hint}", quoted(&pattern.class)));
+    }
+    let plans = || classes.iter().flat_map(|class| offerings.plans_of(class)).map(|plan| &*plan.spec.external_name);
+    let is_listed = pattern.plan.is_empty() || plans().any(|plan| plan == pattern.plan);
+    let hint = did_you_mean(nearest(&pattern.plan, plans()));
+    (!is_listed).then(|| format!("class {} has no plan {}{hint}", quoted(&pattern.class), quoted(&pattern.plan)))
 }

@@ -1,6 +1,6 @@
 //! The checks that need the API server: a user's permissions, and the uniqueness of ids and Secret names.
 
-use catalog_api::{Binding, Instance, UserInfo, keys};
+use catalog_api::{Binding, GROUP, Instance, UserInfo, keys};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 
 use super::Verdict;
@@ -32,6 +32,11 @@ impl Access {
             SourceKind::ConfigMap => "configmaps",
         };
         Self { verb: "get", group: "", resource, namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn to_instance(verb: &'static str, instance: &Instance) -> Self {
+        let namespace = instance.namespace().unwrap_or_default().into();
+        Self { verb, group: GROUP, resource: "serviceinstances", namespace, name: instance.name().into() }
     }
 
     pub fn review(&self, user: &UserInfo) -> SubjectAccessReview {

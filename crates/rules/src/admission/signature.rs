@@ -47,8 +47,6 @@ impl<'a> History<'a> {
 
 pub struct Signer {
     pub key: SigningKey,
-    /// Seconds since the Unix epoch.
-    pub now: i64,
 }
 
 impl Signer {
@@ -67,7 +65,7 @@ impl Signer {
         let authorizes = object.is_annotated(keys::AUTHORIZE);
         set_annotation(object, keys::AUTHORIZE, None);
         let Some(old) = old else {
-            let signature = signature(object, &self.now.to_string(), &self.key);
+            let signature = signature(object, &context.now.as_second().to_string(), &self.key);
             return set_annotation(object, keys::SIGNATURE, Some(&signature));
         };
         if !authorizes && object.spec == old.spec && object.signed_fields() == old.signed_fields() {

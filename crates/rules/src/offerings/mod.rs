@@ -123,7 +123,27 @@ impl Offerings {
 
     pub fn class_by_id(&self, namespace: Option<&str>, broker: &str, external_id: &str) -> Option<&Arc<Class>> {
         let classes = find(&self.store(namespace).classes, By::ClassExternalId(external_id));
-        classes.into_iter().find(|class| class.broker_name() == broker)
+        let of_broker = classes.into_iter().filter(|class| class.broker_name() == broker);
+        // A copy from `kubectl catalog create class` has the id of its original.
+        of_broker.min_by_key(|class| !class.is_from_catalog(external_id, broker))
+    }
+
+    /// The classes with this external name, in any namespace.
+    pub fn classes_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Arc<Class>> {
+        self.by_namespace.values().flat_map(move |store| find(&store.classes, By::ClassExternalName(name)))
+    }
+
+    /// Whether the class is not a copy of another.
+    pub fn is_original(&self, class: &Class) -> bool {
+        let original = self.class_by_id(class.namespace(), class.broker_name(), &class.spec.external_id);
+        original.is_none_or(|original| original.name() == class.name())
+    }
+
+    /// The same plan in the class that `offer`'s is a copy of, if it is one.
+    pub fn original(&self, offer: &Offer) -> Offer {
+        let class = self.class_by_id(offer.class.namespace(), offer.class.broker_name(), &offer.class.spec.external_id);
+        let plan = class.and_then(|class| self.plan_by_id(class, &offer.plan.spec.external_id));
+        class.zip(plan).map_or_else(|| offer.clone(), |(class, plan)| self.offer(class, plan))
     }
 
     pub fn plan_by_id(&self, class: &Class, external_id: &str) -> Option<&Arc<Plan>> {

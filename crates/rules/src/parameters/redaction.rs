@@ -18,6 +18,14 @@ impl Parameters {
         let is_same = checksum::matches(&sent.parameter_checksum, &values, key);
         is_same.then(|| Self { redacted, secrets, checksum_key: key.clone(), ..Self::of(values) })
     }
+
+    /// The checksum, with no key, that an earlier request has if it was sent with the same secret values as these.
+    pub fn checksum_with_own_secrets(&self, sent: &Properties) -> String {
+        let own = Value::from(self.values.parse());
+        let (values, _) =
+            unredact(sent.parameters.clone().unwrap_or_default().parse(), |path| path.within(&own).cloned());
+        checksum::parameters(&values).unwrap_or_default()
+    }
 }
 
 /// Replaces each redacted value for which `lookup` has one. Also returns the paths of all redacted values.

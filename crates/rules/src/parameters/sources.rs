@@ -14,6 +14,13 @@ pub enum SourceKind {
     ConfigMap,
 }
 
+impl SourceKind {
+    /// The key of a source in `status.admission.sources`.
+    pub fn status_key(self, namespace: &str, name: &str) -> String {
+        format!("{self:?}/{namespace}/{name}")
+    }
+}
+
 /// One key of a Secret or ConfigMap in the object's own namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Source<'a> {

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::Findings;
 use crate::wording::{list, printable, type_of};
 
-/// Descriptions and the schema of the status are left out, which keeps the nine of them small.
+/// Descriptions and the schema of the status are left out, which keeps these schemas small.
 static SPECS: LazyLock<BTreeMap<String, Schema>> = LazyLock::new(|| {
     let entry = |definition: Value| {
         let kind = definition["spec"]["names"]["kind"].as_str()?.to_owned();

@@ -8,7 +8,7 @@ use catalog_lifecycle::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use super::request::Request;
+use crate::Request;
 use crate::clock::{time, timestamp};
 use crate::legacy;
 
@@ -166,7 +166,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::common::request::tests::sent;
+    use crate::request::tests::sent;
 
     /// The simulation stores records without converting them, so this checks that the conversion loses nothing.
     #[test]

@@ -3,20 +3,27 @@
 use std::{collections::BTreeMap, fmt};
 
 use catalog_api::{JsonObject, Plan};
-use catalog_rules::wording::printable;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use crate::wording::printable;
 
 /// Amounts by currency. Currencies are never converted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Money(pub BTreeMap<String, f64>);
 
 impl Money {
+    pub fn of(currency: &str, amount: f64) -> Self {
+        let mut rounded = Self::default();
+        rounded.add(&Self([(currency.to_uppercase(), amount)].into()), 1.0);
+        rounded
+    }
+
     pub fn add(&mut self, other: &Self, times: f64) {
         for (currency, amount) in &other.0 {
             let sum = self.0.entry(currency.clone()).or_default();
-            // Rounded to a millionth, so that 0.1 + 0.2 is written as 0.3.
-            *sum = ((*sum + amount * times) * 1e6).round() / 1e6;
+            // Rounded to a millionth, so that 0.1 + 0.2 is written as 0.3. Adding zero turns -0 into 0.
+            *sum = ((*sum + amount * times) * 1e6).round() / 1e6 + 0.0;
         }
     }
 }
@@ -122,6 +129,12 @@ pub fn costs(plan: &Plan) -> Vec<Cost> {
     plan.spec.external_metadata.as_ref().map(|metadata| Cost::all(&metadata.parse())).unwrap_or_default()
 }
 
+/// A plan's metadata with nothing but its monthly cost.
+pub fn monthly_cost_as_metadata(plan: &Plan) -> JsonObject {
+    let entry = |amount: Money| (METADATA_KEYS[0].to_owned(), json!([{"amount": amount, "unit": "MONTHLY"}]));
+    Cost::monthly(&costs(plan)).map(entry).into_iter().collect()
+}
+
 /// `spec.free` is true when a broker does not set it, so a stated cost overrules it.
 pub fn is_free(plan: &Plan) -> bool {
     plan.spec.free && costs(plan).iter().all(Cost::is_zero)
@@ -141,8 +154,6 @@ pub fn price(plan: &Plan) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn costs(metadata: Value) -> Vec<Cost> {

@@ -28,6 +28,25 @@ impl Request {
         let parameter_checksum = parameters.checksum.clone().unwrap_or_default();
         Self::new(Box::new(Properties { parameters: redacted, parameter_checksum, ..rest }), &parameters.checksum_key)
     }
+
+    /// Whether the parameters differ, and not just the counter that asks to send them again.
+    pub fn has_other_values(&self, other: &Self) -> bool {
+        let differ = |(old, new): (&RawObject, &RawObject)| {
+            old != new && integers_differ(&old.parse().into(), &new.parse().into())
+        };
+        self.keyed_checksum != other.keyed_checksum
+            || self.properties.parameters.as_ref().zip(other.properties.parameters.as_ref()).is_some_and(differ)
+    }
+
+    /// A text that differs for any other plan or parameters. It gives away no secret value.
+    pub(crate) fn fingerprint(&self) -> String {
+        let shown = self
+            .properties
+            .parameters
+            .as_ref()
+            .map(|shown| checksum::go_json(&shown.parse().into(), checksum::Integers::Exact));
+        serde_json::json!([self.properties.plan_id(), self.keyed_checksum, shown]).to_string()
+    }
 }
 
 impl catalog_lifecycle::Properties for Request {
@@ -40,19 +59,14 @@ impl catalog_lifecycle::Properties for Request {
             service_plan_external_name: _,
             parameter_checksum: _,
             user_info: _,
-            parameters,
+            parameters: _,
             maintenance_version,
             requests,
         } = &*self.properties;
         let new = &other.properties;
-        let differ = |(old, new): (&RawObject, &RawObject)| {
-            old != new && integers_differ(&old.parse().into(), &new.parse().into())
-        };
         Changes {
             plan: self.properties.plan_id() != new.plan_id(),
-            parameters: self.keyed_checksum != other.keyed_checksum
-                || *requests != new.requests
-                || parameters.as_ref().zip(new.parameters.as_ref()).is_some_and(differ),
+            parameters: *requests != new.requests || self.has_other_values(other),
             maintenance: *maintenance_version != new.maintenance_version,
         }
     }
@@ -72,7 +86,7 @@ fn integers_differ(old: &Value, new: &Value) -> bool {
 }
 
 #[cfg(test)]
-pub(super) mod tests {
+pub(crate) mod tests {
     use catalog_lifecycle::Properties as _;
     use serde_json::json;
 
