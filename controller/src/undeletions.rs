@@ -6,13 +6,13 @@
 //! 3. The new object's reconcile writes the saved status into it, and removes the `Undeletion`.
 
 use anyhow::Context as _;
-use catalog_api::{Instance, Undeletion, keys};
+use catalog_api::{Instance, Reason, Undeletion, keys};
 use catalog_rules::admission::signature;
 use catalog_runtime::{ObjectKey, Requeue, reads, writes};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
 use kube::core::ObjectMeta;
+use kube::{Resource, ResourceExt};
 
 use crate::context::Context;
 use crate::queue::{Controller, Dependency, WorkItem};
@@ -40,6 +40,8 @@ pub async fn reconcile(context: &Context, item: &WorkItem) -> anyhow::Result<Req
         if let Err(error) = writes::put(&api, &instance).await
             && reads::get(&api, name).await?.is_none()
         {
+            let message = format!("The instance cannot be created again, which is retried: {error:#}");
+            context.daemon.events.warning(instance.object_ref(&()), Reason::ErrorFromAPIServer.as_str(), &message);
             return Err(error.context(format!("cannot create instance {key} again")));
         }
     }
@@ -49,7 +51,7 @@ pub async fn reconcile(context: &Context, item: &WorkItem) -> anyhow::Result<Req
 /// The undeletion that waits for an instance of this name, with the metadata of its Secret.
 pub async fn find(context: &Context, instance: &ObjectKey) -> anyhow::Result<Option<(ObjectMeta, Undeletion)>> {
     let namespace = instance.namespace.as_deref().unwrap_or_default();
-    if !context.cache.read().has_undeletion_in(namespace) {
+    if !context.cache.read().undeletions().any(|undeleted| undeleted.instance == *instance) {
         return Ok(None);
     }
     read(context, &Undeletion::secret_name(namespace, &instance.name)).await

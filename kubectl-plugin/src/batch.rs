@@ -8,7 +8,7 @@ use catalog_api::{ConditionType, Reason};
 use futures::{StreamExt, stream::FuturesUnordered};
 
 use crate::{
-    cluster::{Cluster, describe_error},
+    cluster::{CatalogKind, Cluster, describe_error, is_refusal},
     state::HasStatus,
     terminal::{self, prompt::Confirmation, text::counted},
     wait::Waiter,
@@ -31,6 +31,17 @@ pub struct BatchFlags {
 }
 
 const HEADING: &str = "Many at once";
+
+/// The controller waits under these reasons for something that a user has to supply.
+const BLOCKERS: [Reason; 7] = [
+    Reason::ErrorWithParameters,
+    Reason::ErrorFindingNamespaceForInstance,
+    Reason::ReferencesNonexistentBroker,
+    Reason::ReferencesNonexistentInstance,
+    Reason::ReferencesNonexistentServiceClass,
+    Reason::ReferencesNonexistentServicePlan,
+    Reason::RotationFailed,
+];
 
 /// Where an object stands that does not have the change yet.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
@@ -55,7 +66,10 @@ impl Stage {
             Self::UnderWay
         } else if reason == Some(Reason::WaitingForApproval.as_str()) {
             Self::WaitingForApproval
-        } else if has_failed_call || object.blocking_condition().is_some() {
+        } else if has_failed_call
+            || reason.and_then(Reason::parse).is_some_and(|it| BLOCKERS.contains(&it))
+            || object.blocking_condition().is_some()
+        {
             Self::Failed
         } else {
             Self::UnderWay
@@ -91,12 +105,20 @@ pub struct Batch<'a, K> {
 struct Tally {
     done: usize,
     failed: usize,
+    refused: usize,
     waiting_for_approval: usize,
     not_started: usize,
 }
 
 impl BatchFlags {
-    pub fn choose<'a, K>(self, unfinished: impl IntoIterator<Item = (&'a K, Stage)>) -> Batch<'a, K> {
+    /// A change that admission would refuse is reported here. It takes no place under `--limit` and stops nothing, because
+    /// it leaves no trace by which a rerun could skip it.
+    pub async fn choose<'a, O: Operation>(
+        self,
+        cluster: &Cluster,
+        operation: &O,
+        unfinished: impl IntoIterator<Item = (&'a O::Kind, Stage)>,
+    ) -> Result<Batch<'a, O::Kind>> {
         let mut batch = Batch { flags: self, chosen: Vec::new(), failed_earlier: Vec::new(), tally: Tally::default() };
         let (mut unfinished, mut room) = (Vec::from_iter(unfinished), self.limit.map_or(usize::MAX, NonZeroUsize::get));
         unfinished.sort_by_key(|(_, stage)| *stage);
@@ -106,13 +128,20 @@ impl BatchFlags {
                 Stage::WaitingForApproval => batch.tally.waiting_for_approval += 1,
                 Stage::Failed if !self.retry_failed => batch.failed_earlier.push(object),
                 _ if room == 0 => batch.tally.not_started += 1,
-                _ => {
-                    room -= 1;
-                    batch.chosen.push((object, stage));
-                }
+                _ => match operation.request(&cluster.rehearsal(), object, stage == Stage::Failed).await {
+                    Ok(_) => {
+                        room -= 1;
+                        batch.chosen.push((object, stage));
+                    }
+                    Err(error) if is_refusal(&error) => {
+                        terminal::report_error(&format!("{}: {}", object.namespaced_name(), describe_error(&error)));
+                        batch.tally.refused += 1;
+                    }
+                    Err(error) => return Err(error),
+                },
             }
         }
-        batch
+        Ok(batch)
     }
 }
 
@@ -159,8 +188,7 @@ impl<'a, K: HasStatus> Batch<'a, K> {
                     self.tally.failed += 1;
                 }
             }
-            // A dry run goes on, so that it shows every refusal.
-            if self.tally.failed < self.flags.max_failures.max(1) || cluster.is_dry_run() {
+            if self.tally.failed < self.flags.max_failures.max(1) {
                 running.extend(queued.next().map(|next| start(next)));
             }
         }
@@ -170,9 +198,10 @@ impl<'a, K: HasStatus> Batch<'a, K> {
     }
 
     fn report<O: Operation>(&self, cluster: &Cluster, is_stopped: bool) -> Result<()> {
-        let Tally { done, failed, waiting_for_approval, not_started } = self.tally;
+        let Tally { done, failed, refused, waiting_for_approval, not_started } = self.tally;
         let others = [
             (failed, "failed"),
+            (refused, "refused"),
             (self.failed_earlier.len(), "failed earlier"),
             (waiting_for_approval, "waiting for approval"),
             (not_started, "not started"),
@@ -182,12 +211,13 @@ impl<'a, K: HasStatus> Batch<'a, K> {
         let summary = format!("{done} {}{}{}", O::DONE, String::from_iter(others), cluster.dry_run.remark());
         let next =
             if not_started > 0 && !cluster.is_dry_run() { "\nTo go on, run the same command again." } else { "" };
-        if failed + self.failed_earlier.len() == 0 {
+        if failed + refused + self.failed_earlier.len() == 0 {
             format!("{summary}.{next}").lines().for_each(terminal::info);
             return Ok(());
         }
         let stopped = if is_stopped { "stopped: " } else { "" };
-        bail!("{stopped}{summary}{next}\nA rerun skips those that have failed, unless it has --retry-failed.")
+        let retry = "\nA rerun skips those that have failed, unless it has --retry-failed.";
+        bail!("{stopped}{summary}{next}{}", if failed + self.failed_earlier.len() > 0 { retry } else { "" })
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use catalog_api::{Binding, Broker, Instance, Kind, Reason, keys};
 use catalog_planning::Blocker;
 use catalog_rules::wording::list;
-use catalog_runtime::{Requeue, writes};
+use catalog_runtime::{ObjectKey, Requeue, writes};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::Resource;
 use serde::de::DeserializeOwned;
@@ -32,7 +32,7 @@ pub async fn delete_unused_entries(context: &Context, item: &WorkItem, broker: &
         let cache = context.cache.read();
         let is_unused = |dependency| {
             item.watch(dependency);
-            cache.find::<Instance>(dependency).next().is_none()
+            cache.find::<Instance>(dependency).next().is_none() && undeleted(&cache, broker).next().is_none()
         };
         let mut plans = cache.offerings.plans_of_broker(namespace, name);
         plans.retain(|plan| {
@@ -97,11 +97,18 @@ pub fn users(cache: &Objects, item: &WorkItem, broker: &Broker) -> BTreeSet<Stri
     item.watch(Dependency::UsersOfBroker(namespace, name));
     let instances = cache.find::<Instance>(Dependency::UsersOfBroker(namespace, name)).map(|(key, _)| key);
     let instances = instances.chain(legacy::instances_of_broker(cache, item, broker));
-    let instances: BTreeSet<_> = instances.map(|key| format!("instance {key}")).collect();
+    let instances: BTreeSet<_> =
+        instances.chain(undeleted(cache, broker)).map(|key| format!("instance {key}")).collect();
     if !instances.is_empty() {
         return instances;
     }
     cache.find::<Binding>(Dependency::UsersOfBroker(namespace, name)).map(|(key, _)| format!("binding {key}")).collect()
+}
+
+/// The broker's instances that are being undeleted. They do not hold a namespace, which has to go before they come back.
+fn undeleted<'a>(cache: &'a Objects, broker: &Broker) -> impl Iterator<Item = &'a ObjectKey> + use<'a> {
+    let key = Some(ObjectKey::of(&broker.metadata)).filter(|_| !cache.is_terminating(broker.namespace()));
+    cache.undeletions().filter(move |it| Some(&it.broker) == key.as_ref()).map(|it| &it.instance)
 }
 
 fn managed<Spec: EntrySpec>(entries: Vec<&Arc<Entry<Spec>>>) -> Vec<Arc<Entry<Spec>>> {

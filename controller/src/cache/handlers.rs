@@ -6,9 +6,9 @@ use catalog_api::{Binding, Broker, Class, DIRECTORY_NAME, Directory, Instance, P
 use catalog_runtime::{IndexKey, ObjectKey, Priority, Source};
 use k8s_openapi::api::core::v1::{self as core, ConfigMap, Secret};
 use kube::Resource;
-use kube::core::PartialObjectMeta;
+use kube::core::{ObjectMeta, PartialObjectMeta};
 
-use super::objects::{IndexedKind, Namespace, Objects};
+use super::objects::{IndexedKind, Namespace, Objects, Undeleted};
 use crate::queue::{Controller, Dependency, WorkQueue};
 
 pub trait Cached: Resource + Send + Sync + Sized + 'static {
@@ -188,7 +188,7 @@ impl Cached for PartialObjectMeta<Secret> {
             queue.enqueue(Controller::AuthSecret, key.clone());
         }
         if key.namespace.as_ref() == Some(&objects.own_namespace) {
-            on_own_secret(objects, queue, &key, metadata.and_then(|it| it.labels.as_ref()?.get(keys::UNDELETION)));
+            on_own_secret(objects, queue, &key, metadata);
         }
         let dependency = Dependency::Secret(key.namespace.as_deref().unwrap_or_default(), &key.name).key();
         let old = match metadata.and_then(|metadata| metadata.resource_version.as_deref()) {
@@ -202,13 +202,21 @@ impl Cached for PartialObjectMeta<Secret> {
     }
 }
 
-/// `namespace` is that of the instance, if the Secret holds an undeletion.
-fn on_own_secret(objects: &mut Objects, queue: &WorkQueue, key: &ObjectKey, namespace: Option<&String>) {
-    if let Some(namespace) = namespace {
-        objects.undeletions.insert(key.name.clone(), namespace.clone());
+fn on_own_secret(objects: &mut Objects, queue: &WorkQueue, key: &ObjectKey, metadata: Option<&ObjectMeta>) {
+    let undeleted = metadata.and_then(|metadata| {
+        let (namespace, annotations) =
+            (metadata.labels.as_ref()?.get(keys::UNDELETION)?, metadata.annotations.as_ref()?);
+        Some(Undeleted {
+            instance: ObjectKey::new(Some(namespace), annotations.get(keys::UNDELETION_NAME)?),
+            broker: ObjectKey::parse(annotations.get(keys::UNDELETION_BROKER)?),
+        })
+    });
+    if let Some(undeleted) = undeleted {
+        objects.undeletions.insert(key.name.clone(), undeleted);
         queue.enqueue(Controller::Undeletion, key.clone());
-    } else if let Some(namespace) = objects.undeletions.remove(&key.name) {
-        queue.notify([Dependency::Holdings(&namespace).key()]);
+    } else if let Some(Undeleted { instance, broker }) = objects.undeletions.remove(&key.name) {
+        queue.notify([Dependency::Holdings(instance.namespace.as_deref().unwrap_or_default()).key()]);
+        queue.enqueue(Controller::Broker, broker);
     }
 }
 

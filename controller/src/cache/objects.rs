@@ -27,8 +27,8 @@ pub struct Objects {
     /// The resourceVersion of each Secret, by the hash of its key.
     pub(super) secrets: BTreeMap<IndexKey, Box<str>>,
     pub(super) own_namespace: String,
-    /// The name of each Secret in `own_namespace` that holds an undeletion, with the namespace of its instance.
-    pub(super) undeletions: BTreeMap<String, String>,
+    /// By the name of the Secret in `own_namespace` that holds each.
+    pub(super) undeletions: BTreeMap<String, Undeleted>,
     /// For each object that does not parse, by kind and key: the first field that is at fault.
     unreadable: HashMap<(TypeId, ObjectKey), String>,
 }
@@ -49,6 +49,12 @@ pub struct Namespace {
     pub uid: String,
     pub labels: Labels,
     pub terminating: bool,
+}
+
+/// An instance that is being undeleted, and so may have no object at the moment.
+pub struct Undeleted {
+    pub instance: ObjectKey,
+    pub broker: ObjectKey,
 }
 
 impl Objects {
@@ -126,8 +132,8 @@ impl Objects {
         self.policies.of_namespace(self.namespaces.get(namespace).map(|namespace| &namespace.labels))
     }
 
-    pub fn has_undeletion_in(&self, namespace: &str) -> bool {
-        self.undeletions.values().any(|other| other == namespace)
+    pub fn undeletions(&self) -> impl Iterator<Item = &Undeleted> {
+        self.undeletions.values()
     }
 
     pub fn is_terminating(&self, namespace: Option<&str>) -> bool {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use catalog_api::{Instance, Reason, Time, keys, whole_seconds};
-use catalog_planning::{Blocker, Order, Request, approval};
+use catalog_api::{GoDuration, Instance, InstanceStatus, Reason, Time, keys};
+use catalog_planning::{Blocker, Order, Request, approval, deletion_delay};
 use catalog_rules::policies::{Holding, NamespacePolicies, PlanName, PricedPlan};
 use catalog_runtime::ObjectKey;
 use jiff::Timestamp;
@@ -48,22 +48,21 @@ impl InstanceEnvironment<'_> {
         Some(format!("The {}", cache.policies_of(self.common.namespace()).deprecation(&plan)?))
     }
 
-    /// Until when a deleted instance is kept at the broker. A time that status has promised is never brought forward by
-    /// a change of policy, because the tool that deleted the instance may delete the policy too.
+    /// Until when a deleted instance is kept at the broker.
     pub(super) fn kept_until(&self) -> Option<Time> {
-        let (instance, context) = (self.instance(), self.common.context);
-        let deleted = instance.metadata.deletion_timestamp.as_ref()?.0;
-        if instance.annotation(keys::DELETE_NOW) == Some(&instance.delete_now_signature(&context.signing_key())) {
-            return None;
-        }
-        let cache = context.cache.read();
-        let policies = cache.policies_of(self.common.namespace());
-        let completed = Instance { status: self.status().clone(), ..instance.clone() };
-        let plans = PricedPlan::at_broker(&cache.offerings, &completed);
-        let delay = plans.iter().filter_map(|plan| policies.deletion_delay(&plan.name)).max();
-        // The deletion timestamp is rounded down to a second.
-        let by_policy = delay.and_then(|delay| deleted.checked_add(delay + std::time::Duration::from_secs(1)).ok());
-        by_policy.map(whole_seconds).max(instance.status.kept_until.clone())
+        let instance = Some(self.instance()).filter(|instance| instance.is_deleting())?;
+        let is_ended = instance.annotation(keys::DELETE_NOW)
+            == Some(&instance.delete_now_signature(&self.common.context.signing_key()));
+        deletion_delay::kept_until(instance, self.delay_by_policy(self.status()).as_ref()).filter(|_| !is_ended)
+    }
+
+    /// The longest deletion delay of the plans that `status` has at the broker.
+    pub(super) fn delay_by_policy(&self, status: &InstanceStatus) -> Option<GoDuration> {
+        let cache = self.common.context.cache.read();
+        let policies = Some(cache.policies_of(self.common.namespace())).filter(|policies| !policies.is_empty())?;
+        let plans =
+            PricedPlan::at_broker(&cache.offerings, &Instance { status: status.clone(), ..self.instance().clone() });
+        plans.iter().filter_map(|plan| policies.deletion_delay(&plan.name)).max_by_key(GoDuration::get)
     }
 }
 
@@ -75,8 +74,8 @@ fn check_limits(
     reserved: &Reserved,
 ) -> Result<PricedPlan, Blocker> {
     let namespace = own.namespace.as_deref().unwrap_or_default();
-    if cache.has_undeletion_in(namespace) {
-        let message = "an instance of this namespace is being undeleted, so its limits cannot be checked yet";
+    if let Some(undeleted) = cache.undeletions().find(|it| it.instance.namespace == own.namespace) {
+        let message = format!("the limits are checked once instance {} is undeleted", undeleted.instance.name);
         return Err(Blocker::waiting(Reason::LimitReached, message));
     }
     let (mut others, mut parsed) = (BTreeMap::new(), HashMap::new());

@@ -5,8 +5,8 @@ use catalog_api::{ApprovalState, ApprovalStatus};
 use catalog_api::{Aspect, Class, InstanceStatus, Kind, MaintenanceInfo, Properties, ProvisionStatus, Reason};
 use catalog_lifecycle::{Changes, DeletionStatus, Observed, OperationKind, Record, State, WriteResult};
 use catalog_planning::Request;
-use catalog_planning::clock::timestamp;
 use catalog_planning::record;
+use catalog_planning::{clock::timestamp, deletion_delay};
 use catalog_rules::wording::quoted;
 use jiff::Timestamp;
 
@@ -140,6 +140,11 @@ impl InstanceEnvironment<'_> {
         status.shared_bindings = self.bindings.shared();
         let is_open = |approval: &ApprovalStatus| approval.state != ApprovalState::Approved;
         status.approval = self.approval.clone().filter(|it| !(is_open(it) && self.instance().is_deleting()));
+        if !self.instance().is_deleting() {
+            let by_policy = self.delay_by_policy(&status);
+            status.deletion_delay =
+                deletion_delay::recorded(status.deletion_delay.as_ref(), by_policy.as_ref(), Timestamp::now());
+        }
         status.kept_until = self.kept_until().filter(|_| accepted.is_some());
         if let Some(class) = spec.class_choice() {
             status.user_specified_class_name = format!("{}/{}", Class::kind_in(class.scope), class.value);

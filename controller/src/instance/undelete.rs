@@ -1,7 +1,7 @@
 //! The two steps of an undeletion that an instance's own reconcile takes. [`crate::undeletions`] lists all of them.
 
 use anyhow::Context as _;
-use catalog_api::{Instance, InstanceStatus, Origin, Reason, Scope, Undeletion};
+use catalog_api::{Instance, InstanceStatus, Operation, Origin, Reason, Scope, Undeletion};
 use catalog_lifecycle::WriteResult;
 use catalog_rules::admission::signature;
 use catalog_rules::wording::quoted;
@@ -61,6 +61,10 @@ impl InstanceEnvironment<'_> {
             }
             let message = format!("The instance is undeleted, and has the service {} again", quoted(id));
             self.common.normal_event(Reason::Undeleted, &message);
+            if deleted.status.progress.current_operation == Some(Operation::Deprovision) {
+                let message = "A deprovision had failed before the undeletion. Check that the service is still whole";
+                self.common.warning_event(Reason::Undeleted, message);
+            }
         } else {
             let name = another_name(&undeletion);
             let message = format!(

@@ -6,8 +6,8 @@ use serde_with::{apply, skip_serializing_none};
 
 use crate::values::{is_default, null_as_default};
 use crate::{
-    ApprovalStatus, DeletionStatus, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object, ParametersFrom,
-    Progress, RawObject, Scope, Time, UserInfo,
+    ApprovalStatus, DeletionStatus, GoDuration, JsonObject, LabelSelector, MaintenanceInfo, NameRef, Object,
+    ParametersFrom, Progress, RawObject, Scope, Time, UserInfo,
 };
 
 pub type Instance = Object<InstanceSpec, InstanceStatus>;
@@ -222,8 +222,26 @@ pub struct InstanceStatus {
     pub resources: Vec<InstanceResource>,
     /// The last request that a policy required an approval for.
     pub approval: Option<Box<ApprovalStatus>>,
+    /// The deletion delay that a policy gives the instance.
+    pub deletion_delay: Option<DeletionDelay>,
     /// On a deleted instance under a deletion delay: until when the service is kept at the broker.
     pub kept_until: Option<Time>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DeletionDelay {
+    /// How long the service is kept after the instance is deleted.
+    pub duration: GoDuration,
+    /// Set once no policy asks for this much: the delay applies only to a deletion before this time.
+    pub applies_until: Option<Time>,
+}
+
+impl DeletionDelay {
+    pub fn of_deletion_at(&self, time: jiff::Timestamp) -> Option<std::time::Duration> {
+        self.duration.get().filter(|_| self.applies_until.as_ref().is_none_or(|until| time <= until.0))
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]

@@ -36,6 +36,10 @@ pub const UNDELETE: &str = "servicecatalog.k8s.io/undelete";
 pub const DELETE_NOW: &str = "servicecatalog.k8s.io/delete-now";
 /// Label on the Secret of an [`crate::Undeletion`]: the instance's namespace.
 pub const UNDELETION: &str = "servicecatalog.k8s.io/undeletion";
+/// On the Secret of an [`crate::Undeletion`]: the name that the instance comes back under.
+pub const UNDELETION_NAME: &str = "servicecatalog.k8s.io/instance";
+/// On the Secret of an [`crate::Undeletion`]: the instance's broker, as `name` or `namespace/name`.
+pub const UNDELETION_BROKER: &str = "servicecatalog.k8s.io/broker";
 /// On a binding: the last rotation of many bindings that it was part of, by which a rerun knows where to go on.
 pub const ROTATION_BATCH: &str = "servicecatalog.k8s.io/rotation-batch";
 /// On a rotated binding: its ids at the broker, separated by commas, the one in use first. They are kept in an

@@ -29,7 +29,11 @@ impl Undeletion {
 
     pub fn to_secret(&self) -> Secret {
         let namespace = self.instance.namespace().unwrap_or_default();
+        let target = self.instance.status.progress.target.clone().unwrap_or_default();
+        let broker = target.broker_namespace.map(|own| format!("{own}/")).unwrap_or_default() + &target.broker_name;
+        let annotations = [(keys::UNDELETION_NAME.into(), self.name.clone()), (keys::UNDELETION_BROKER.into(), broker)];
         let metadata = ObjectMeta {
+            annotations: Some(annotations.into()),
             name: Some(Self::secret_name(namespace, &self.name)),
             labels: Some([(keys::UNDELETION.into(), namespace.into())].into()),
             ..ObjectMeta::default()

@@ -1,6 +1,7 @@
 //! Whether a request has been approved.
 
 use catalog_api::{ApprovalState, ApprovalStatus, Kind, Reason, SignedDecision, SigningKey};
+use catalog_lifecycle::Origin;
 use catalog_rules::wording::{printable, quoted, quoted_list};
 
 use crate::{Blocker, Order, Request};
@@ -53,6 +54,8 @@ fn request_id(order: &Order, request: &Request, key: &SigningKey) -> String {
         "approval",
         order.instance.metadata.uid.as_deref().unwrap_or_default(),
         &order.record.reconciled_generation.to_string(),
+        &order.instance.spec.external_id,
+        if order.origin == Origin::Adopted { "adopted" } else { "new" },
         class.kind_name(),
         class.broker_name(),
         &class.spec.external_id,

@@ -6,6 +6,7 @@ pub mod approval;
 pub mod binding;
 mod blocker;
 pub mod clock;
+pub mod deletion_delay;
 pub mod instance;
 pub mod legacy;
 mod object;

@@ -2,16 +2,16 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use catalog_api::{Binding, DeletionPolicy, Instance, keys};
-use catalog_rules::{admission::Access, policies::PlanName};
+use catalog_rules::admission::Access;
+use k8s_openapi::jiff::Timestamp;
 
 use super::unbind;
 use crate::{
-    catalog::Catalog,
     cluster::{Cluster, status_of, unless_forbidden},
     completion,
     flags::DryRunFlag,
     help::examples,
-    policies, svcat,
+    svcat,
     terminal::{
         self,
         prompt::Confirmation,
@@ -75,8 +75,7 @@ impl Args {
         if consumers.may_be_hit(&self.confirmation) {
             consumers.warn_of_unbind(self.abandon);
         }
-        let delay =
-            if keeps_service || self.abandon || self.now { None } else { deletion_delay(cluster, &instance).await? };
+        let delay = remaining_delay(&instance).filter(|_| !(keeps_service || self.abandon || self.now));
         let unbinds = self.confirm(&bindings, keeps_service, delay)?;
 
         if self.retain {
@@ -95,14 +94,11 @@ impl Args {
         if let Some(delay) = delay {
             let (name, length) = (&self.name, kube::core::Duration::from(delay));
             terminal::warn(format!(
-                "a policy keeps the service at the broker for {length} after its deletion. Until then the name {name} \
+                "a policy keeps the service at the broker for {length}. Until then the name {name} \
                  stays taken, and a deletion of the namespace waits"
             ));
             cluster.suggest("Bring it back", format!("undelete {name}"));
-            let deleted = instance.metadata.deletion_timestamp.as_ref();
-            let passed =
-                deleted.and_then(|at| k8s_openapi::jiff::Timestamp::now().duration_since(at.0).try_into().ok());
-            let outlasts_wait = delay.saturating_sub(passed.unwrap_or_default()) > self.wait.limits.limit();
+            let outlasts_wait = delay > self.wait.limits.limit();
             ensure!(
                 !outlasts_wait || self.wait.waiter(cluster).is_none(),
                 "{name} is deleted, but will not be gone within --timeout"
@@ -150,12 +146,13 @@ impl Args {
     }
 }
 
-async fn deletion_delay(cluster: &Cluster, instance: &Instance) -> Result<Option<Duration>> {
-    let policies = policies::of_own_namespace(cluster).await?;
-    let accepted = instance.status.progress.external_properties.as_ref();
-    let Some(accepted) = accepted.filter(|_| !policies.is_empty()) else { return Ok(None) };
-    let catalog = Catalog::for_instances(cluster, std::slice::from_ref(instance)).await?;
-    Ok(policies.deletion_delay(&PlanName::new(catalog.class_name(instance), accepted.plan_name())))
+/// How much longer the service is kept, if the instance is deleted now or has been.
+fn remaining_delay(instance: &Instance) -> Option<Duration> {
+    let (status, now) = (&instance.status, Timestamp::now());
+    match &status.kept_until {
+        Some(until) => Some(Duration::from_secs(until.0.duration_since(now).as_secs().try_into().ok()?)),
+        None => status.deletion_delay.as_ref().filter(|_| instance.is_provisioned())?.of_deletion_at(now),
+    }
 }
 
 /// An instance that has no delay may be gone before the annotation is set.

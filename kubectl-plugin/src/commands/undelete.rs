@@ -23,7 +23,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(300);
 
 /// Bring back an instance that is being deleted, with its data
 ///
-/// That is possible until the broker has been asked to delete the service: under a policy's deletion delay, or while the
+/// That is possible until the broker has accepted the deletion of the service: under a policy's deletion delay, or while the
 /// instance has bindings. A namespace that is being deleted is created again, with its labels and annotations and
 /// nothing else. If the command is interrupted, run it again.
 #[derive(clap::Args)]
@@ -95,7 +95,7 @@ impl Args {
         }
         let namespace = terminating.or(saved.first().map(|saved| saved.namespace.clone()));
         let finished = tokio::time::timeout(self.limits.limit(), finish(cluster, awaited, namespace)).await;
-        finished.context("timed out. The undeletion goes on, and the service is safe; run this again to wait for it")?
+        finished.context("timed out. The undeletion goes on if the controller has begun it; run this again, and see kubectl get events")?
     }
 
     async fn request(&self, cluster: &Cluster, instance: &Instance) -> Result<()> {
@@ -116,16 +116,30 @@ fn check(instance: &Instance) -> Result<()> {
     let is_deprovisioning = progress.current_operation == Some(Operation::Deprovision) && progress.async_op_in_progress;
     ensure!(!is_deprovisioning, "it is too late to undelete instance {name}: its broker is deleting the service");
     ensure!(instance.is_provisioned(), "instance {name} has no service at its broker, so there is nothing to undelete");
+    if progress.current_operation == Some(Operation::Deprovision) {
+        terminal::warn(format!("a deprovision of {name} has failed, and may have deleted a part of the service"));
+    }
     Ok(())
 }
 
 /// A namespace can be created again only when it is gone, and so when all of its instances are.
 async fn check_namespace(cluster: &Cluster, deleted: &[&Instance], others: &[&Instance]) -> Result<()> {
     let namespace = &cluster.namespace;
+    if let Some(protected) = deleted.iter().chain(others).find(|it| it.is_protected() && !it.is_deleting()) {
+        let name = protected.name();
+        let remedy = match protected.status.deletion_delay.as_ref().filter(|delay| delay.applies_until.is_none()) {
+            Some(_) => format!(
+                "Its deletion delay keeps it safe if you first run: {}",
+                cluster.command(format!("unprotect {name}"))
+            ),
+            None => "It has no deletion delay, so give it one with a policy before you unprotect it.".into(),
+        };
+        bail!(
+            "namespace {namespace} can come back only when it is gone, and the protected instance {name} holds it\n{remedy}"
+        );
+    }
     let holds = |it: &&&Instance| {
-        it.is_provisioned()
-            && !it.is_annotated(keys::UNDELETE)
-            && (it.status.kept_until.is_some() || it.is_protected() || !it.is_deleting())
+        it.is_provisioned() && !it.is_annotated(keys::UNDELETE) && (it.status.kept_until.is_some() || !it.is_deleting())
     };
     let holding = some_of(others.iter().filter(holds).map(|instance| instance.name()), 20);
     if !holding.is_empty() {
@@ -156,14 +170,22 @@ async fn finish(cluster: &Cluster, mut awaited: Vec<&Instance>, mut namespace: O
     let mut progress = Progress::start(true);
     let mut names = Vec::new();
     while !awaited.is_empty() {
-        if let Some(metadata) = &namespace {
+        let listed = cluster.list::<Instance>(&cluster.here()).await?;
+        let remaining = listed.iter().find(|live| awaited.iter().any(|old| old.uid() == live.uid()));
+        if let Some(old) = remaining {
+            check(old)?;
+            progress.update(&format!(
+                "Waiting for the finalizers of instance {}: {}",
+                old.name(),
+                old.finalizers().join(", ")
+            ));
+        } else if let Some(metadata) = &namespace {
             progress.update(&format!("Waiting for the deletion of namespace {} to finish.", cluster.namespace));
             if create_namespace_if_gone(cluster, metadata).await? {
                 namespace = None;
             }
         } else {
             progress.update("Waiting for the controller to create the instance again.");
-            let listed = cluster.list::<Instance>(&cluster.here()).await?;
             awaited.retain(|old| {
                 let is_successor =
                     |new: &&Instance| new.spec.external_id == old.spec.external_id && new.uid() != old.uid();

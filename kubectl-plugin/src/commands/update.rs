@@ -19,7 +19,7 @@ use crate::{
     catalog::{Catalog, plan_in},
     cluster::{CatalogKind, Cluster},
     completion,
-    filter::{self, Filter},
+    filter::Filter,
     flags::Selection,
     help::examples,
     parameters::{self, ParameterFlags},
@@ -28,6 +28,9 @@ use crate::{
     views::{self, difference},
     write::{WriteFlags, instance_fields},
 };
+
+/// `--plan` is not among these, so that `update $NAME --plan large` with an empty variable stays an error.
+const SELECTORS: [&str; 5] = ["class", "broker", "namespace_selector", "all_namespaces", "selector"];
 
 /// Change the plan, parameters or policies of one instance, or of many
 ///
@@ -44,8 +47,7 @@ use crate::{
 #[command(mut_arg("plan", |plan| plan.short(None).help("With a NAME, the plan to move to. Otherwise, only those on this plan")))]
 pub struct Args {
     /// The instance
-    #[arg(value_name = "NAME", add = completion::instances(), required_unless_present_any = filter::FLAGS)]
-    #[arg(conflicts_with_all = ["class", "broker", "namespace_selector", "all_namespaces", "selector"])]
+    #[arg(value_name = "NAME", add = completion::instances(), required_unless_present_any = SELECTORS, conflicts_with_all = SELECTORS)]
     instance: Option<String>,
     /// The plan to move to
     #[arg(long, value_name = "PLAN", add = completion::plans())]

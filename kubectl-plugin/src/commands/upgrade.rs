@@ -84,7 +84,7 @@ impl Args {
             }
             _ => {
                 let stage = |it| if upgrade.is_requested(it) { Stage::of_requested(it) } else { Stage::NotStarted };
-                let batch = self.batch.choose(instances.iter().map(|instance| (instance, stage(instance))));
+                let batch = self.batch.choose(cluster, &upgrade, instances.iter().map(|it| (it, stage(it)))).await?;
                 terminal::print(&upgrade.table(batch.objects()))?;
                 batch.run(cluster, &upgrade, &self.confirmation, waiter, drop).await?;
             }

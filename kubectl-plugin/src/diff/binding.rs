@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     cluster::CatalogKind,
+    state::HasStatus,
     validation::{Origin, key},
 };
 
@@ -35,7 +36,8 @@ impl Predictor<'_> {
             return Ok(item.stopped(Action::Refused, refusals(&findings)));
         }
         store(&mut binding, live.as_ref());
-        if binding.is_deleting() || live.as_ref().is_some_and(|live| live.spec == binding.spec) {
+        let is_changed = live.as_ref().is_none_or(|live| live.spec != binding.spec);
+        if binding.is_deleting() || (!is_changed && binding.is_ready()) {
             return Ok(item);
         }
         if let Some(source) = self.sources.load(self.cluster, named.key().0, &binding.spec.parameters_from).await? {
@@ -66,7 +68,7 @@ impl Predictor<'_> {
         let prediction =
             predict(desired, record, clock::now(), |record| self.resolve_binding(&binding, offer.as_ref(), record));
         let calls = prediction.calls.iter().map(|(call, _)| describe(call)).collect();
-        Ok(with_outcome(item.with_calls(calls), &prediction, true))
+        Ok(with_outcome(item.with_calls(calls), &prediction, is_changed))
     }
 
     /// The instance as the apply leaves it, and whether it can then be bound to.

@@ -1,7 +1,7 @@
 //! The calls that applying one instance leads to.
 
 use anyhow::Result;
-use catalog_api::{Instance, InstanceStatus, SIGNING_KEY_SECRET, SigningKey};
+use catalog_api::{ApprovalState, Instance, InstanceStatus, Reason, SIGNING_KEY_SECRET, SigningKey};
 use catalog_lifecycle::{Call, Changes, Origin as IdOrigin, Record};
 use catalog_planning::{
     Blocker, Order, Request, clock,
@@ -139,7 +139,7 @@ impl Predictor<'_> {
         if let Some(errors) =
             order.schema_check(&request).and_then(|check| check(&parameters, &environment.schemas).error_summary())
         {
-            return Err(Blocker::stalled(catalog_api::Reason::ErrorWithParameters, errors));
+            return Err(Blocker::stalled(Reason::ErrorWithParameters, errors));
         }
         let policies = environment.policies.of_namespace(environment.labels_of(instance));
         let plan = PlanName::of(&environment.offerings, offer);
@@ -148,11 +148,31 @@ impl Predictor<'_> {
             order.check_limits(&policies, &environment.offerings, &self.holdings_beside(instance))?;
         }
         let requiring = order.requiring_approval(&policies, &plan, &request);
-        if !requiring.is_empty() && !is_approved(instance, &request) {
+        if !requiring.is_empty() && !self.is_approved(instance) {
             found.approval_required_by = requiring;
         }
         found.parameters = parameters;
         Ok(request)
+    }
+
+    /// Whether the stored instance has an approval that the broker has yet to carry out, and the apply keeps its request.
+    fn is_approved(&self, instance: &Instance) -> bool {
+        let request = |of: &Instance| {
+            let spec = of.spec.clone();
+            (
+                spec.cluster_service_plan_ref,
+                spec.service_plan_ref,
+                spec.parameters,
+                spec.parameters_from,
+                spec.external_id,
+            )
+        };
+        let live = self.environment.instances.get(&key(instance)).filter(|live| !live.is_ready());
+        live.is_some_and(|live| {
+            live.status.approval.as_ref().is_some_and(|approval| approval.state == ApprovalState::Approved)
+                && request(live) == request(instance)
+                && !self.sources.are_changed(live.key().0, &live.spec.parameters_from)
+        })
     }
 
     /// Status has only a keyed checksum of the secret values that the broker was sent. Returns the key to compare with.
@@ -229,20 +249,6 @@ impl Predictor<'_> {
         change.0.retain(|_, amount| *amount != 0.0);
         change
     }
-}
-
-/// Whether the request has been approved already, and the broker has refused it or has yet to carry it out.
-fn is_approved(instance: &Instance, request: &Request) -> bool {
-    let (status, progress) = (&instance.status, &instance.status.progress);
-    let sent = progress
-        .in_progress_properties
-        .as_deref()
-        .or(progress.refusal.as_ref().and_then(|it| it.properties.as_deref()));
-    let is_same = |sent: &catalog_api::Properties| {
-        sent.plan_id() == request.properties.plan_id() && sent.parameters == request.properties.parameters
-    };
-    status.approval.as_ref().is_some_and(|it| it.state == catalog_api::ApprovalState::Approved)
-        && sent.is_some_and(is_same)
 }
 
 fn describe(

@@ -22,6 +22,7 @@ use sources::Sources;
 
 use crate::{
     cluster::{CatalogKind, Cluster, describe_error, is_refusal},
+    state::HasStatus,
     terminal::{self, text::counted},
     unreadable,
     validation::{self, Environment, Keep, Key, Origin, Severity, key},
@@ -50,7 +51,7 @@ pub async fn predict(cluster: &Cluster, files: &[PathBuf], field_manager: Option
     let (mut problems, mut objects) = validation::read(files, &cluster.namespace, &budget, Keep::Manifests)?;
     let mut environment = Environment::load(Some(cluster), &[], &objects, &budget).await?;
     let (instances, bindings) = (std::mem::take(&mut objects.instances), std::mem::take(&mut objects.bindings));
-    let sources = Sources::new(&objects.core);
+    let (sources, has_policies) = (Sources::new(&objects.core), !objects.policies.is_empty());
     problems.admit(objects, &mut environment).await?;
     problems
         .diagnostics
@@ -66,7 +67,7 @@ pub async fn predict(cluster: &Cluster, files: &[PathBuf], field_manager: Option
     for (origin, instance) in &instances {
         report.items.push(predictor.instance(instance, Some(origin)).await?);
     }
-    for instance in predictor.watching_applied_sources() {
+    for instance in predictor.affected_without_manifest(has_policies) {
         report.items.push(predictor.instance(&instance, None).await?);
     }
     for (origin, binding) in &bindings {
@@ -77,14 +78,14 @@ pub async fn predict(cluster: &Cluster, files: &[PathBuf], field_manager: Option
 }
 
 impl Predictor<'_> {
-    /// The stored instances that have no manifest, but follow a Secret or ConfigMap that has one.
-    fn watching_applied_sources(&self) -> Vec<Instance> {
-        let follows = |it: &&Instance| {
-            it.spec.watch_parameters_from_changes
-                && self.sources.has_manifest_for(it.key().0, &it.spec.parameters_from)
-                && !self.applied.contains_key(&key(*it))
+    /// The stored instances that have no manifest, but follow or wait for something that has one.
+    fn affected_without_manifest(&self, has_policies: bool) -> Vec<Instance> {
+        let is_affected = |it: &&Instance| {
+            let has_source = self.sources.has_manifest_for(it.key().0, &it.spec.parameters_from);
+            if it.is_ready() { has_source && it.spec.watch_parameters_from_changes } else { has_source || has_policies }
         };
-        self.environment.instances.values().filter(follows).cloned().collect()
+        let stored = self.environment.instances.values().filter(|it| !self.applied.contains_key(&key(*it)));
+        stored.filter(is_affected).cloned().collect()
     }
 
     /// The object as it reaches admission. `Err` has the API server's refusal.

@@ -55,6 +55,11 @@ impl Sources {
         keys(namespace, from).any(|key| self.manifests.contains_key(&key))
     }
 
+    /// Whether the apply changes the data of a source that has been loaded.
+    pub fn are_changed(&self, namespace: &str, from: &[ParametersFrom]) -> bool {
+        keys(namespace, from).filter_map(|key| self.loaded.get(&key)?.as_ref()).any(|it| it.now != it.after_apply)
+    }
+
     /// Reads the sources. Returns the name of one that the user may not read, if there is one.
     pub async fn load(
         &mut self,

@@ -60,7 +60,10 @@ pub async fn undeletions(cluster: &Cluster, namespace: Option<&str>) -> Result<O
     let unfinished = undeletions::list(cluster, namespace).await?;
     let line = |instance: &Instance| {
         let command = cluster.command_in(instance.namespace(), format!("undelete {}", instance.name()));
-        format!("{} waits for its name or its namespace. To finish: {command}", instance.namespaced_name())
+        format!(
+            "{} is not back yet. This finishes it, or says what it waits for: {command}",
+            instance.namespaced_name()
+        )
     };
     let lines = unfinished.iter().take(MAX_LINES).map(|undeletion| line(&undeletion.instance));
     Ok((!unfinished.is_empty())

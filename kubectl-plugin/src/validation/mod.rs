@@ -81,7 +81,7 @@ pub struct Objects {
     brokers: Vec<(Origin, Broker)>,
     classes: Vec<(Origin, Class)>,
     plans: Vec<(Origin, Plan)>,
-    policies: Vec<(Origin, Policy)>,
+    pub policies: Vec<(Origin, Policy)>,
     pub instances: Vec<(Origin, Instance)>,
     pub bindings: Vec<(Origin, Binding)>,
 }

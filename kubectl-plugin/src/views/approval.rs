@@ -1,6 +1,7 @@
 //! Requests that wait for approval.
 
 use catalog_api::{ApprovalState, ApprovalStatus, Instance, Properties, REDACTED};
+use catalog_lifecycle::Origin;
 use catalog_rules::cost::price;
 use serde_json::{Value, json};
 
@@ -34,6 +35,9 @@ pub fn request(instance: &Instance, approval: &ApprovalStatus, catalog: &Catalog
     page.field("Class", catalog.class_name(instance));
     page.field("Plan", approval.request.as_deref().map_or("", Properties::plan_name));
     page.field("Broker", catalog.broker_name(instance));
+    let is_adopted = catalog_planning::origin(instance, true) == Origin::Adopted && !instance.is_provisioned();
+    let taken_over = Color::Yellow.of(if is_adopted { " (takes over what the broker has under this id)" } else { "" });
+    page.field("ID", Text::from(&instance.spec.external_id) + taken_over);
     page.field("Requested by", requester(approval));
     page.field("Request", &approval.request_id);
     page.field("Policy", approval.policies.join(", "));

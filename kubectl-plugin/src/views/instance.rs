@@ -1,5 +1,5 @@
 use catalog_api::{Binding, DeletionPolicy, Instance, InstanceResource, Origin, UpgradePolicy, keys};
-use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::{api::core::v1::Event, jiff::Timestamp};
 
 use super::{
     Layout, age_cell, approval, identity, namespace_cell, namespaces, offering::named, relative, sources_page, status,
@@ -92,6 +92,9 @@ pub fn details(instance: &Instance, catalog: &Catalog, bindings: &[Binding], eve
         instance.status.unusable.then_some("yes, according to the broker; it accepts no new bindings"),
     );
     page.field_if("Shared with", spec.shared_with.as_ref().map(namespaces));
+    let delay =
+        instance.status.deletion_delay.as_ref().filter(|delay| delay.of_deletion_at(Timestamp::now()).is_some());
+    page.field_if("Deletion delay", delay.map(|delay| &delay.duration.0));
     page.field_if("Last request", instance.status.approval.as_deref().and_then(approval::decision));
     page.field_if(
         "Kept until",

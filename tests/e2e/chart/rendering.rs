@@ -131,6 +131,6 @@ async fn only_instances_and_bindings_are_in_the_category_all_and_a_value_takes_t
             members.map(|names| names["kind"].as_str().unwrap()).collect::<Vec<_>>()
         };
         assert_eq!(kinds_in("all"), expected, "{args}");
-        assert_eq!(kinds_in("svcat").len(), 9, "{args}");
+        assert_eq!(kinds_in("svcat").len(), 11, "{args}");
     }
 }

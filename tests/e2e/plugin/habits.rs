@@ -70,7 +70,8 @@ async fn kubectl_knows_short_names_and_wide_columns() {
     ] {
         let plain = desk.ns.kubectl(["get", kind]).await.ok();
         let wide = desk.ns.kubectl(["get", kind, "-o", "wide"]).await.ok();
-        assert!(plain.lines().next().unwrap().ends_with("AGE") && !wide.contains("<invalid>"), "{plain}{wide}");
+        let header = plain.lines().next().unwrap().trim_end_matches("WARNING").trim_end();
+        assert!(header.ends_with("AGE") && !wide.contains("<invalid>"), "{plain}{wide}");
         assert!(cells.iter().all(|cell| wide.contains(cell)), "{cells:?} in\n{wide}");
     }
 }

@@ -114,5 +114,11 @@ async fn an_approval_cannot_be_forged_copied_or_put_in_a_manifest() {
     let restored = json!({"metadata": {"annotations": {keys::ORIGIN: "generated"}}, "spec": {"externalID": "made-up"}});
     platform.user("admin").await.create(with(platform.instance("restored", json!({})), restored)).await;
     pending(&platform, &instance("restored"), "").await;
+    // Nor does an approval of a new service cover the adoption of an existing one.
+    platform
+        .patch(&object, json!({"metadata": {"annotations": {keys::ADOPT: "true"}}, "spec": {"externalID": "retained"}}))
+        .await;
+    pending(&platform, &object, &id).await;
+    assert!(platform.catalog("approve original --dry-run").await.ok().contains("retained (takes over"));
     assert_eq!(platform.changes(), [Op::Provision, Op::Deprovision]);
 }

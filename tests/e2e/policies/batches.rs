@@ -83,6 +83,18 @@ async fn the_same_flags_select_for_get_usage_update_and_rotate() {
     assert_eq!(updated(&platform), BTreeSet::from([0, 1, 3, 4].map(|n| ids[n].clone())));
     platform.release("2.0.0").await;
     assert!(teams[0].catalog("update a --plan large --dry-run").await.ok().contains("+ version: \"2.0.0\""));
+    assert!(teams[0].catalog("update --plan small -p size=9").await.err().contains("required"));
+
+    // What admission refuses, or the controller cannot send, does not keep a rerun from the rest.
+    let first_team = json!({"matchLabels": {"kubernetes.io/metadata.name": teams[0].name}});
+    platform.enforce(json!({"namespaceSelector": first_team, "maxMonthlyCost": {"usd": 1}})).await;
+    assert!(run("update -l app=b --to-plan large --limit 1").await.err().contains("1 updated, 1 refused"));
+    teams[1].catalog("update b --plan small --wait").await.ok();
+    teams[1].create(json!({"kind": "ConfigMap", "metadata": {"name": "zone"}, "data": {"all": "{}"}})).await;
+    let with_source = || run("update -l app=c --configmap zone[all] --concurrency 1");
+    assert!(with_source().await.err().contains("0 updated, 1 failed, 1 not started"));
+    assert!(with_source().await.err().contains("1 updated, 1 failed earlier"));
+
     platform.enforce(json!({"requireApproval": true})).await;
     assert!(run("update -l app=a --to-plan large").await.stderr.contains("0 updated, 2 waiting for approval"));
 

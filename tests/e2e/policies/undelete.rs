@@ -20,6 +20,19 @@ async fn a_deleted_instance_is_kept_for_the_delay_even_if_the_policy_goes() {
     platform.enforce(json!({"maxInstances": 9})).await;
     assert_eq!(platform.get(INSTANCE).await["status"]["keptUntil"], kept["status"]["keptUntil"]);
 
+    // A prune removes the policy first, and the instance a moment later.
+    platform.enforce(json!({"deletionDelay": "1h"})).await;
+    platform.provision_as("pruned", json!({})).await;
+    platform.delete(&format!("clusterservicepolicy/{}", platform.name)).await;
+    platform
+        .wait_for(&instance("pruned"), "has lost its policy", |it| {
+            it["status"]["deletionDelay"]["appliesUntil"].is_string()
+        })
+        .await;
+    platform.delete(&instance("pruned")).await;
+    platform.wait_reason(&instance("pruned"), "Ready", "DeletionDelayed").await;
+    platform.catalog("deprovision pruned --now --wait").await.ok();
+
     assert!(platform.team.catalog("deprovision db --now").await.err().contains("needs the RBAC verb approve"));
     let annotate = format!("annotate {INSTANCE} {}=true --field-manager kubectl-catalog", keys::DELETE_NOW);
     assert!(platform.team.kubectl(annotate).await.err().contains("you lack the verb \"approve\""));
@@ -67,7 +80,7 @@ async fn interrupt_undeletion(platform: &Platform) {
     platform.delete(INSTANCE).await;
     assert!(platform.catalog("undelete db --timeout 1s").await.err().contains("The undeletion goes on"));
     platform.wait_for(INSTANCE, "is saved", |it| it["metadata"]["finalizers"] == json!(["example.com/held"])).await;
-    assert!(platform.catalog("doctor").await.stdout.contains("db waits for its name"));
+    assert!(platform.catalog("doctor").await.stdout.contains("db is not back yet"));
     platform.cluster.kill("controller").await;
     platform.patch(INSTANCE, json!({"metadata": {"finalizers": null}})).await;
 }
@@ -81,8 +94,20 @@ async fn an_undeletion_survives_a_crash_and_a_new_instance_of_the_same_name() {
     platform.enforce(json!({"deletionDelay": "1h"})).await;
     let id = platform.provision(json!({"parameters": {"size": 1}})).await;
 
+    // A quota keeps the object from being created again, and meanwhile someone deletes the broker.
     interrupt_undeletion(&platform).await;
+    platform.kubectl("create quota none --hard count/serviceinstances.servicecatalog.k8s.io=0").await.ok();
+    let is_refused = async || {
+        platform.apply(platform.manifest("probe", json!({}))).args("--dry-run=server").await.stderr.contains("quota")
+    };
+    eventually("the quota is in effect", is_refused).await;
+    platform.delete(&platform.broker_object()).await;
     cluster.restart("controller").await;
+    platform.event("cannot be created again").await;
+    platform.saying(&platform.broker_object(), &format!("instance {}/db", platform.name)).await;
+    let folder = tempfile::tempdir().unwrap();
+    platform.catalog(["recover", "broker", &platform.name]).current_dir(folder.path()).await.ok();
+    platform.delete("resourcequota/none").await;
     assert_eq!(id_of(&platform.ready(INSTANCE).await), id);
 
     // GitOps is quicker, with a manifest that has changed meanwhile. Its object gets the service, and then the change.
@@ -142,7 +167,11 @@ async fn a_database_comes_back_with_its_rows_after_its_namespace_was_deleted_or_
     ns.wait_ready(&database).await;
     assert_eq!(item().await, "teapot");
 
+    ns.catalog("protect second").await.ok();
     ns.kubectl("delete namespace shop --wait=false").await.ok();
+    assert!(ns.catalog("undelete --all").await.err().contains("unprotect second"));
+    ns.catalog("unprotect second").await.ok();
+    ns.delete(&instance("second")).await;
     ns.wait_gone("servicebinding/orders-db").await;
     ns.wait_reason(&database, "Ready", "DeletionDelayed").await;
     assert!(ns.catalog("undelete orders-db").await.err().contains("have left it too: second"));

@@ -533,6 +533,19 @@ spec:
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              deletionDelay:
+                description: The deletion delay that a policy gives the instance.
+                nullable: true
+                properties:
+                  appliesUntil:
+                    description: "Set once no policy asks for this much: the delay applies only to a deletion before this time."
+                    format: date-time
+                    nullable: true
+                    type: string
+                  duration:
+                    description: How long the service is kept after the instance is deleted.
+                    type: string
+                type: object
               deprovisionStatus:
                 description: Required if deleting this object has to call the broker.
                 enum:

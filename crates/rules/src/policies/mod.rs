@@ -7,9 +7,8 @@ mod tests;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use catalog_api::{Deprecation, PlanPattern, Policy};
+use catalog_api::{Deprecation, GoDuration, PlanPattern, Policy};
 use k8s_openapi::jiff::Timestamp;
 pub use limits::{Holding, PricedPlan};
 
@@ -84,8 +83,8 @@ impl NamespacePolicies {
     }
 
     /// The longest delay.
-    pub fn deletion_delay(&self, plan: &PlanName) -> Option<Duration> {
-        self.covering(plan).filter_map(|policy| policy.spec.deletion_delay.as_ref()?.get()).max()
+    pub fn deletion_delay(&self, plan: &PlanName) -> Option<GoDuration> {
+        self.covering(plan).filter_map(|policy| policy.spec.deletion_delay.clone()).max_by_key(GoDuration::get)
     }
 
     /// The deprecation with the earliest deadline.

@@ -96,14 +96,14 @@ fn of_several_policies_the_strictest_counts() {
         json!({"plans": [{"class": "db", "plan": "large"}], "deletionDelay": "99h", "requireApproval": true}),
     ]);
     let small = PlanName::new("db", "small");
-    assert_eq!(rules.deletion_delay(&small), Some(Duration::from_secs(72 * 3600)));
+    assert_eq!(rules.deletion_delay(&small), Some(GoDuration("72h".into())));
     assert_eq!(rules.requiring_approval(&PlanName::new("db", "large")), ["p2", "p3"]);
     let deprecated = rules.deprecation(&small).unwrap();
     assert!(!deprecated.is_past_deadline("2027-06-01T23:59:59Z".parse().unwrap()));
     assert!(deprecated.is_past_deadline("2027-06-02T00:00:00Z".parse().unwrap()));
 
     let unlisted = PlanName { class: None, plan: "large".into() };
-    assert_eq!(rules.deletion_delay(&unlisted), Some(Duration::from_secs(99 * 3600)));
+    assert_eq!(rules.deletion_delay(&unlisted), Some(GoDuration("99h".into())));
 }
 
 #[test]

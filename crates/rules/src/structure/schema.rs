@@ -107,7 +107,7 @@ impl Schema {
         if !self.r#type.is_empty() && actual != self.r#type {
             let hint = match (self.r#type.as_str(), value) {
                 ("string", Value::Bool(_) | Value::Number(_)) => "; put it in quotes",
-                ("integer" | "boolean", Value::String(_)) => "; leave out any quotes",
+                ("integer" | "number" | "boolean", Value::String(_)) => "; leave out any quotes",
                 _ => "",
             };
             return Some(format!("must be of type {}, not {actual}{hint}", self.r#type));
@@ -150,7 +150,7 @@ mod tests {
                     }
                 }
                 "items" | "additionalProperties" => assert_understood(value, path),
-                "format" if schema["type"] == "integer" || value == "byte" => {}
+                "format" if schema["type"] == "integer" || value == "byte" || value == "double" => {}
                 "type" | "nullable" | "enum" | "minimum" | "maximum" | "required" => {}
                 "description" | "x-kubernetes-preserve-unknown-fields" | "x-kubernetes-map-type" => {}
                 _ => {

@@ -40,7 +40,8 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     if args.rotates_now() && !args.restart {
         rotation.continue_unfinished(&bindings);
     }
-    let batch = args.batch.choose(bindings.iter().filter_map(|binding| Some((binding, rotation.stage(binding)?))));
+    let unfinished = bindings.iter().filter_map(|binding| Some((binding, rotation.stage(binding)?)));
+    let batch = args.batch.choose(cluster, &rotation, unfinished).await?;
     let row = |binding: &Binding| {
         let mut edited = binding.clone();
         args.edit(&mut edited);

@@ -44,13 +44,13 @@ pub async fn run(mut args: Args, cluster: &Cluster) -> Result<()> {
         terminal::info("Every selected instance already has the requested spec; nothing to change.");
         return args.flags.output.list::<Instance>(&[], Page::default);
     }
-    let (batch, mut page) = (args.batch.choose(unfinished), Page::default());
+    let cluster = &args.flags.dry_run.apply(cluster);
+    let (batch, mut page) = (args.batch.choose(cluster, &update, unfinished).await?, Page::default());
     for (name, changes) in batch.objects().filter_map(|it| differences.remove_entry(&it.namespaced_name())) {
         page.append(Page::of_lines([Color::Bold.of(name)]).with_details(changes));
     }
     args.show(&page)?;
-    let (cluster, mut written) = (&args.flags.dry_run.apply(cluster), Vec::new());
-    let waiter = args.flags.wait.limits.waiter(cluster);
+    let (waiter, mut written) = (args.flags.wait.limits.waiter(cluster), Vec::new());
     let outcome = batch.run(cluster, &update, &args.confirmation, waiter, |instance| written.push(instance)).await;
     args.flags.output.list(&written, Page::default).and(outcome)
 }
