@@ -176,7 +176,7 @@ impl<'a, K: HasStatus> Batch<'a, K> {
             (object.namespaced_name(), change(cluster, operation, waiter, *object, *stage).await)
         };
         let mut queued = self.chosen.iter();
-        let mut running: FuturesUnordered<_> = queued.by_ref().take(concurrency).map(|next| start(next)).collect();
+        let mut running: FuturesUnordered<_> = queued.by_ref().take(concurrency).map(&start).collect();
         while let Some((name, outcome)) = running.next().await {
             match outcome {
                 Ok((object, is_done)) => {
@@ -189,7 +189,7 @@ impl<'a, K: HasStatus> Batch<'a, K> {
                 }
             }
             if self.tally.failed < self.flags.max_failures.max(1) {
-                running.extend(queued.next().map(|next| start(next)));
+                running.extend(queued.next().map(&start));
             }
         }
         let is_stopped = queued.len() > 0;

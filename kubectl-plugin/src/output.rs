@@ -19,6 +19,13 @@ use crate::{
     unreadable,
 };
 
+/// The output of a command that checks manifests.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Json,
+}
+
 #[derive(Clone)]
 pub enum Format {
     Table,

@@ -2,14 +2,13 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use catalog_input::manifests;
-use clap::ValueEnum;
 
 use super::validate::COULD_NOT_CHECK;
 use crate::{
     cluster::{Cluster, Connection, describe_error},
     diff::{self, Action, Report},
     help::examples,
-    output::to_json,
+    output::{ReportFormat, to_json},
     terminal, views,
 };
 
@@ -38,21 +37,15 @@ pub struct Args {
     field_manager: String,
     /// How to print the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: Format,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
+    output: ReportFormat,
 }
 
 impl Args {
     pub async fn run(self, connection: &Connection) -> ExitCode {
         let printed = self.predict(connection).await.and_then(|report| {
             match self.output {
-                Format::Text => terminal::print(&views::diff::page(&report))?,
-                Format::Json => terminal::print_raw(&to_json(&report)?)?,
+                ReportFormat::Text => terminal::print(&views::diff::page(&report))?,
+                ReportFormat::Json => terminal::print_raw(&to_json(&report)?)?,
             }
             Ok(report)
         });

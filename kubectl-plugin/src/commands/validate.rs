@@ -2,12 +2,11 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use catalog_input::manifests;
-use clap::ValueEnum;
 
 use crate::{
     cluster::{Cluster, Connection, describe_error, is_unreachable},
     help::examples,
-    output::to_json,
+    output::{ReportFormat, to_json},
     terminal::{self, Page, text::counted},
     validation::{self, Diagnostic, Report},
 };
@@ -44,13 +43,7 @@ pub struct Args {
     strict: bool,
     /// How to print the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: Format,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
+    output: ReportFormat,
 }
 
 impl Args {
@@ -81,8 +74,8 @@ impl Args {
     /// Returns whether all is valid.
     fn print(&self, report: &Report) -> Result<bool> {
         match self.output {
-            Format::Json => terminal::print_raw(&to_json(&report.diagnostics)?)?,
-            Format::Text => terminal::print(&Page::of_lines(report.diagnostics.iter().map(Diagnostic::line)))?,
+            ReportFormat::Json => terminal::print_raw(&to_json(&report.diagnostics)?)?,
+            ReportFormat::Text => terminal::print(&Page::of_lines(report.diagnostics.iter().map(Diagnostic::line)))?,
         }
         let Report { errors, warnings, .. } = *report;
         if errors + warnings > report.diagnostics.len() {

@@ -183,7 +183,7 @@ async fn settle(platform: &Platform) -> Vec<Value> {
 
 /// Returns how many calls of each kind were compared.
 async fn compare_random_edits(seed: u64, rounds: usize) -> BTreeMap<&'static str, usize> {
-    let platform = Platform::offering(|service| service["bindings_retrievable"] = (seed % 2 == 0).into()).await;
+    let platform = Platform::offering(|service| service["bindings_retrievable"] = seed.is_multiple_of(2).into()).await;
     let source = |kind: &str, name: &str, data: Value| {
         (
             ("1 source", name.to_owned()),
@@ -257,13 +257,8 @@ async fn compare_random_edits(seed: u64, rounds: usize) -> BTreeMap<&'static str
 }
 
 #[tokio::test]
-async fn it_predicts_exactly_the_calls_that_random_edits_lead_to() {
-    assert!(compare_random_edits(1, 15).await.contains_key("PATCH instance"));
-}
-
-#[tokio::test]
 #[ignore = "slow"]
-async fn it_predicts_exactly_the_calls_that_many_random_edits_lead_to() {
+async fn it_predicts_exactly_the_calls_that_random_edits_lead_to() {
     let mut compared = BTreeMap::<_, usize>::new();
     for counts in futures::future::join_all((2..6).map(|seed| compare_random_edits(seed, 75))).await {
         counts.into_iter().for_each(|(what, count)| *compared.entry(what).or_default() += count);

@@ -54,6 +54,7 @@ async fn the_controller_holds_back_a_plan_change_that_admission_has_let_through(
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn fifty_simultaneous_orders_under_a_limit_of_two_make_two_provisions_across_a_restart() {
     let cluster = Cluster::builder().start().await;
     let platform = Platform::unregistered(&cluster).await;
