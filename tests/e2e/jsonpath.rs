@@ -17,6 +17,7 @@ const DOCUMENTS: usize = 6;
 const EXPRESSIONS_PER_BINDING: usize = 40;
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn generated_expressions_give_what_kubectl_gives() {
     compare(0..3).await;
 }

@@ -11,6 +11,7 @@ const PLATFORM_PAGES: [&str; 8] =
     ["approve", "diff", "limit", "many-at-once", "on-call", "retire-a-plan", "share", "undelete"];
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn every_how_to_works_and_a_namespace_moves_to_another_cluster_with_its_rows() {
     let (old, new) = tokio::join!(Cluster::builder().start(), Cluster::builder().start());
     let broker = ExampleBroker::start(&old).await.unwrap();

@@ -3,6 +3,7 @@
 
 mod apply;
 mod binding;
+mod checksums;
 mod instance;
 mod report;
 mod sources;

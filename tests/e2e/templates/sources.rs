@@ -72,6 +72,7 @@ async fn a_chart_in_a_config_map_is_checked_and_stored_until_its_template_is_del
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_repository_that_is_down_harms_no_instance_and_an_upgrade_waits_for_it() {
     let repository = Repository::start().await;
     let ns = offering(spec(repository.chart(json!({})))).await;

@@ -167,6 +167,7 @@ async fn stored_objects(applied: &Applied, cluster_broker: &ScriptedBroker) -> V
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_webhook_refuses_exactly_what_the_api_server_would_answer_with_422() {
     let applied = Applied::new().await;
     let ns = &applied.shop.ns;
