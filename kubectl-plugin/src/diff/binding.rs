@@ -12,7 +12,7 @@ use catalog_rules::{
 };
 
 use super::{
-    Predictor, api_version, desired, refusals,
+    Predictor, api_version, desired,
     report::{Action, BrokerCall, FieldChange, Item},
     sources::When,
     store, with_outcome,
@@ -30,10 +30,9 @@ impl Predictor<'_> {
             Ok(merged) => merged,
             Err(refusal) => return Ok(item.stopped(Action::Refused, [refusal])),
         };
-        let findings = self.environment.admit_binding(&mut binding).await?;
-        item.warnings.clone_from(&findings.warnings);
-        if !findings.errors.is_empty() {
-            return Ok(item.stopped(Action::Refused, refusals(&findings)));
+        item = item.with_findings(self.environment.admit_binding(&mut binding).await?);
+        if item.action == Action::Refused {
+            return Ok(item);
         }
         store(&mut binding, live.as_ref());
         let is_changed = live.as_ref().is_none_or(|live| live.spec != binding.spec);
@@ -41,9 +40,7 @@ impl Predictor<'_> {
             return Ok(item);
         }
         if let Some(source) = self.sources.load(self.cluster, named.key().0, &binding.spec.parameters_from).await? {
-            return Ok(
-                item.stopped(Action::Unknown, [format!("you may not read {source}, which has parameters for it")])
-            );
+            return Ok(item.with_unreadable_source(&source));
         }
 
         let instance = self.instance_of(&binding);

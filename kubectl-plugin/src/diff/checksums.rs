@@ -36,7 +36,7 @@ impl Predictor<'_> {
             accepted.parameter_checksum = now.checksum_with_own_secrets(accepted);
             return Ok(SigningKey::default());
         }
-        if let Some(key) = self.signing_key().await? {
+        if let Some(key) = self.signing_key.get_or_try_init(|| self.read_signing_key()).await? {
             return Ok(key.for_checksums(namespace, name));
         }
         item.warnings.push(
@@ -47,7 +47,7 @@ impl Predictor<'_> {
     }
 
     /// `None` for anyone but an admin of the catalog.
-    async fn signing_key(&self) -> Result<Option<SigningKey>> {
+    async fn read_signing_key(&self) -> Result<Option<SigningKey>> {
         let Some(namespace) = installation::controller_namespace(self.cluster).await? else { return Ok(None) };
         let secret =
             unless_forbidden(self.cluster.api_in::<Secret>(&namespace).get_opt(SIGNING_KEY_SECRET).await)?.flatten();

@@ -18,7 +18,7 @@ use catalog_rules::{
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    Applied, Predictor, api_version, desired, refusals,
+    Applied, Predictor, api_version, desired,
     report::{Action, BrokerCall, FieldChange, Item},
     sources::When,
     store, with_outcome,
@@ -46,10 +46,9 @@ impl Predictor<'_> {
                 Ok(merged) => merged,
                 Err(refusal) => return Ok(item.stopped(Action::Refused, [refusal])),
             };
-            let findings = self.environment.admit_instance(&mut instance).await?;
-            item.warnings.clone_from(&findings.warnings);
-            if !findings.errors.is_empty() {
-                return Ok(item.stopped(Action::Refused, refusals(&findings)));
+            item = item.with_findings(self.environment.admit_instance(&mut instance).await?);
+            if item.action == Action::Refused {
+                return Ok(item);
             }
             store(&mut instance, live.as_ref());
         }
@@ -72,9 +71,7 @@ impl Predictor<'_> {
             return Ok(item);
         } else if let Some(source) = self.sources.load(self.cluster, namespace, from).await? {
             self.record(instance, None);
-            return Ok(
-                item.stopped(Action::Unknown, [format!("you may not read {source}, which has parameters for it")])
-            );
+            return Ok(item.with_unreadable_source(&source));
         } else if let Some((live, offer)) = live.as_ref().zip(offer.as_ref().ok()) {
             checksum_key = self.make_comparable(live, offer, &mut status, &mut item).await?;
         }

@@ -11,15 +11,16 @@ mod sources;
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Result, bail};
-use catalog_api::{Broker, Instance, Object, keys};
+use catalog_api::{Broker, Instance, Object, SigningKey, keys};
 use catalog_input::Budget;
 use catalog_lifecycle::{Desired, State};
 use catalog_osb::ApiVersion;
 use catalog_planning::prediction::Prediction;
-use catalog_rules::{Findings, policies::Holding};
+use catalog_rules::policies::Holding;
 pub use report::{Action, BrokerCall, Item, Report};
 use serde_json::{Value, json};
 use sources::Sources;
+use tokio::sync::OnceCell;
 
 use crate::{
     cluster::{CatalogKind, Cluster, describe_error, is_refusal},
@@ -35,6 +36,8 @@ struct Predictor<'a> {
     field_manager: Option<&'a str>,
     environment: Environment<'a>,
     sources: Sources,
+    /// It is read when the first instance needs it.
+    signing_key: OnceCell<Option<SigningKey>>,
     /// The instances that have been predicted so far, as the apply leaves them.
     applied: BTreeMap<Key, Applied>,
 }
@@ -63,7 +66,14 @@ pub async fn predict(cluster: &Cluster, files: &[PathBuf], field_manager: Option
         bail!("the manifests cannot be applied: they have {}", counted(problems.errors, "error"));
     }
 
-    let mut predictor = Predictor { cluster, field_manager, environment, sources, applied: BTreeMap::new() };
+    let mut predictor = Predictor {
+        cluster,
+        field_manager,
+        environment,
+        sources,
+        signing_key: OnceCell::new(),
+        applied: BTreeMap::new(),
+    };
     let mut report = Report::default();
     for (origin, instance) in &instances {
         report.items.push(predictor.instance(instance, Some(origin)).await?);
@@ -100,8 +110,9 @@ impl Predictor<'_> {
         }
         let mut merged: Value = apply::client_side(live.map(|live| json!(live)), &origin.manifest);
         if let Some(live) = live {
+            let mut stored = json!(live.meta());
             for field in ["uid", "creationTimestamp", "deletionTimestamp"] {
-                merged["metadata"][field] = json!(live.meta())[field].take();
+                merged["metadata"][field] = stored[field].take();
             }
         }
         Ok(Ok(serde_json::from_str(&merged.to_string())?))
@@ -114,10 +125,6 @@ fn store<Spec: PartialEq, Status: Clone>(object: &mut Object<Spec, Status>, live
     if let Some(live) = live {
         object.status = live.status.clone();
     }
-}
-
-fn refusals(findings: &Findings) -> impl Iterator<Item = String> {
-    findings.errors.iter().map(ToString::to_string)
 }
 
 fn api_version(broker: Option<&Broker>) -> ApiVersion {

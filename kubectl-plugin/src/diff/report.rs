@@ -1,7 +1,7 @@
 //! What `diff` reports. It is also the form of its JSON output.
 
 use catalog_api::Properties;
-use catalog_rules::cost::Money;
+use catalog_rules::{Findings, cost::Money};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -88,6 +88,19 @@ impl Item {
 
     pub fn stopped(self, action: Action, reasons: impl IntoIterator<Item = String>) -> Self {
         Self { action, reasons: reasons.into_iter().collect(), ..self }
+    }
+
+    /// Takes over admission's warnings and, if there are errors, its refusal.
+    pub fn with_findings(self, findings: Findings) -> Self {
+        let item = Self { warnings: findings.warnings, ..self };
+        match findings.errors.is_empty() {
+            true => item,
+            false => item.stopped(Action::Refused, findings.errors.iter().map(ToString::to_string)),
+        }
+    }
+
+    pub fn with_unreadable_source(self, source: &str) -> Self {
+        self.stopped(Action::Unknown, [format!("you may not read {source}, which has parameters for it")])
     }
 
     pub fn with_calls(mut self, calls: Vec<BrokerCall>) -> Self {
