@@ -145,3 +145,24 @@ async fn events_count_repeats_keep_changed_notes_and_fit_the_limits() {
     let expected = [(json!("disk full"), Some(3)), (json!("quota reached"), None), (json!(cut), None)];
     assert_eq!(written.await.iter().map(summary).collect::<Vec<_>>(), expected);
 }
+
+#[tokio::test]
+async fn a_flood_of_events_in_one_namespace_drops_none_of_another() {
+    const OBJECTS: usize = 64;
+    let (flooded, neighbour) = (Sandbox::new().await, Sandbox::new().await);
+    let events = Events::start(flooded.client.clone(), "test", "pod");
+    let regarding = |sandbox: &Sandbox, number: usize| ObjectReference {
+        kind: Some("ConfigMap".into()),
+        namespace: Some(sandbox.name.clone()),
+        name: Some(format!("object-{number}")),
+        ..Default::default()
+    };
+    // The test has one thread, so no Event is written until all are queued.
+    (0..2000).for_each(|_| events.warning(regarding(&flooded, 0), "ProvisionFailed", "disk full"));
+    (0..OBJECTS).for_each(|number| events.normal(regarding(&neighbour, number), "Provisioned", "done"));
+
+    eventually("the neighbour has all of its Events", || async {
+        (neighbour.list("event").await.len() == OBJECTS).then_some(())
+    })
+    .await;
+}

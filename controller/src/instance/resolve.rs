@@ -1,6 +1,6 @@
 //! Looks up what an instance's request is made of. [`Order`] then builds and checks the request.
 
-use catalog_api::{ApprovalState, Broker, Instance, Reason};
+use catalog_api::{Broker, Instance, Reason};
 use catalog_lifecycle::{DeletionStatus, Origin, Record, Resolved, WriteResult};
 use catalog_planning::{Blocker, Request};
 use catalog_planning::{Order, legacy};
@@ -40,7 +40,7 @@ impl InstanceEnvironment<'_> {
 
     pub(super) async fn resolve_request(&mut self, record: &Record<Request>) -> anyhow::Result<Resolved<Request>> {
         self.defaults = self.status().default_provision_parameters.clone();
-        self.approval.take_if(|approval| approval.state != ApprovalState::Approved);
+        self.approval.take_if(|approval| !approval.is_approved());
         let mut parameters = None;
         let request = match self.find_offer() {
             Ok(offer) if !self.refers_to(&offer) => {

@@ -1,7 +1,7 @@
 //! The parts of status that only an instance has.
 
+use catalog_api::ApprovalStatus;
 use catalog_api::ConditionType::{Deprecated, Drifted, Ready};
-use catalog_api::{ApprovalState, ApprovalStatus};
 use catalog_api::{Aspect, Class, InstanceStatus, Kind, MaintenanceInfo, Properties, ProvisionStatus, Reason};
 use catalog_lifecycle::{Changes, DeletionStatus, Observed, OperationKind, Record, State, WriteResult};
 use catalog_planning::Request;
@@ -54,7 +54,7 @@ impl InstanceEnvironment<'_> {
             self.common.warning_event(Reason::PlanDeprecated, &deprecation);
         }
         let changed = now.approval.as_ref().filter(|_| now.approval != before.approval);
-        if let Some(approval) = changed.filter(|approval| approval.state == ApprovalState::Approved) {
+        if let Some(approval) = changed.filter(|approval| approval.is_approved()) {
             let message = format!("Request {} was approved by {}", approval.request_id, quoted(&approval.decided_by));
             self.common.normal_event(Reason::Approved, &message);
         }
@@ -138,7 +138,7 @@ impl InstanceEnvironment<'_> {
         }
         status.upgrade_available = self.upgrade_available(accepted);
         status.shared_bindings = self.bindings.shared();
-        let is_open = |approval: &ApprovalStatus| approval.state != ApprovalState::Approved;
+        let is_open = |approval: &ApprovalStatus| !approval.is_approved();
         status.approval = self.approval.clone().filter(|it| !(is_open(it) && self.instance().is_deleting()));
         if !self.instance().is_deleting() {
             let by_policy = self.delay_by_policy(&status);

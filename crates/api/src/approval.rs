@@ -36,3 +36,9 @@ pub enum ApprovalState {
     Approved,
     Denied,
 }
+
+impl ApprovalStatus {
+    pub fn is_approved(&self) -> bool {
+        self.state == ApprovalState::Approved
+    }
+}

@@ -10,9 +10,13 @@ use crate::{Binding, Broker, Class, Directory, GROUP, Instance, Kind, Object, Pl
 pub const PRESERVE_UNKNOWN_FIELDS: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// All definitions, as JSON. `selectableFields` needs Kubernetes 1.31.
-pub fn all() -> Vec<Value> {
-    let in_both_scopes = Scope::BOTH.into_iter().flat_map(|scope| [broker(scope), class(scope), plan(scope)]);
-    in_both_scopes.chain([instance(), binding(), template(), policy(), directory()]).map(Definition::build).collect()
+///
+/// Each is built when it is asked for, because the webhook would keep the memory that all of them take at once.
+pub fn all() -> impl Iterator<Item = Value> {
+    let in_both_scopes =
+        Scope::BOTH.into_iter().flat_map(|scope| [broker, class, plan].into_iter().map(move |define| define(scope)));
+    let in_one_scope = [instance, binding, template, policy, directory].into_iter().map(|define| define());
+    in_both_scopes.chain(in_one_scope).map(Definition::build)
 }
 
 /// Only instances and bindings are in `all`, because `kubectl delete all --all` would also delete the cluster-scoped
@@ -168,7 +172,7 @@ impl Definition {
             schema: json!({
                 "type": "object",
                 "description": description,
-                "properties": { "spec": structural::<Spec>(), "status": structural::<Status>() },
+                "properties": { "spec": structural::<Spec>(), "status": with_atomic_structs(structural::<Status>()) },
             }),
             labels: json!({ "svcat": "true" }),
             categories: &["svcat"],
@@ -265,6 +269,16 @@ impl Definition {
     }
 }
 
+/// The controller writes each struct in a status as a whole. The API server then lists it as one entry in
+/// `managedFields`, where it would otherwise list every field, those of a user's parameters too.
+fn with_atomic_structs(mut status: Value) -> Value {
+    let fields = status.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
+    for (_, field) in fields.filter(|(_, field)| field["type"] == "object") {
+        field["x-kubernetes-map-type"] = "atomic".into();
+    }
+    status
+}
+
 fn preserve_in_structs(schema: &mut Value) {
     if let Some(Value::Object(fields)) = schema.get_mut("properties") {
         fields.values_mut().for_each(preserve_in_structs);
@@ -322,9 +336,8 @@ mod tests {
 
     #[test]
     fn every_field_has_a_type_and_a_description() {
-        let definitions = all();
-        assert_eq!(definitions.len(), 11);
-        for definition in definitions {
+        assert_eq!(all().count(), 11);
+        for definition in all() {
             let schema = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
             check(schema, definition["spec"]["names"]["kind"].as_str().unwrap());
         }

@@ -25,6 +25,10 @@ pub struct SignedDecision {
     signature: String,
 }
 
+impl Decision {
+    pub const MAX_REASON_CHARS: usize = 500;
+}
+
 impl SignedDecision {
     pub fn new(decision: Decision, by: &str, at: Time, instance: &Instance, key: &SigningKey) -> Self {
         let unsigned = Self { decision, by: by.into(), at, signature: String::new() };

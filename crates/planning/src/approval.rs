@@ -1,12 +1,10 @@
 //! Whether a request has been approved.
 
-use catalog_api::{ApprovalState, ApprovalStatus, Kind, Reason, SignedDecision, SigningKey};
+use catalog_api::{ApprovalState, ApprovalStatus, Decision, Kind, Reason, SignedDecision, SigningKey};
 use catalog_lifecycle::Origin;
 use catalog_rules::wording::{printable, quoted, quoted_list};
 
 use crate::{Blocker, Order, Request};
-
-const MAX_REASON_CHARS: usize = 500;
 
 /// What status shows of a request that `policies` require an approval for.
 pub fn status(order: &Order, request: &Request, policies: Vec<String>, key: &SigningKey) -> ApprovalStatus {
@@ -39,7 +37,7 @@ pub fn check(order: &Order, approval: &ApprovalStatus) -> Result<(), Blocker> {
             Err(Blocker::waiting(Reason::WaitingForApproval, message))
         }
         ApprovalState::Denied => {
-            let (by, reason) = (quoted(&approval.decided_by), printable(&approval.reason, MAX_REASON_CHARS));
+            let (by, reason) = (quoted(&approval.decided_by), printable(&approval.reason, Decision::MAX_REASON_CHARS));
             Err(Blocker::stalled(Reason::ApprovalDenied, format!("The {what} was denied by {by}: {reason}")))
         }
     }

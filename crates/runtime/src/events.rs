@@ -18,11 +18,15 @@ use kube::{
     api::{Patch, PatchParams, PostParams},
 };
 use serde_json::json;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+use crate::per_namespace::PerNamespace;
 
 /// How many Events are written concurrently. All Events of one object go to one worker, and so keep their order.
 const WORKERS: usize = 8;
 const QUEUED_PER_WORKER: usize = 1024;
+/// One namespace's share of a worker's queue, so that its Events cannot crowd out those of the others.
+const QUEUED_PER_NAMESPACE: usize = 256;
 const SERIES_PER_WORKER: usize = 256;
 /// An identical Event within this time raises the count of the earlier one.
 const SERIES_WINDOW: SignedDuration = SignedDuration::from_mins(30);
@@ -36,11 +40,18 @@ const MAX_NAME_BYTES: usize = 230;
 /// Publishing never blocks and never fails. An Event that cannot be queued or written is logged instead.
 #[derive(Clone)]
 pub struct Events {
-    workers: Arc<[mpsc::Sender<Job>]>,
+    queues: Arc<[Queue]>,
+}
+
+/// The queue of one worker.
+struct Queue {
+    jobs: mpsc::Sender<Job>,
+    shares: PerNamespace<Semaphore>,
 }
 
 enum Job {
-    Publish(Box<Occurrence>),
+    /// The permit counts the Event against its namespace's share until it is written.
+    Publish(Box<Occurrence>, OwnedSemaphorePermit),
     Flush(oneshot::Sender<()>),
 }
 
@@ -63,9 +74,9 @@ impl Events {
                 recent: HashMap::new(),
             };
             tokio::spawn(worker.run(jobs));
-            sender
+            Queue { jobs: sender, shares: PerNamespace::default() }
         };
-        Self { workers: (0..WORKERS).map(start_worker).collect() }
+        Self { queues: (0..WORKERS).map(start_worker).collect() }
     }
 
     pub fn normal(&self, regarding: ObjectReference, reason: &str, note: &str) {
@@ -78,9 +89,9 @@ impl Events {
 
     /// Waits, for a few seconds at most, until everything published so far is written.
     pub async fn flush(&self) {
-        let drained = futures::future::join_all(self.workers.iter().map(async |worker| {
+        let drained = futures::future::join_all(self.queues.iter().map(async |queue| {
             let (done, wait) = oneshot::channel();
-            worker.send(Job::Flush(done)).await.ok()?;
+            queue.jobs.send(Job::Flush(done)).await.ok()?;
             wait.await.ok()
         }));
         if tokio::time::timeout(FLUSH_DEADLINE, drained).await.is_err() {
@@ -89,12 +100,14 @@ impl Events {
     }
 
     fn publish(&self, severity: &'static str, regarding: ObjectReference, reason: &str, note: &str) {
-        let worker = &self.workers[hash((&regarding.namespace, &regarding.name)) as usize % WORKERS];
-        let Ok(slot) = worker.try_reserve() else {
-            return tracing::warn!(object = regarding.name, reason, note, "too many Events are queued; dropped one");
+        let (namespace, object) = (regarding.namespace.as_deref().unwrap_or_default(), &regarding.name);
+        let queue = &self.queues[hash((namespace, object)) as usize % WORKERS];
+        let share = queue.shares.get_or_create(namespace, || Semaphore::new(QUEUED_PER_NAMESPACE));
+        let (Ok(permit), Ok(slot)) = (share.try_acquire_owned(), queue.jobs.try_reserve()) else {
+            return tracing::warn!(namespace, object, reason, note, "too many Events are queued; dropped one");
         };
         let (reason, note, time) = (reason.into(), fit_note(note), Timestamp::now());
-        slot.send(Job::Publish(Box::new(Occurrence { regarding, severity, reason, note, time })));
+        slot.send(Job::Publish(Box::new(Occurrence { regarding, severity, reason, note, time }), permit));
     }
 }
 
@@ -117,7 +130,7 @@ impl Worker {
     async fn run(mut self, mut jobs: mpsc::Receiver<Job>) {
         while let Some(job) = jobs.recv().await {
             match job {
-                Job::Publish(occurrence) => self.record(&occurrence).await,
+                Job::Publish(occurrence, _permit) => self.record(&occurrence).await,
                 Job::Flush(done) => drop(done.send(())),
             }
         }

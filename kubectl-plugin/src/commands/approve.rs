@@ -41,8 +41,7 @@ impl Args {
         ensure!(!instance.is_deleting(), "instance {name} is being deleted");
         let is_polled = |instance: &Instance| instance.status.progress.async_op_in_progress;
         let instance = waiter.seen(&instance, |it| it.is_current() || is_polled(it)).await?;
-        let Some(approval) = instance.status.approval.as_deref().filter(|it| it.state != ApprovalState::Approved)
-        else {
+        let Some(approval) = instance.status.approval.as_deref().filter(|it| !it.is_approved()) else {
             bail!("instance {name} is not waiting for approval: {}", instance.status_message());
         };
         let request_id = &approval.request_id;

@@ -75,9 +75,7 @@ impl Args {
             schema::sections(&mut page, Some(class), set[0], &suffix);
         }
         terminal::print(&page)?;
-        policies::deprecations(&policies::of_own_namespace(cluster).await?, class, &plans)
-            .values()
-            .for_each(terminal::warn);
+        policies::Deprecations::load(cluster).await?.of(class, &plans).values().for_each(terminal::warn);
 
         let class_word = shell_word(&class.spec.external_name);
         let plan_word = named.as_ref().map_or("PLAN".into(), |plan| shell_word(&plan.spec.external_name));

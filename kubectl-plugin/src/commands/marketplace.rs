@@ -51,7 +51,7 @@ impl Args {
         let unlimited = self.all || self.selection.all_namespaces;
         let access = if unlimited { Access::default() } else { Access::load(cluster, &catalog).await? };
 
-        let policies = policies::of_own_namespace(cluster).await?;
+        let deprecations = policies::Deprecations::load(cluster).await?;
 
         let words: Vec<_> =
             self.search.iter().flat_map(|search| search.split_whitespace()).map(str::to_lowercase).collect();
@@ -62,7 +62,7 @@ impl Args {
             let (plans, others): (Vec<_>, Vec<_>) = found.partition(|plan| access.is_open(class, plan));
             closed += others.into_iter().filter(|plan| is_live(plan)).count();
             if !plans.is_empty() {
-                offers.push(Offer { class, deprecations: policies::deprecations(&policies, class, &plans), plans });
+                offers.push(Offer { class, deprecations: deprecations.of(class, &plans), plans });
             }
         }
 

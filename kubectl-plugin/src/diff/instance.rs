@@ -1,7 +1,7 @@
 //! The calls that applying one instance leads to.
 
 use anyhow::Result;
-use catalog_api::{ApprovalState, Instance, InstanceStatus, Reason, SigningKey};
+use catalog_api::{Instance, InstanceStatus, Reason, SigningKey};
 use catalog_lifecycle::{Call, Changes, Origin as IdOrigin, Record};
 use catalog_planning::{
     Blocker, Order, Request, clock,
@@ -10,6 +10,7 @@ use catalog_planning::{
     prediction::{Prediction, predict},
 };
 use catalog_rules::{
+    admission::WAITS_FOR_APPROVAL,
     cost::Money,
     offerings::Offer,
     parameters::{Parameters, defaults_for},
@@ -85,7 +86,7 @@ impl Predictor<'_> {
         let calls: Vec<_> = calls.collect();
         if !calls.is_empty() {
             item.approval_required_by = resolution.approval_required_by;
-            item.warnings.retain(|warning| !warning.contains("wait for approval"));
+            item.warnings.retain(|warning| !warning.contains(WAITS_FOR_APPROVAL));
             item.monthly_cost_change = self.cost_change(&instance);
         }
         let item = with_outcome(item.with_calls(calls), &prediction, is_changed);
@@ -165,7 +166,7 @@ impl Predictor<'_> {
         };
         let live = self.environment.instances.get(&key(instance)).filter(|live| !live.is_ready());
         live.is_some_and(|live| {
-            live.status.approval.as_ref().is_some_and(|approval| approval.state == ApprovalState::Approved)
+            live.status.approval.as_ref().is_some_and(|approval| approval.is_approved())
                 && request(live) == request(instance)
                 && !self.sources.are_changed(live.key().0, &live.spec.parameters_from)
         })

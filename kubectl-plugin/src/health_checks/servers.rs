@@ -33,7 +33,7 @@ pub async fn api(cluster: &Cluster) -> Result<Option<Finding>> {
         }
         served => served?.resources,
     };
-    let definitions = crd::all();
+    let definitions = Vec::from_iter(crd::all());
     let kinds = definitions.iter().filter_map(|definition| definition["spec"]["names"]["kind"].as_str());
     // Release 0.4.0 has none of these, and works without them.
     let later = [Template::kind_in, Policy::kind_in, Directory::kind_in].map(|kind| kind(Scope::Cluster));

@@ -21,7 +21,7 @@ pub struct Kind {
     schema: Schema,
 }
 
-static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| crd::all().into_iter().map(Kind::of_definition).collect());
+static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| crd::all().map(Kind::of_definition).collect());
 
 /// The catalog kind of a document, or `None` if it belongs to another API group.
 pub fn identify(document: &Value) -> Result<Option<&'static Kind>, Findings> {

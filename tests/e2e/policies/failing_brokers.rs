@@ -47,7 +47,10 @@ async fn a_copy_of_a_class_can_be_ordered_and_changes_nothing_for_the_original()
             json!({"spec": {"defaultProvisionParameters": {"tier": "gold"}}}),
         )
         .await;
-    platform.enforce(json!({"maxInstances": 2})).await;
+    platform.enforce(json!({"maxInstances": 2, "deprecated": {"message": "Moving to v2"}})).await;
+    assert!(platform.team.catalog(["explain", &copy]).await.stderr.contains("Moving to v2"));
+    let marketplace = platform.team.catalog(["marketplace", "--broker", &platform.name]).await.stdout;
+    assert!(marketplace.lines().any(|row| row.contains(&copy) && row.contains("(deprecated)")), "{marketplace}");
 
     let order = |name: &str| platform.team.catalog(["provision", name, "--class", &copy, "--plan", "small", "--wait"]);
     order("second").await.ok();

@@ -15,7 +15,9 @@ async fn admission_refuses_what_would_pass_a_limit_and_a_lower_limit_deletes_not
     transcript
         .patch("A change to the large plan", team, "ServiceInstance/cache", json!({"spec": on_plan("large")}))
         .await;
-    platform.provision_as("third", json!({})).await;
+    // The webhook does not cache so large a field, and has to count the instance all the same.
+    let shared = json!({"sharedWith": {"matchLabels": {"a": "b"}}, "sharedBindingParameters": {"a": "b".repeat(2000)}});
+    platform.provision_as("third", shared).await;
     transcript.record("A fourth", until_verdict(team, platform.manifest("new", json!({})), "denied").await);
     let restored =
         json!({"metadata": {"annotations": {keys::ORIGIN: "generated"}}, "spec": {"externalID": "restored"}});

@@ -13,15 +13,25 @@ use crate::measure::{Fleet, Usage, Writes};
 struct Cost {
     seconds: f64,
     cpu_seconds: f64,
+    /// The CPU time of the API server and etcd.
+    control_plane_seconds: f64,
     writes: Writes,
 }
 
 async fn cost(fleet: &Fleet, work: impl Future<Output = Result<()>>) -> Result<Cost> {
     let cpu = async || Usage::total(&fleet.sandbox.cluster, |usage| usage.cpu_seconds).await;
     let (writes_before, cpu_before) = (fleet.writes().await?, cpu().await?);
+    let control_plane_before = control_plane_seconds(fleet).await?;
     let (seconds, ()) = timed(work).await?;
+    // This is read before the writes, because the API server spends CPU on listing those.
+    let control_plane_seconds = control_plane_seconds(fleet).await? - control_plane_before;
     let writes = fleet.writes().await?.minus(&writes_before);
-    Ok(Cost { seconds, writes, cpu_seconds: cpu().await? - cpu_before })
+    Ok(Cost { seconds, writes, cpu_seconds: cpu().await? - cpu_before, control_plane_seconds })
+}
+
+async fn control_plane_seconds(fleet: &Fleet) -> Result<f64> {
+    let cluster = &fleet.sandbox.cluster;
+    Ok(Usage::of(cluster, "apiserver").await?.cpu_seconds + Usage::of(cluster, "etcd").await?.cpu_seconds)
 }
 
 pub async fn lifecycle(fleet: &Fleet, pairs: usize, report: &mut Report) -> Result<()> {
@@ -37,6 +47,9 @@ pub async fn lifecycle(fleet: &Fleet, pairs: usize, report: &mut Report) -> Resu
     let create = cost(fleet, fleet.create_pairs(&broker, 0..pairs)).await?;
     report.figure("create, until all are Ready", create.seconds, "s");
     report.target("create, against the ConfigMaps", create.seconds / baseline, "times", 9.0);
+    // The API server and etcd would take this long even if no other process used any CPU.
+    let shortest = create.control_plane_seconds / std::thread::available_parallelism()?.get() as f64;
+    report.figure("the same, for the CPU of API server and etcd alone", shortest / baseline, "times");
     report.target("create, CPU of controller and webhook", create.cpu_seconds, "s", 2.0);
     report.target("create, writes an object, Events aside", create.writes.events_aside() as f64 / objects, "", 3.0);
     report.figure("create, Events an object", create.writes.events() as f64 / objects, "");

@@ -28,7 +28,7 @@ pub fn templates() -> Result<Vec<(PathBuf, String)>> {
         let plural = crd["spec"]["names"]["plural"].as_str().unwrap_or_default();
         Ok((folder.join(format!("{plural}.yaml")), template(crd)?))
     };
-    catalog_api::crd::all().into_iter().map(file).collect()
+    catalog_api::crd::all().map(file).collect()
 }
 
 fn template(mut crd: Value) -> Result<String> {

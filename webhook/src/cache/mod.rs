@@ -27,7 +27,7 @@ pub struct Cache {
     offerings: RwLock<Arc<Offerings>>,
     policies: RwLock<Arc<Policies>>,
     namespaces: RwLock<HashMap<String, Arc<Labels>>>,
-    pub instances: Mutex<ClaimStore<Option<InstanceSummary>>>,
+    pub instances: Mutex<ClaimStore<InstanceSummary>>,
     pub bindings: Mutex<ClaimStore<()>>,
 }
 
@@ -62,14 +62,13 @@ impl Cache {
         self.namespaces.read().get(namespace).cloned()
     }
 
+    /// `None` also if the summary is too large to be cached whole. A review then reads it from the API server.
     pub fn instance(&self, key: &ObjectKey) -> Option<InstanceSummary> {
-        self.instances.lock().summary(key)?.clone()
+        self.instances.lock().summary(key).filter(|summary| summary.is_whole()).cloned()
     }
 
-    /// An instance whose summary is too large to be cached is left out.
     pub fn instances_in(&self, namespace: &str) -> Vec<(String, InstanceSummary)> {
-        let instances = self.instances.lock();
-        instances.summaries_in(namespace).filter_map(|(name, summary)| Some((name.into(), summary.clone()?))).collect()
+        self.instances.lock().summaries_in(namespace).map(|(name, summary)| (name.into(), summary.clone())).collect()
     }
 
     fn watch<K>(self: &Arc<Self>, informer: Informer<K>, on_change: fn(&Self, Change<K>)) -> Synced
@@ -139,8 +138,7 @@ impl Cache {
     fn on_instance(&self, change: Change<Instance>) {
         match change {
             Change::Applied(new) | Change::Unreadable(_, Some(Parsed { object: new, .. })) => {
-                // A review reads a larger summary from the API server.
-                let summary = Some(InstanceSummary::of(&new)).filter(InstanceSummary::is_small);
+                let summary = InstanceSummary::of(&new).abridged();
                 self.instances.lock().insert(ObjectKey::of(&new.metadata), &new.claims(), summary);
             }
             Change::Deleted(key, _) => self.instances.lock().remove(key),

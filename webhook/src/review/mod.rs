@@ -304,7 +304,7 @@ impl Reviewer {
         let (collection, mut summaries) = (kube::core::Request::new(api.resource_url()), Vec::new());
         let add = |text: &str| {
             let instance = catalog_json::parse_readable_fields::<Instance>(text).map(|parsed| parsed.object);
-            summaries.extend(instance.map(|instance| (instance.name().to_owned(), InstanceSummary::of(&instance))));
+            summaries.extend(instance.map(|it| (it.name().to_owned(), InstanceSummary::of(&it).abridged())));
             Ok(())
         };
         streaming::list(&self.client, &collection, ListParams::default().limit(streaming::PAGE_SIZE), false, add)

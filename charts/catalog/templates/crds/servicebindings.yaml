@@ -371,6 +371,7 @@ spec:
                       spec.userInfo could last read it.
                     type: object
                 type: object
+                x-kubernetes-map-type: atomic
               asyncOpInProgress:
                 description: The broker has accepted the operation, and is being polled.
                 type: boolean
@@ -384,6 +385,7 @@ spec:
                     description: Name of the object.
                     type: string
                 type: object
+                x-kubernetes-map-type: atomic
               conditions:
                 description: >-
                   Ready means that the broker has applied the spec. Stalled means that a user has
@@ -519,6 +521,7 @@ spec:
                     description: The resourceVersion at which the Secret's content was last verified.
                     type: string
                 type: object
+                x-kubernetes-map-type: atomic
               currentOperation:
                 description: The operation in progress. It is recorded before the broker is called.
                 enum:
@@ -588,6 +591,7 @@ spec:
                         type: string
                     type: object
                 type: object
+                x-kubernetes-map-type: atomic
               inProgressProperties:
                 description: The properties of the request in progress.
                 nullable: true
@@ -648,6 +652,7 @@ spec:
                         type: string
                     type: object
                 type: object
+                x-kubernetes-map-type: atomic
               lastConditionState:
                 description: >-
                   OrphanMitigation, Failed or Ready, whichever is true first; otherwise the
@@ -760,6 +765,7 @@ spec:
                         type: object
                     type: object
                 type: object
+                x-kubernetes-map-type: atomic
               retry:
                 description: The consecutive failed attempts of the current operation.
                 nullable: true
@@ -794,6 +800,7 @@ spec:
                     nullable: true
                     type: string
                 type: object
+                x-kubernetes-map-type: atomic
               target:
                 description: >-
                   The broker, service and plan that calls are sent to. It is recorded before the
@@ -817,6 +824,7 @@ spec:
                     description: The broker's id of the service.
                     type: string
                 type: object
+                x-kubernetes-map-type: atomic
               unbindStatus:
                 description: Required if deleting this object has to call the broker.
                 enum:

@@ -24,6 +24,7 @@ use catalog_api::{Object, UserInfo, keys};
 pub use instance::check_deletion;
 use k8s_openapi::jiff::Timestamp;
 pub use policy::check_against_catalog;
+pub use policy_checks::WAITS_FOR_APPROVAL;
 pub use requirement::{Access, Claim, Claims, Requirement};
 pub use settings::{Settings, UrlPrefix};
 pub use summary::InstanceSummary;

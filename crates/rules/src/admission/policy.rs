@@ -134,6 +134,8 @@ fn why_unmatched(pattern: &PlanPattern, offerings: &Offerings) -> Option<String>
     }
     let plans = || classes.iter().flat_map(|class| offerings.plans_of(class)).map(|plan| &*plan.spec.external_name);
     let is_listed = pattern.plan.is_empty() || plans().any(|plan| plan == pattern.plan);
-    let hint = did_you_mean(nearest(&pattern.plan, plans()));
-    (!is_listed).then(|| format!("class {} has no plan {}{hint}", quoted(&pattern.class), quoted(&pattern.plan)))
+    (!is_listed).then(|| {
+        let hint = did_you_mean(nearest(&pattern.plan, plans()));
+        format!("class {} has no plan {}{hint}", quoted(&pattern.class), quoted(&pattern.plan))
+    })
 }

@@ -11,6 +11,9 @@ use crate::offerings::Offer;
 use crate::policies::{Holding, NamespacePolicies, PlanName, PricedPlan};
 use crate::wording::quoted_list;
 
+/// `kubectl catalog diff` drops the warning with this text, because it can tell exactly whether a change will wait.
+pub const WAITS_FOR_APPROVAL: &str = "a new plan or new parameters wait for approval";
+
 pub(super) fn check(instance: &Instance, old: Option<&Instance>, context: &Context, verdict: &mut Verdict) {
     let policies = context.policies.of_namespace(context.namespace_labels);
     if policies.is_empty() || instance.is_deleting() || !verdict.findings.errors.is_empty() {
@@ -44,8 +47,7 @@ pub(super) fn check(instance: &Instance, old: Option<&Instance>, context: &Conte
         let parameters = |of: &Instance| (of.spec.parameters.clone(), of.spec.parameters_from.clone());
         let approvers = policies.requiring_approval(&name);
         if !approvers.is_empty() && (is_new_order || old.is_some_and(|old| parameters(old) != parameters(instance))) {
-            let message =
-                format!("a new plan or new parameters wait for approval, by policy {}", quoted_list(approvers));
+            let message = format!("{WAITS_FOR_APPROVAL}, by policy {}", quoted_list(approvers));
             found.warn("spec", message);
         }
         if is_new_order {

@@ -6,8 +6,6 @@ use catalog_api::{Decision, Instance, SignedDecision, SigningKey, keys, whole_se
 use super::external_id::set_annotation;
 use super::{Access, Context, Verdict};
 
-const MAX_REASON_CHARS: usize = 500;
-
 pub(super) fn on_admission(
     instance: &mut Instance,
     old: Option<&Instance>,
@@ -29,13 +27,14 @@ pub(super) fn on_admission(
 
     if let Some(text) = decide.filter(|_| require_approver(old, keys::DECIDE, context, verdict)) {
         match serde_json::from_str::<Decision>(&text) {
-            Ok(decision) if decision.reason.chars().count() <= MAX_REASON_CHARS => {
+            Ok(decision) if decision.reason.chars().count() <= Decision::MAX_REASON_CHARS => {
                 let signed =
                     SignedDecision::new(decision, &context.user.username, whole_seconds(context.now), old, key);
                 set_annotation(instance, keys::DECISION, serde_json::to_string(&signed).ok().as_deref());
             }
             _ => {
-                let message = format!("must be a decision with a reason of at most {MAX_REASON_CHARS} characters");
+                let message =
+                    format!("must be a decision with a reason of at most {} characters", Decision::MAX_REASON_CHARS);
                 verdict.findings.invalid(field(keys::DECIDE), message);
             }
         }

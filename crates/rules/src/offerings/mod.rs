@@ -133,15 +133,19 @@ impl Offerings {
         self.by_namespace.values().flat_map(move |store| find(&store.classes, By::ClassExternalName(name)))
     }
 
+    /// The listed class that `class` is, or is a copy of.
+    pub fn original_class(&self, class: &Class) -> Option<&Arc<Class>> {
+        self.class_by_id(class.namespace(), class.broker_name(), &class.spec.external_id)
+    }
+
     /// Whether the class is not a copy of another.
     pub fn is_original(&self, class: &Class) -> bool {
-        let original = self.class_by_id(class.namespace(), class.broker_name(), &class.spec.external_id);
-        original.is_none_or(|original| original.name() == class.name())
+        self.original_class(class).is_none_or(|original| original.name() == class.name())
     }
 
     /// The same plan in the class that `offer`'s is a copy of, if it is one.
     pub fn original(&self, offer: &Offer) -> Offer {
-        let class = self.class_by_id(offer.class.namespace(), offer.class.broker_name(), &offer.class.spec.external_id);
+        let class = self.original_class(&offer.class);
         let plan = class.and_then(|class| self.plan_by_id(class, &offer.plan.spec.external_id));
         class.zip(plan).map_or_else(|| offer.clone(), |(class, plan)| self.offer(class, plan))
     }

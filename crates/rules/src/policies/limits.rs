@@ -28,9 +28,10 @@ pub struct Holding {
 
 impl PricedPlan {
     pub fn of(offerings: &Offerings, offer: &Offer) -> Self {
-        let plan = offerings.original(offer).plan;
+        let Offer { class, plan, .. } = offerings.original(offer);
+        let name = PlanName::new(&class.spec.external_name, &plan.spec.external_name);
         let monthly_cost = Cost::monthly(&cost::costs(&plan)).unwrap_or_default();
-        Self { name: PlanName::of(offerings, offer), monthly_cost, is_free: cost::is_free(&plan) }
+        Self { name, monthly_cost, is_free: cost::is_free(&plan) }
     }
 
     /// The plans that the broker has accepted for the instance, or has been sent.

@@ -9,6 +9,7 @@ use catalog_api::crd;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::MAX_ERRORS;
 use crate::Findings;
 use crate::wording::{list, printable, type_of};
 
@@ -18,7 +19,7 @@ static SPECS: LazyLock<BTreeMap<String, Schema>> = LazyLock::new(|| {
         let kind = definition["spec"]["names"]["kind"].as_str()?.to_owned();
         Some((kind, Schema::deserialize(spec_schema(&definition)).ok()?))
     };
-    crd::all().into_iter().filter_map(entry).collect()
+    crd::all().filter_map(entry).collect()
 });
 
 fn spec_schema(definition: &Value) -> &Value {
@@ -61,9 +62,9 @@ impl Schema {
     }
 
     /// Follows the API server's validation ratcheting: a value that equals the stored one passes, and all items of a
-    /// changed list are checked again.
+    /// changed list are checked again. It stops at [`MAX_ERRORS`].
     pub fn check(&self, value: &Value, stored: Option<&Value>, path: &str, found: &mut Findings) {
-        if stored == Some(value) || self.nullable && value.is_null() {
+        if found.errors.len() >= MAX_ERRORS || stored == Some(value) || self.nullable && value.is_null() {
             return;
         }
         if let Some(message) = self.mismatch(value) {
@@ -177,6 +178,11 @@ mod tests {
         let mut found = Findings::default();
         Schema::deserialize(schema).unwrap().check(&value, Some(&stored), "spec", &mut found);
         found.errors.iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn the_check_stops_at_the_most_errors_that_are_shown() {
+        assert_eq!(errors(json!({"names": vec![0; 10_000]}), Value::Null).len(), MAX_ERRORS);
     }
 
     #[test]

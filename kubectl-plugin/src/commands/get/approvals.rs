@@ -1,5 +1,4 @@
 use anyhow::Result;
-use catalog_api::ApprovalState;
 
 use crate::{cluster::Cluster, filter::Filter, flags::Selection, help::examples, output::Output, terminal, views};
 
@@ -21,8 +20,7 @@ pub struct Args {
 impl Args {
     pub async fn run(&self, cluster: &Cluster) -> Result<()> {
         let (mut instances, catalog) = self.filter.instances(cluster, &self.selection).await?;
-        instances
-            .retain(|it| it.status.approval.as_ref().is_some_and(|approval| approval.state != ApprovalState::Approved));
+        instances.retain(|it| it.status.approval.as_ref().is_some_and(|approval| !approval.is_approved()));
         if instances.is_empty() && self.output.is_table() {
             let location = self.filter.widen(self.selection.query(cluster)).location();
             terminal::info(format!("Nothing waits for approval {location}."));

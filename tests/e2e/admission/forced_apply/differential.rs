@@ -72,7 +72,7 @@ impl Update {
 }
 
 fn definition(kind: &str) -> &'static Value {
-    static ALL: std::sync::LazyLock<Vec<Value>> = std::sync::LazyLock::new(crd::all);
+    static ALL: std::sync::LazyLock<Vec<Value>> = std::sync::LazyLock::new(|| crd::all().collect());
     ALL.iter().find(|definition| definition["spec"]["names"]["kind"] == kind).unwrap()
 }
 
