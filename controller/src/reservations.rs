@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use catalog_rules::policies::PricedPlan;
-use catalog_runtime::ObjectKey;
+use catalog_runtime::{ObjectKey, PerNamespace};
 use parking_lot::Mutex;
 
 use crate::queue::{Dependency, WorkQueue};
@@ -17,24 +17,26 @@ pub type Reserved = BTreeMap<String, PricedPlan>;
 
 pub struct Reservations {
     by_namespace: Mutex<HashMap<String, Reserved>>,
+    locks: PerNamespace<tokio::sync::Mutex<()>>,
     queue: Arc<WorkQueue>,
+}
+
+/// While it is held, the namespace gets no other reservation. One may still be released.
+pub struct NamespaceLock<'a> {
+    reservations: &'a Reservations,
+    namespace: &'a str,
+    _guard: tokio::sync::OwnedMutexGuard<()>,
 }
 
 impl Reservations {
     pub fn new(queue: Arc<WorkQueue>) -> Self {
-        Self { by_namespace: Mutex::default(), queue }
+        Self { by_namespace: Mutex::default(), locks: PerNamespace::default(), queue }
     }
 
-    /// Reserves the plan that `check` gives. No other reservation is made or released while `check` runs.
-    pub fn reserve<E>(
-        &self,
-        instance: &ObjectKey,
-        check: impl FnOnce(&Reserved) -> Result<PricedPlan, E>,
-    ) -> Result<(), E> {
-        let (mut all, namespace) = (self.by_namespace.lock(), instance.namespace.clone().unwrap_or_default());
-        let plan = check(all.get(&namespace).unwrap_or(&Reserved::new()))?;
-        all.entry(namespace).or_default().insert(instance.name.clone(), plan);
-        Ok(())
+    /// Waits until no other order of the namespace is being checked.
+    pub async fn lock<'a>(&'a self, namespace: &'a str) -> NamespaceLock<'a> {
+        let _guard = self.locks.get_or_create(namespace, Default::default).lock_owned().await;
+        NamespaceLock { reservations: self, namespace, _guard }
     }
 
     /// Requeues the instances that wait for room, if there was a reservation.
@@ -47,5 +49,15 @@ impl Reservations {
         if reserved.is_empty() {
             all.remove(namespace);
         }
+    }
+}
+
+impl NamespaceLock<'_> {
+    pub fn reserved(&self) -> Reserved {
+        self.reservations.by_namespace.lock().get(self.namespace).cloned().unwrap_or_default()
+    }
+
+    pub fn reserve(self, instance: &str, plan: PricedPlan) {
+        self.reservations.by_namespace.lock().entry(self.namespace.into()).or_default().insert(instance.into(), plan);
     }
 }

@@ -107,7 +107,7 @@ impl InstanceEnvironment<'_> {
         if let Some(check) = order.schema_check(&request) {
             self.common.check_schema(parameters.clone(), check).await?;
         }
-        self.check_policies(&order, &request)?;
+        self.check_policies(&order, &request).await?;
         Ok(request)
     }
 

@@ -113,16 +113,17 @@ impl Order<'_> {
         self.is_new_plan() && policies.has_limit_on(plan)
     }
 
-    /// `others` are the other instances of the namespace.
-    pub fn check_limits(
+    /// The check of the limits, given the other instances of the namespace. It can be slow, so the caller runs it.
+    pub fn limit_check(
         &self,
         policies: &NamespacePolicies,
         offerings: &Offerings,
-        others: &[Holding],
-    ) -> Result<(), Blocker> {
-        let own = PricedPlan::at_broker(offerings, self.instance);
-        let checked = policies.check_limits(&PricedPlan::of(offerings, self.offer), &own, others);
-        checked.map_err(|why| Blocker::stalled(Reason::LimitReached, why))
+    ) -> impl FnOnce(&[Holding]) -> Result<(), Blocker> + use<> {
+        let (wanted, own) = (PricedPlan::of(offerings, self.offer), PricedPlan::at_broker(offerings, self.instance));
+        let policies = policies.clone();
+        move |others| {
+            policies.check_limits(&wanted, &own, others).map_err(|why| Blocker::stalled(Reason::LimitReached, why))
+        }
     }
 
     /// Whether the broker neither has the plan for this instance nor is being sent it.

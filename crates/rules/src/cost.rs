@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use catalog_api::{JsonObject, Plan};
-use serde::Serialize;
+use catalog_api::{JsonObject, Plan, RawObject};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::wording::printable;
@@ -38,8 +39,20 @@ impl fmt::Display for Money {
     }
 }
 
-/// Where brokers put prices in a plan's metadata. Only the first is the specification's.
-const METADATA_KEYS: [&str; 5] = ["costs", "cost", "prices", "price", "pricing"];
+/// Where brokers put prices in a plan's metadata. Only the first is the specification's. The rest of the metadata can be
+/// large, and is skipped without being parsed.
+#[derive(Default, Deserialize)]
+struct Stated<'a> {
+    #[serde(borrow)]
+    costs: Option<&'a RawValue>,
+    cost: Option<&'a RawValue>,
+    prices: Option<&'a RawValue>,
+    price: Option<&'a RawValue>,
+    pricing: Option<&'a RawValue>,
+}
+
+/// A longer list of costs is not read. Real ones take about a hundred bytes.
+const MAX_STATED_BYTES: usize = 4 << 10;
 /// A larger amount is no real price, and sums of such amounts could overflow.
 const MAX_AMOUNT: f64 = 1e15;
 const MAX_TEXT_LENGTH: usize = 80;
@@ -55,9 +68,18 @@ pub enum Cost {
 
 impl Cost {
     /// Every cost that a plan's metadata states, in whatever form.
-    pub fn all(metadata: &JsonObject) -> Vec<Self> {
-        let stated = METADATA_KEYS.iter().filter_map(|key| metadata.get(*key));
-        let entries = stated.flat_map(|costs| costs.as_array().map_or(std::slice::from_ref(costs), Vec::as_slice));
+    fn all(metadata: &RawObject) -> Vec<Self> {
+        let Stated { costs, cost, prices, price, pricing } = serde_json::from_str(metadata.text()).unwrap_or_default();
+        [costs, cost, prices, price, pricing].into_iter().flatten().flat_map(|it| Self::read_list(it.get())).collect()
+    }
+
+    /// `text` is a list of entries, or one entry.
+    fn read_list(text: &str) -> Vec<Self> {
+        if text.len() > MAX_STATED_BYTES {
+            return vec![Self::Unreadable(format!("the prices take more than {} KiB", MAX_STATED_BYTES >> 10))];
+        }
+        let stated: Value = serde_json::from_str(text).unwrap_or_default();
+        let entries = stated.as_array().map_or(std::slice::from_ref(&stated), Vec::as_slice).iter();
         let is_blank = |entry: &Value| {
             entry.is_null() || entry.as_str() == Some("") || entry.as_object().is_some_and(|entry| entry.is_empty())
         };
@@ -126,12 +148,12 @@ impl fmt::Display for Cost {
 }
 
 pub fn costs(plan: &Plan) -> Vec<Cost> {
-    plan.spec.external_metadata.as_ref().map(|metadata| Cost::all(&metadata.parse())).unwrap_or_default()
+    plan.spec.external_metadata.as_ref().map(Cost::all).unwrap_or_default()
 }
 
 /// A plan's metadata with nothing but its monthly cost.
 pub fn monthly_cost_as_metadata(plan: &Plan) -> JsonObject {
-    let entry = |amount: Money| (METADATA_KEYS[0].to_owned(), json!([{"amount": amount, "unit": "MONTHLY"}]));
+    let entry = |amount: Money| ("costs".to_owned(), json!([{"amount": amount, "unit": "MONTHLY"}]));
     Cost::monthly(&costs(plan)).map(entry).into_iter().collect()
 }
 
@@ -187,6 +209,7 @@ mod tests {
             (monthly(json!({"usd": -1})), "-1"),
             (monthly(json!({"usd": "NaN"})), "NaN"),
             (monthly(json!({"usd": 1e308})), "308"),
+            (monthly((0..90_000).map(|number| (format!("c{number}"), 1)).collect()), "more than 4 KiB"),
         ] {
             let rest = Vec::from_iter(Cost::not_monthly(&costs(metadata.clone())).map(Cost::to_string));
             assert!(rest.len() == 1 && rest[0].contains(words), "{metadata}: {rest:?}");

@@ -142,7 +142,7 @@ impl Predictor<'_> {
         let plan = PlanName::of(&environment.offerings, offer);
         order.check_deadline(&policies, &plan, Timestamp::now())?;
         if order.is_limited(&policies, &plan) {
-            order.check_limits(&policies, &environment.offerings, &self.holdings_beside(instance))?;
+            order.limit_check(&policies, &environment.offerings)(&self.holdings_beside(instance))?;
         }
         let requiring = order.requiring_approval(&policies, &plan, &request);
         if !requiring.is_empty() && !self.is_approved(instance) {
@@ -187,7 +187,7 @@ impl Predictor<'_> {
             || PricedPlan::possibly_at_broker(offerings, instance),
             |it| vec![PricedPlan::of(offerings, it)],
         );
-        Holding { instance: instance.name().into(), plans, is_deleting: instance.is_deleting() }
+        Holding { instance: instance.name().into(), plans: plans.into(), is_deleting: instance.is_deleting() }
     }
 
     fn record(&mut self, instance: Instance, sent: Option<&Offer>) {
@@ -197,10 +197,12 @@ impl Predictor<'_> {
 
     fn cost_change(&self, instance: &Instance) -> Money {
         let offerings = &self.environment.offerings;
-        let mut change =
-            offerings.resolve(instance, None).map(|it| PricedPlan::of(offerings, &it).monthly_cost).unwrap_or_default();
+        let mut change = offerings
+            .resolve(instance, None)
+            .map(|it| PricedPlan::of(offerings, &it).monthly_cost())
+            .unwrap_or_default();
         if let Some(before) = PricedPlan::at_broker(offerings, instance).first().filter(|_| instance.is_provisioned()) {
-            change.add(&before.monthly_cost, -1.0);
+            change.add(&before.monthly_cost(), -1.0);
         }
         change.0.retain(|_, amount| *amount != 0.0);
         change

@@ -20,10 +20,11 @@ pub enum Load {
     Renames,
     LargeCredentials,
     ManagedFields,
+    Limits,
 }
 
 impl Load {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Zeros,
         Self::LargeMetadata,
         Self::Patterns,
@@ -34,6 +35,7 @@ impl Load {
         Self::Renames,
         Self::LargeCredentials,
         Self::ManagedFields,
+        Self::Limits,
     ];
 
     pub fn description(self) -> &'static str {
@@ -50,6 +52,9 @@ impl Load {
             Self::Renames => "3 bindings with 20,000 renames (refused, then stored), and 3 with 4,900 of a 1 MB key",
             Self::LargeCredentials => "100 bindings whose broker returns 1.9 MiB of credentials",
             Self::ManagedFields => "a binding and its Secret with the year 9999 and 500 KiB in managedFields, deleted",
+            Self::Limits => {
+                "80 instances of a plan with 60,000 currencies under a limit, and 100 more at once (refused)"
+            }
         }
     }
 
@@ -116,6 +121,7 @@ impl Load {
                 }
             }
             Self::ManagedFields => managed_fields(tenant).await?,
+            Self::Limits => limits(tenant).await?,
         }
         Ok(())
     }
@@ -215,6 +221,26 @@ async fn managed_fields(tenant: &Sandbox) -> Result<()> {
     }
     tenant.kubectl("delete servicebinding/app --timeout=100s").checked().await?;
     ensure!(broker.bindings().is_empty(), "the credentials were not revoked");
+    Ok(())
+}
+
+async fn limits(tenant: &Sandbox) -> Result<()> {
+    const ALLOWED: usize = 80;
+    let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": tenant.name}});
+    let spec = json!({"namespaceSelector": selector, "maxInstances": ALLOWED, "maxMonthlyCost": {"usd": 500}});
+    tenant.create(json!({"kind": "ClusterServicePolicy", "metadata": {"name": tenant.name}, "spec": spec})).await;
+    let amount: Value = (0..60_000).map(|number| (format!("c{number}"), 1)).collect();
+    let priced = catalog("db", 1, |_| json!({"metadata": {"costs": [{"amount": amount, "unit": "MONTHLY"}]}}));
+    let _broker = register(tenant, "db", &priced).await;
+    wait_until_it_says(tenant, "servicebroker/db", "Successfully").await?;
+    for number in 0..ALLOWED {
+        tenant.create(instance(number, 0, json!({}))).await;
+    }
+    for number in 0..ALLOWED {
+        wait_until_it_says(tenant, &format!("serviceinstance/i{number}"), "provisioned successfully").await?;
+    }
+    let more = (ALLOWED..ALLOWED + 100).map(|number| tenant.try_create(instance(number, 0, json!({}))));
+    ensure!(futures::future::join_all(more).await.iter().all(Result::is_err), "an order past the limit was admitted");
     Ok(())
 }
 

@@ -5,6 +5,7 @@
 
 mod document;
 mod parts;
+mod related;
 mod requirements;
 #[cfg(test)]
 mod tests;
@@ -19,17 +20,14 @@ use anyhow::Context as _;
 use catalog_api::{Binding, Broker, Class, Instance, Kind, Object, Plan, Policy, Scope, SigningKey, Template};
 use catalog_json::Extent;
 use catalog_rules::Findings;
-use catalog_rules::access::Labels;
 use catalog_rules::admission::signature::Signer;
-use catalog_rules::admission::{Admit, Context, InstanceSummary, Settings, Verdict, check_deletion};
+use catalog_rules::admission::{Admit, Context, Settings, Verdict, check_deletion};
 use catalog_rules::schema::Schemas;
-use catalog_runtime::{BlockingPool, Budget, ObjectKey, reads, streaming};
+use catalog_runtime::{BlockingPool, Budget, ObjectKey, reads};
 use document::Document;
-use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::ListParams;
-use kube::core::PartialObjectMeta;
-use kube::{Api, Client};
+use kube::Client;
+use related::RelatedObjects;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -44,6 +42,8 @@ const DEADLINE: Duration = Duration::from_secs(9);
 const MAX_BYTES: usize = 32 << 20;
 const MAX_BYTES_IN_NAMESPACE: u32 = 12 << 20;
 const MAX_UNCOUNTED_BYTES: usize = 32 << 10;
+/// How many lists of instances are read at once, each for another namespace.
+const MAX_LISTS: usize = 4;
 /// A binding that has grown to etcd's limit of 1.5 MiB cannot be deleted, and so not revoked. Its status takes the rest.
 const MAX_SHARED_BINDING_BYTES: usize = 768 << 10;
 
@@ -55,20 +55,12 @@ pub struct Reviewer {
     /// Parsing and the rules run off the async threads, since they can take a second and cannot be interrupted.
     blocking: BlockingPool,
     in_progress: Budget,
+    lists: Budget,
     metrics: ReviewMetrics,
 }
 
 /// Defaults and validates an object of one kind. The second argument is the stored object, on an update.
 type Rules<K> = fn(&mut K, Option<&K>, &Context, &Signer) -> Verdict;
-
-/// The objects that a verdict depends on, apart from the catalog.
-#[derive(Clone, PartialEq)]
-struct RelatedObjects {
-    namespace_labels: Option<Arc<Labels>>,
-    instance: Option<InstanceSummary>,
-    /// The instances of the namespace, if they were listed from the API server.
-    instances_in_namespace: Option<Vec<(String, InstanceSummary)>>,
-}
 
 /// What the rules made of a request, before its requirements are checked.
 struct Judgement {
@@ -93,6 +85,7 @@ impl Reviewer {
             schemas: Schemas::default(),
             blocking: BlockingPool::default(),
             in_progress: Budget::new(MAX_BYTES, MAX_BYTES_IN_NAMESPACE),
+            lists: Budget::new(MAX_LISTS, 1),
             metrics,
         }
     }
@@ -177,18 +170,7 @@ impl Reviewer {
         if let Ok(first) = &judged
             && (first.missed_cache || !first.verdict.findings.errors.is_empty())
         {
-            // A binding often comes right behind its instance, and then only the instance is missing.
-            let is_denied = !first.verdict.findings.errors.is_empty();
-            let namespace = request
-                .namespace
-                .as_deref()
-                .filter(|name| is_denied || self.cache.namespace_labels(name) != first.related.namespace_labels);
-            let live = self.fetch_related(first.related.clone(), namespace, first.instance.as_ref()).await;
-            let mut live = live.context("cannot read the namespace or instance")?;
-            if let Some(namespace) = request.namespace.as_deref().filter(|_| is_denied && first.has_counted) {
-                let instances = self.list_instances(namespace).await;
-                live.instances_in_namespace = Some(instances.context("cannot list the namespace's instances")?);
-            }
+            let live = self.read_related(request.namespace.as_deref(), first).await?;
             if live != first.related {
                 judged = judge(Some(live)).await?;
             }
@@ -279,37 +261,6 @@ impl Reviewer {
         let cost = request.objects().map(|text| Extent::of(text).parsed_bytes).sum();
         let namespace = request.namespace.as_deref().unwrap_or_default();
         self.blocking.run(namespace, cost, move || work(&this, &shared)).await.context("the rules failed")
-    }
-
-    /// `live` with the named objects read from the API server.
-    async fn fetch_related(
-        &self,
-        mut live: RelatedObjects,
-        namespace: Option<&str>,
-        instance: Option<&ObjectKey>,
-    ) -> anyhow::Result<RelatedObjects> {
-        if let Some(name) = namespace {
-            let namespace = reads::get(&Api::<PartialObjectMeta<Namespace>>::all(self.client.clone()), name).await?;
-            live.namespace_labels =
-                Some(Arc::new(namespace.and_then(|found| found.object.metadata.labels).unwrap_or_default()));
-        }
-        if let Some(key) = instance {
-            live.instance = self.fetch(key).await?.as_ref().map(InstanceSummary::of);
-        }
-        Ok(live)
-    }
-
-    async fn list_instances(&self, namespace: &str) -> anyhow::Result<Vec<(String, InstanceSummary)>> {
-        let api = Instance::api(&self.client, Scope::Namespaced, Some(namespace));
-        let (collection, mut summaries) = (kube::core::Request::new(api.resource_url()), Vec::new());
-        let add = |text: &str| {
-            let instance = catalog_json::parse_readable_fields::<Instance>(text).map(|parsed| parsed.object);
-            summaries.extend(instance.map(|it| (it.name().to_owned(), InstanceSummary::of(&it).abridged())));
-            Ok(())
-        };
-        streaming::list(&self.client, &collection, ListParams::default().limit(streaming::PAGE_SIZE), false, add)
-            .await?;
-        Ok(summaries)
     }
 
     async fn fetch<K: Kind + Clone + Debug + DeserializeOwned>(&self, key: &ObjectKey) -> anyhow::Result<Option<K>> {

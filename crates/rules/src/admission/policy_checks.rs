@@ -1,6 +1,9 @@
 //! Checks an instance against the ClusterServicePolicies. The controller checks again, and its answer is the one that
 //! counts, because two orders can be admitted at the same moment.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use catalog_api::{Instance, Scope, keys};
 
 use super::plan_checks::exists_already;
@@ -60,12 +63,15 @@ pub(super) fn check(instance: &Instance, old: Option<&Instance>, context: &Conte
 /// The namespace's other instances, each on the plan that its spec names.
 fn holdings(instance: &Instance, context: &Context) -> Vec<Holding> {
     let others = (context.instances_in_namespace)().into_iter().filter(|(name, _)| name != instance.name());
+    let mut by_plan = HashMap::<_, Arc<[PricedPlan]>>::new();
     let holding = |(name, summary): (String, InstanceSummary)| {
-        let offer = summary.offer(instance.namespace().unwrap_or_default(), context.offerings)?;
-        let plans = vec![PricedPlan::of(context.offerings, &offer)];
-        Some(Holding { instance: name, plans, is_deleting: summary.deleting })
+        let plans = by_plan.entry(summary.plan.clone()).or_insert_with(|| {
+            let offer = summary.offer(instance.namespace().unwrap_or_default(), context.offerings);
+            offer.iter().map(|offer| PricedPlan::of(context.offerings, offer)).collect()
+        });
+        Holding { instance: name, plans: plans.clone(), is_deleting: summary.deleting }
     };
-    others.filter_map(holding).collect()
+    others.map(holding).collect()
 }
 
 fn check_deletion_delay(

@@ -1,6 +1,9 @@
 //! The limits on the number and the monthly cost of a namespace's instances.
 
-use catalog_api::{Aspect, Instance, Policy, Style};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use catalog_api::{Aspect, Instance, Plan, Policy, Style};
 
 use super::{NamespacePolicies, PlanName, covers};
 use crate::cost::{self, Cost, Money};
@@ -11,27 +14,27 @@ const MAX_NAMED: usize = 10;
 /// Amounts are rounded to a millionth, so a smaller excess comes from floating point.
 const TOLERANCE: f64 = 1e-7;
 
+/// A plan as limits count it. Its price is read only when a limit on cost asks for it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PricedPlan {
     pub name: PlanName,
-    pub monthly_cost: Money,
-    pub is_free: bool,
+    /// `None` if the plan is no longer listed.
+    pub(super) listed: Option<Arc<Plan>>,
 }
 
 /// What one instance counts as. While it changes its plan it has two, and counts as the dearer.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Holding {
     pub instance: String,
-    pub plans: Vec<PricedPlan>,
+    /// Instances with the same plans can share the list.
+    pub plans: Arc<[PricedPlan]>,
     pub is_deleting: bool,
 }
 
 impl PricedPlan {
     pub fn of(offerings: &Offerings, offer: &Offer) -> Self {
         let Offer { class, plan, .. } = offerings.original(offer);
-        let name = PlanName::new(&class.spec.external_name, &plan.spec.external_name);
-        let monthly_cost = Cost::monthly(&cost::costs(&plan)).unwrap_or_default();
-        Self { name, monthly_cost, is_free: cost::is_free(&plan) }
+        Self { name: PlanName::new(&class.spec.external_name, &plan.spec.external_name), listed: Some(plan) }
     }
 
     /// The plans that the broker has accepted for the instance, or has been sent.
@@ -45,7 +48,7 @@ impl PricedPlan {
                 let written = instance.spec.class_choice().filter(|class| class.style == Style::ExternalName);
                 let class = class.map(|class| &*class.spec.external_name).or(written.map(|class| class.value));
                 let name = PlanName { class: class.map(Into::into), plan: sent.plan_name().into() };
-                Self { name, monthly_cost: Money::default(), is_free: false }
+                Self { name, listed: None }
             })
         });
         priced.collect()
@@ -59,18 +62,27 @@ impl PricedPlan {
         Self::at_broker(offerings, instance).into_iter().chain(asked).collect()
     }
 
+    pub fn monthly_cost(&self) -> Money {
+        self.listed.as_ref().and_then(|plan| Cost::monthly(&cost::costs(plan))).unwrap_or_default()
+    }
+
+    fn is_free(&self) -> bool {
+        self.listed.as_deref().is_some_and(cost::is_free)
+    }
+
     fn amount(&self, currency: &str) -> Option<f64> {
-        self.monthly_cost.0.get(&currency.to_uppercase()).copied()
+        self.monthly_cost().0.get(&currency.to_uppercase()).copied()
     }
 }
 
 /// One number that a policy bounds.
-#[derive(Clone, Copy)]
 struct Limit<'a> {
     policy: &'a Policy,
     /// `None` for the number of instances.
     currency: Option<&'a str>,
     maximum: f64,
+    /// The amounts that have been read, by the plan's address, since many instances are on few plans.
+    amounts: HashMap<Option<*const Plan>, f64>,
 }
 
 impl NamespacePolicies {
@@ -81,7 +93,7 @@ impl NamespacePolicies {
     /// Checks that an instance that has `own` now may take `wanted`. Only what adds to a number is refused, so an
     /// instance above a lowered limit can still be changed.
     pub fn check_limits(&self, wanted: &PricedPlan, own: &[PricedPlan], others: &[Holding]) -> Result<(), String> {
-        for limit in self.limits(&wanted.name) {
+        for mut limit in self.limits(&wanted.name) {
             let needed = limit.share_of(std::slice::from_ref(wanted));
             let users = others.iter().map(|other| (other, limit.share_of(&other.plans)));
             let users: Vec<_> = users.filter(|(_, share)| *share > 0.0).collect();
@@ -96,7 +108,7 @@ impl NamespacePolicies {
     /// A warning for each limit on cost that cannot count the plan, because the catalog has no price in its currency.
     pub fn unpriced(&self, plan: &PricedPlan) -> Vec<String> {
         let warning = |limit: Limit| {
-            let currency = limit.currency.filter(|currency| !plan.is_free && plan.amount(currency).is_none())?;
+            let currency = limit.currency.filter(|currency| !plan.is_free() && plan.amount(currency).is_none())?;
             Some(format!(
                 "the catalog gives plan {} no monthly price in {}, so the cost limit of policy {} counts it as free",
                 quoted(&plan.name.plan),
@@ -111,14 +123,23 @@ impl NamespacePolicies {
         self.covering(plan).flat_map(|policy| {
             let count = policy.spec.max_instances.map(|maximum| (None, maximum as f64));
             let costs = policy.spec.max_monthly_cost.iter().map(|(currency, maximum)| (Some(&**currency), *maximum));
-            count.into_iter().chain(costs).map(move |(currency, maximum)| Limit { policy, currency, maximum })
+            count.into_iter().chain(costs).map(move |(currency, maximum)| Limit {
+                policy,
+                currency,
+                maximum,
+                amounts: HashMap::new(),
+            })
         })
     }
 }
 
 impl Limit<'_> {
-    fn share_of(&self, plans: &[PricedPlan]) -> f64 {
-        let share = |plan: &PricedPlan| self.currency.map_or(1.0, |currency| plan.amount(currency).unwrap_or(0.0));
+    fn share_of(&mut self, plans: &[PricedPlan]) -> f64 {
+        let share = |plan: &PricedPlan| {
+            let Some(currency) = self.currency else { return 1.0 };
+            let known = self.amounts.entry(plan.listed.as_ref().map(Arc::as_ptr));
+            *known.or_insert_with(|| plan.amount(currency).unwrap_or(0.0))
+        };
         plans.iter().filter(|plan| covers(self.policy, &plan.name)).map(share).fold(0.0, f64::max)
     }
 

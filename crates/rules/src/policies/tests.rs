@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::cost::Money;
 
 fn policies(specs: &[Value]) -> NamespacePolicies {
     let policy =
@@ -12,8 +11,9 @@ fn policies(specs: &[Value]) -> NamespacePolicies {
 
 fn plan(name: &str) -> PricedPlan {
     let usd = [("small", 0.1), ("medium", 100.0), ("large", 400.0)].into_iter().find(|(plan, _)| *plan == name);
-    let monthly_cost = usd.map(|(_, amount)| Money::of("usd", amount)).unwrap_or_default();
-    PricedPlan { name: PlanName::new("db", name), monthly_cost, is_free: name == "free" }
+    let costs = Vec::from_iter(usd.map(|(_, amount)| json!({"amount": {"usd": amount}, "unit": "MONTHLY"})));
+    let spec = serde_json::from_value(json!({"free": name == "free", "externalMetadata": {"costs": costs}})).unwrap();
+    PricedPlan { name: PlanName::new("db", name), listed: Some(Arc::new(catalog_api::Plan::new(name, None, spec))) }
 }
 
 /// Each word is an instance, and `a>b` is one that moves from plan a to plan b.
@@ -68,7 +68,7 @@ fn no_sequence_of_admitted_orders_and_plan_changes_passes_a_limit() {
     for _ in 0..20_000 {
         let mut own = slots.swap_remove(dice.usize(..slots.len()));
         let others =
-            slots.iter().map(|plans| Holding { instance: "i".into(), plans: plans.clone(), is_deleting: false });
+            slots.iter().map(|plans| Holding { instance: "i".into(), plans: plans[..].into(), is_deleting: false });
         let wanted = plan(["free", "medium", "large"][dice.usize(..3)]);
         if own.len() == 2 || dice.u8(..4) == 0 {
             // A change ends either way, or the instance is deleted.
