@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use catalog_api::{Broker, Kind, Scope, Template};
-use catalog_runtime::{Informer, Synced};
+use catalog_runtime::{Change, Informer, Synced};
 use catalog_template::offering::BROKER_NAME;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
@@ -28,9 +28,13 @@ pub fn start(context: &Arc<Context>) -> Synced {
     let shared = context.clone();
     let secrets = Api::<PartialObjectMeta<Secret>>::namespaced(client.clone(), &context.daemon.namespace);
     let secrets = Informer::new([secrets]).labels(&OWN_LABEL.join("=")).spawn(move |change| {
+        let team = match &change {
+            Change::Applied(secret) => record::service_instance(&secret.metadata).map(|(team, _)| team.to_owned()),
+            Change::Unreadable(..) | Change::Deleted(..) => None,
+        };
         let (key, version) = tracker::version_of(change);
         if record::is_record(&key.name) {
-            shared.tracker.on_record_event(&key, version.as_deref());
+            shared.tracker.on_record_event(&key, team.as_deref(), version.as_deref());
         }
         // The token or the certificate has changed, or the last instance of a deleted template may be gone.
         if !record::is_record(&key.name) || (version.is_none() && shared.offerings.is_any_deleting()) {

@@ -43,12 +43,26 @@ pub async fn reconcile(context: &Context, record: &mut Record<Instance>) -> anyh
     reconcile.finish(outcome, &revision.parameters).await
 }
 
-/// The platform unbinds first, so a binding that is left was abandoned. Its credentials are revoked all the same,
-/// because they may be for a server that outlives the instance. If that fails, the deprovision goes on, since the usual
-/// reason to abandon a binding is that its server is broken.
 async fn deprovision(context: &Context, reconcile: &mut Reconcile<'_, Instance>) -> anyhow::Result<Readiness> {
     // From here on a crash must not lead to a repair.
     reconcile.save().await?;
+    // The API server reads every record to list an instance's bindings, so that is not repeated at each poll.
+    if !reconcile.record.operation.unbound {
+        match revoke_abandoned_bindings(context, reconcile).await? {
+            Readiness::Ready => reconcile.record.operation.unbound = true,
+            unfinished => return Ok(unfinished),
+        }
+    }
+    delete_with_hooks(context, reconcile).await
+}
+
+/// The platform unbinds first, so a binding that is left was abandoned. Its credentials are revoked all the same,
+/// because they may be for a server that outlives the instance. If that fails, the deprovision goes on, since the usual
+/// reason to abandon a binding is that its server is broken.
+async fn revoke_abandoned_bindings(
+    context: &Context,
+    reconcile: &mut Reconcile<'_, Instance>,
+) -> anyhow::Result<Readiness> {
     for name in context.records.bindings_of(reconcile.record.name()).await? {
         let Some(mut abandoned) = context.records.get::<Binding>(&name).await? else { continue };
         let is_of_this_attempt = abandoned.operation.started >= reconcile.record.operation.started;
@@ -73,7 +87,7 @@ async fn deprovision(context: &Context, reconcile: &mut Reconcile<'_, Instance>)
             }
         }
     }
-    delete_with_hooks(context, reconcile).await
+    Ok(Readiness::Ready)
 }
 
 /// The offered template can skip a hook that fails, because an instance that is being deleted takes no upgrade.

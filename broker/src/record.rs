@@ -27,8 +27,8 @@ use crate::account::Address;
 pub const OWN_LABEL: [&str; 2] = ["servicecatalog.k8s.io/template-broker", "true"];
 /// On a binding's record: the name of its instance's record.
 const INSTANCE_LABEL: &str = "servicecatalog.k8s.io/instance-record";
-/// On a record: `namespace/name` of the ServiceInstance, for people to find it by.
-const INSTANCE_ANNOTATION: &str = "servicecatalog.k8s.io/instance";
+/// On a record: `namespace/name` of the ServiceInstance, for people to find it by and for the work queue.
+pub const INSTANCE_ANNOTATION: &str = "servicecatalog.k8s.io/instance";
 const DEFAULT_GENERATED_LENGTH: usize = 32;
 
 #[derive(Deserialize, Serialize)]
@@ -94,6 +94,9 @@ pub struct Operation {
     pub number: u32,
     /// What it waits for, or why it failed.
     pub description: String,
+    /// This deprovision has found that no binding is left.
+    #[serde(default)]
+    pub unbound: bool,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
@@ -169,6 +172,11 @@ pub fn instance_digest(name: &str) -> &str {
     name.split('-').nth(2).unwrap_or_default()
 }
 
+/// The namespace and name of the ServiceInstance that a record is for.
+pub fn service_instance(record: &ObjectMeta) -> Option<(&str, &str)> {
+    record.annotations.as_ref()?.get(INSTANCE_ANNOTATION)?.split_once('/')
+}
+
 pub fn random_text(length: usize) -> String {
     Alphanumeric.sample_string(&mut rand::rng(), length)
 }
@@ -240,7 +248,7 @@ impl<State> Record<State> {
 
     /// The namespace and name of the ServiceInstance.
     pub fn service_instance(&self) -> Option<(&str, &str)> {
-        self.metadata.annotations.as_ref()?.get(INSTANCE_ANNOTATION)?.split_once('/')
+        service_instance(&self.metadata)
     }
 
     pub fn start(&mut self, kind: OperationKind) {
@@ -262,7 +270,14 @@ impl<State> Record<State> {
 
 impl Operation {
     fn start(kind: OperationKind, number: u32) -> Self {
-        Self { kind, phase: Phase::InProgress, started: Timestamp::now(), number, description: String::new() }
+        Self {
+            kind,
+            phase: Phase::InProgress,
+            started: Timestamp::now(),
+            number,
+            description: String::new(),
+            unbound: false,
+        }
     }
 }
 

@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 
 use catalog_runtime::{Change, IndexKey, Metrics, ObjectKey, Priority, WorkQueue};
 use kube::Resource;
+use kube::core::ObjectMeta;
 use parking_lot::Mutex;
 
 use crate::account::Address;
+use crate::record;
 
 /// The pause between two reconciles of a record, which bounds a fight with another controller over a field.
 const MIN_INTERVAL: Duration = Duration::from_millis(500);
@@ -20,6 +22,7 @@ const MIN_INTERVAL: Duration = Duration::from_millis(500);
 pub enum Work {
     /// All templates and the registration, under one key.
     Templates,
+    /// Its key has the namespace of the ServiceInstance, so that namespaces take turns.
     Record,
 }
 
@@ -51,6 +54,8 @@ struct State {
 }
 
 struct Tracked {
+    /// The namespace in its work queue key.
+    namespace: Option<Box<str>>,
     objects: Vec<Read>,
     reconciled: Instant,
     recheck_after: Duration,
@@ -77,8 +82,8 @@ impl Tracker {
         self.queue.enqueue(Work::Templates, ObjectKey::new(None, "all"));
     }
 
-    pub fn enqueue(&self, record: &str) {
-        self.queue.enqueue(Work::Record, ObjectKey::new(None, record));
+    pub fn enqueue(&self, record: &ObjectMeta) {
+        self.queue.enqueue(Work::Record, queue_key(record));
     }
 
     /// `None` if the record has not been reconciled.
@@ -91,15 +96,17 @@ impl Tracker {
     }
 
     /// The record stays due until [`Self::finish`], so that a reconcile that ends in an error is repeated.
-    pub fn begin(&self, record: &str) {
+    pub fn begin(&self, record: &ObjectMeta) {
+        let ObjectKey { namespace, name } = queue_key(record);
         let new = || Tracked {
+            namespace: namespace.map(Into::into),
             objects: Vec::new(),
             reconciled: Instant::now(),
             recheck_after: Duration::ZERO,
             health: Health::Progressing,
         };
         let mut state = self.state.lock();
-        let tracked = state.records.entry(record.into()).or_insert_with(new);
+        let tracked = state.records.entry(name.into()).or_insert_with(new);
         tracked.recheck_after = Duration::ZERO;
         tracked.objects.iter_mut().for_each(|read| read.is_of_this_reconcile = false);
     }
@@ -147,21 +154,22 @@ impl Tracker {
     pub fn on_event(&self, object: IndexKey, version: Option<&str>) {
         let (State { records, readers }, version) = (&mut *self.state.lock(), version.map(IndexKey::of));
         for record in readers.get(&object).into_iter().flatten() {
-            let reads = records.get_mut(record).into_iter().flat_map(|tracked| &mut tracked.objects);
-            for read in reads.filter(|read| read.object == object) {
+            let Some(Tracked { namespace, objects, .. }) = records.get_mut(record) else { continue };
+            for read in objects.iter_mut().filter(|read| read.object == object) {
                 read.announced = Some(version);
                 if version != read.version {
-                    self.enqueue(record);
+                    self.queue.enqueue(Work::Record, ObjectKey::new(namespace.as_deref(), record));
                 }
             }
         }
     }
 
-    /// A record that is not known yet was stored by an earlier process, or has been restored.
-    pub fn on_record_event(&self, record: &ObjectKey, version: Option<&str>) {
+    /// A record that is not known yet was stored by an earlier process, or has been restored. `team` is the namespace of
+    /// its ServiceInstance.
+    pub fn on_record_event(&self, record: &ObjectKey, team: Option<&str>, version: Option<&str>) {
         self.on_event(record_key(record.namespace.as_deref().unwrap_or_default(), &record.name), version);
         if version.is_some() && !self.state.lock().records.contains_key(record.name.as_str()) {
-            self.queue.enqueue_with(Work::Record, ObjectKey::new(None, &record.name), Priority::Low);
+            self.queue.enqueue_with(Work::Record, ObjectKey::new(team, &record.name), Priority::Low);
             self.enqueue_templates();
         }
     }
@@ -173,7 +181,7 @@ impl Tracker {
             let mut counts =
                 BTreeMap::from_iter(states.flat_map(|state| [((false, state), 0.0), ((true, state), 0.0)]));
             for (name, tracked) in &tracker.state.lock().records {
-                *counts.entry((crate::record::is_of_binding(name), tracked.health)).or_default() += 1.0;
+                *counts.entry((record::is_of_binding(name), tracked.health)).or_default() += 1.0;
             }
             let sample = |((is_binding, state), count): ((bool, Health), f64)| {
                 let kind = if is_binding { "binding" } else { "instance" };
@@ -197,6 +205,11 @@ impl State {
     }
 }
 
+fn queue_key(record: &ObjectMeta) -> ObjectKey {
+    let team = record::service_instance(record).map(|(namespace, _)| namespace);
+    ObjectKey::new(team, record.name.as_deref().unwrap_or_default())
+}
+
 /// The key of the Secret that holds a record.
 pub fn record_key(namespace: &str, name: &str) -> IndexKey {
     Address { name: name.into(), ..Address::core("Secret", "secrets", namespace) }.key()
@@ -208,5 +221,42 @@ pub fn version_of<K: Resource>(change: Change<K>) -> (ObjectKey, Option<String>)
         Change::Applied(object) => (ObjectKey::of(object.meta()), object.meta().resource_version.clone()),
         Change::Unreadable(key, _) => (key, Some(String::new())),
         Change::Deleted(key, _) => (key, None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use catalog_runtime::Requeue;
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+
+    fn metadata(team: &str, number: usize) -> ObjectMeta {
+        let annotations = [(record::INSTANCE_ANNOTATION.into(), format!("{team}/db"))];
+        ObjectMeta {
+            name: Some(format!("{team}-{number}")),
+            annotations: Some(annotations.into()),
+            ..Default::default()
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_records_of_one_namespace_hold_up_none_of_another() {
+        let (tracker, reached, object) = (Tracker::default(), CancellationToken::new(), IndexKey::of("object"));
+        (0..100).for_each(|number| tracker.enqueue(&metadata("busy", number)));
+        tracker.begin(&metadata("quiet", 0));
+        tracker.will_read("quiet-0", object, None);
+        tracker.on_event(object, Some("1"));
+
+        let run = tracker.queue.run(&reached, |item| {
+            if item.request.key == ObjectKey::new(Some("quiet"), "quiet-0") {
+                reached.cancel();
+            }
+            async move {
+                let _holds_a_worker = item;
+                std::future::pending::<anyhow::Result<Requeue>>().await
+            }
+        });
+        tokio::time::timeout(Duration::from_secs(3600), run).await.expect("the quiet namespace got no worker");
     }
 }

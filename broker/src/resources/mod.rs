@@ -80,7 +80,7 @@ impl<'a, State: Serialize> Reconcile<'a, State> {
             record,
             context,
         };
-        context.tracker.begin(reconcile.record.name());
+        context.tracker.begin(&reconcile.record.metadata);
         reconcile.depend_on_record(&reconcile.record.metadata);
         reconcile.hide(&reconcile.record.generated.clone());
         Ok(reconcile)

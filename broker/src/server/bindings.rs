@@ -122,7 +122,7 @@ async fn checked(
 
 async fn reconcile(context: &Context, record: &mut Record<Binding>) -> anyhow::Result<()> {
     let result = binding::reconcile(context, record).await;
-    context.tracker.enqueue(record.name());
+    context.tracker.enqueue(&record.metadata);
     result
 }
 

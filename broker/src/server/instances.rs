@@ -228,7 +228,7 @@ async fn checked(context: &Arc<Context>, mut record: Record<Instance>) -> Result
 
 async fn reconcile(context: &Context, mut record: Record<Instance>, done: StatusCode) -> Answer {
     let result = instance::reconcile(context, &mut record).await;
-    context.tracker.enqueue(record.name());
+    context.tracker.enqueue(&record.metadata);
     result?;
     Ok(Reply::of_operation(&record, done, json!({})))
 }

@@ -29,7 +29,7 @@ impl<Kind> Request<Kind> {
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Priority {
-    /// It runs when nothing else can, as for an object that a list has shown and that seems to need nothing.
+    /// It has one worker, and more while the queue is quiet. It is for an object that seems to need nothing.
     Low,
     Normal,
     /// It runs before the rest of its namespace.
@@ -52,6 +52,8 @@ pub struct State<Kind> {
     low_priority: FairQueue<Arc<Request<Kind>>>,
     /// The namespace of each reconcile that holds a worker.
     workers: Vec<IndexKey>,
+    /// The request that holds the one worker which is kept for low priority.
+    low_priority_worker: Option<Arc<Request<Kind>>>,
     /// When a reconcile last started, or there was last nothing to start.
     last_progress: Instant,
     timers: BTreeSet<(Instant, Arc<Request<Kind>>)>,
@@ -111,6 +113,7 @@ impl<Kind: Copy + Hash + Ord> State<Kind> {
             ready: FairQueue::default(),
             low_priority: FairQueue::default(),
             workers: Vec::new(),
+            low_priority_worker: None,
             last_progress: Instant::now(),
             timers: BTreeSet::new(),
             watchers: BTreeSet::new(),
@@ -177,13 +180,16 @@ impl<Kind: Copy + Hash + Ord> State<Kind> {
         let may_run = |namespace| held_by(namespace) < WORKERS_PER_NAMESPACE;
         // Work of low priority leaves half of the workers free for whatever comes next.
         let may_run_low = |_| self.workers.len() < WORKERS_PER_NAMESPACE;
-        while self.workers.len() < WORKERS
-            && let Some(request) = self.ready.pop(may_run).or_else(|| self.low_priority.pop(may_run_low))
-        {
+        while self.workers.len() < WORKERS {
+            // One worker takes work of low priority first, so that a namespace's endless backlog cannot starve it.
+            let low = self.low_priority_worker.is_none().then(|| self.low_priority.pop(may_run)).flatten();
+            let next = low.clone().or_else(|| self.ready.pop(may_run)).or_else(|| self.low_priority.pop(may_run_low));
+            let Some(request) = next else { break };
             if let Some(entry) = self.entries.get_mut(&request).filter(|entry| entry.queued.is_some() && !entry.running)
             {
                 (entry.queued, entry.running, self.last_progress) = (None, true, now);
                 self.workers.push(request.namespace());
+                self.low_priority_worker = low.or(self.low_priority_worker.take());
                 return Ok((request, std::mem::take(&mut entry.retry_now)));
             }
         }
@@ -194,6 +200,7 @@ impl<Kind: Copy + Hash + Ord> State<Kind> {
     pub fn release_worker(&mut self, request: &Request<Kind>) {
         let held = self.workers.iter().position(|held| *held == request.namespace());
         held.map(|held| self.workers.swap_remove(held));
+        self.low_priority_worker.take_if(|held| **held == *request);
     }
 
     /// How many reconciles in a row have failed, this one included.
@@ -326,11 +333,15 @@ mod tests {
     #[test]
     fn a_backlog_holds_half_of_the_workers_and_takes_turns_with_other_namespaces() {
         let mut state = State::new(1);
-        state.enqueue(&request("quiet", "listed"), Priority::Low, false);
+        for name in ["first", "second", "listed"] {
+            state.enqueue(&request("quiet", name), Priority::Low, false);
+        }
         (0..100).for_each(|number| state.enqueue(&request("busy", &number.to_string()), Priority::Normal, false));
         state.enqueue(&request("busy", "99"), Priority::High, false);
         state.enqueue(&request("quiet", "new"), Priority::Normal, false);
-        assert_eq!(start_all(&mut state), ["99", "new", "0", "1", "2", "3", "4", "5", "6"]);
+        assert_eq!(start_all(&mut state), ["first", "99", "new", "0", "1", "2", "3", "4", "5", "6"]);
+        state.release_worker(&request("quiet", "first"));
+        assert_eq!(start_all(&mut state), ["second"], "work of low priority goes on, with one worker");
 
         state.enqueue(&request("quiet", "listed"), Priority::Normal, false);
         assert_eq!(start_all(&mut state), ["listed"]);
