@@ -38,6 +38,10 @@ pub struct Context {
     pub response_rate: RateLimit,
     /// One relist in each namespace, from checking the namespace's limit to its last write.
     pub relists: Budget,
+    /// Undeletions that are creating their instance again, by the instance's namespace.
+    pub undeletions: Budget,
+    /// The access reviews that are in flight for the restarts of workloads.
+    pub workload_reviews: Budget,
 }
 
 impl Context {
@@ -61,6 +65,8 @@ impl Context {
             responses: Budget::new(80 << 20, 40 << 20),
             response_rate: RateLimit::per_second(8 << 20),
             relists: Budget::new(4, 1),
+            undeletions: Budget::new(4, 1),
+            workload_reviews: Budget::new(8, 2),
         }
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use catalog_api::{DIRECTORY_NAME, Directory, DirectorySpec, Instance, SharedInstance};
+use catalog_rules::wording::printable;
 use catalog_runtime::{IndexKey, ObjectKey, Requeue, low_priority, reads, writes};
 use kube::api::{Patch, PatchParams};
 use kube::core::{Selector, SelectorExt};
@@ -17,9 +18,13 @@ use crate::queue::{Dependency, WorkItem};
 const MAX_ENTRIES: usize = 500;
 /// This keeps one namespace that shares with everyone from crowding the others out.
 const MAX_ENTRIES_OF_ONE_OWNER: usize = 100;
-/// Reconciles are spaced so that they take about a tenth of the time, however often shared instances change.
+/// A namespace's own broker chooses the names of its classes and plans, and each entry is copied to many namespaces.
+const MAX_NAME_CHARS: usize = 100;
+/// One change can rewrite the directory of every namespace, and etcd keeps each version until it compacts.
+const WRITTEN_BYTES_PER_SECOND: f64 = (256 << 10) as f64;
+/// Reconciles are spaced so that they compute for about a tenth of the time, however often shared instances change.
 const PAUSE_FACTOR: u32 = 9;
-const MAX_PAUSE: Duration = Duration::from_secs(5);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 struct Entries {
@@ -45,21 +50,27 @@ pub async fn reconcile(context: &Context, item: &WorkItem) -> anyhow::Result<Req
         Vec::from_iter(context.cache.read().namespaces.iter().map(|(name, it)| (name.clone(), it.clone())));
     namespaces.retain(|(name, namespace)| is_served(name) && !namespace.terminating);
 
-    let mut outcome = Ok(Requeue::OnChange);
+    let (mut outcome, mut writing) = (Ok(Requeue::OnChange), Duration::ZERO);
     let mut wanted = entries_by_namespace(context, &shared, &namespaces).await;
     for (namespace, _) in &namespaces {
         let spec = wanted.remove(namespace.as_str()).map(Entries::into_spec);
         if spec.as_ref().map(IndexKey::of).as_ref() != stored.get(namespace) {
+            let (write_started, bytes) = (Instant::now(), serde_json::to_vec(&spec)?.len());
             // A failure in one namespace must not keep the others from being written.
             outcome = write(context, namespace, spec).await.and(outcome);
+            if !pause(context, Duration::from_secs_f64(bytes as f64 / WRITTEN_BYTES_PER_SECOND)).await {
+                return outcome;
+            }
+            writing += write_started.elapsed();
         }
     }
-    context
-        .daemon
-        .shutdown
-        .run_until_cancelled(tokio::time::sleep(MAX_PAUSE.min(started.elapsed() * PAUSE_FACTOR)))
-        .await;
+    pause(context, MAX_PAUSE.min((started.elapsed() - writing) * PAUSE_FACTOR)).await;
     outcome
+}
+
+/// Returns false, at once, if the controller is shutting down.
+async fn pause(context: &Context, duration: Duration) -> bool {
+    context.daemon.shutdown.run_until_cancelled(tokio::time::sleep(duration)).await.is_some()
 }
 
 /// `shared` is in the order of namespace and name.
@@ -86,8 +97,8 @@ fn entry_of(cache: &Objects, key: &ObjectKey) -> Option<(Selector, Arc<SharedIns
     let entry = SharedInstance {
         namespace: key.namespace.clone()?,
         name: key.name.clone(),
-        class: offer.class.spec.external_name.clone(),
-        plan: offer.plan.spec.external_name.clone(),
+        class: printable(&offer.class.spec.external_name, MAX_NAME_CHARS),
+        plan: printable(&offer.plan.spec.external_name, MAX_NAME_CHARS),
         fixed_parameters: instance.spec.shared_binding_parameters.is_some(),
     };
     Some((Selector::try_from(instance.spec.shared_with?).ok()?, Arc::new(entry)))

@@ -14,6 +14,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::core::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
+use crate::cache::MAX_CACHED_BYTES;
 use crate::context::Context;
 use crate::queue::{Controller, Dependency, WorkItem};
 
@@ -22,7 +23,23 @@ const MAX_BYTES: usize = 1000 << 10;
 
 /// The item has the key of the Secret.
 pub async fn reconcile(context: &Context, item: &WorkItem) -> anyhow::Result<Requeue> {
-    let Some((_, undeletion)) = read(context, &item.request.key.name).await? else { return Ok(Requeue::Never) };
+    let secret_name = &item.request.key.name;
+    // All of these Secrets are in the controller's namespace, so the work queue cannot make the teams take turns.
+    let team = context.cache.read().undeletion(secret_name).and_then(|it| it.instance.namespace.clone());
+    let Some(team) = team else { return Ok(Requeue::Never) };
+    item.release_worker();
+    let _turn = context.undeletions.reserve(&team, 1).await;
+    let Some((_, undeletion)) = read(context, secret_name).await? else { return Ok(Requeue::Never) };
+    let created = create_again(context, item, &undeletion).await;
+    // The wait comes last, so that the instance is created from a Secret that has just been read.
+    let bytes = serde_json::to_vec(&undeletion.instance)?.len();
+    if bytes > MAX_CACHED_BYTES {
+        tokio::time::sleep(context.large_object_rate.delay(&team, bytes)).await;
+    }
+    created.map(|()| Requeue::OnChange)
+}
+
+async fn create_again(context: &Context, item: &WorkItem, undeletion: &Undeletion) -> anyhow::Result<()> {
     let (namespace, name) = (undeletion.instance.namespace().unwrap_or_default(), &undeletion.name);
     item.watch(Dependency::Instance(namespace, name));
     item.watch(Dependency::Namespace(namespace));
@@ -34,7 +51,7 @@ pub async fn reconcile(context: &Context, item: &WorkItem) -> anyhow::Result<Req
     if is_taken {
         context.queue.enqueue(Controller::Instance, key);
     } else if has_namespace {
-        let instance = new_object(context, &undeletion);
+        let instance = new_object(context, undeletion);
         let api = instance.own_api(context.client());
         // The cache may not show yet that the name is taken, in which case the watch requeues this item.
         if let Err(error) = writes::put(&api, &instance).await
@@ -45,7 +62,7 @@ pub async fn reconcile(context: &Context, item: &WorkItem) -> anyhow::Result<Req
             return Err(error.context(format!("cannot create instance {key} again")));
         }
     }
-    Ok(Requeue::OnChange)
+    Ok(())
 }
 
 /// The undeletion that waits for an instance of this name, with the metadata of its Secret.

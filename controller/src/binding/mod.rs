@@ -4,6 +4,7 @@ mod calls;
 mod pods;
 mod resolve;
 mod restart;
+mod restart_access;
 mod secret;
 mod secret_metadata;
 mod status;
@@ -78,7 +79,7 @@ impl Reconciler<Memory> {
         let restarts = if is_restarting { std::mem::take(&mut environment.restarts) } else { Restarts::default() };
         let pending_credentials = environment.pending_credentials.filter(|_| transient.pending_credentials.is_some());
         let credential_bytes = pending_credentials.as_ref().map_or(0, |pending| pending.credentials.text().len());
-        let bytes = environment.common.memory_bytes(&transient) + credential_bytes;
+        let bytes = environment.common.memory_bytes(&transient) + credential_bytes + restarts.bytes();
         let memory = Memory { transient, common: environment.common.memory, pending_credentials, restarts };
         self.keep_memory_of_size(key, uid.as_ref(), memory, bytes);
         requeue

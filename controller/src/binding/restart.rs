@@ -6,21 +6,26 @@ use std::time::Duration;
 use catalog_api::{Reason, keys};
 use catalog_lifecycle::{POD_CREATION_MARGIN, Rollouts, Time};
 use catalog_planning::clock::{now, timestamp};
-use catalog_rules::admission::Access;
-use catalog_rules::wording::{quoted, some_of};
+use catalog_rules::wording::some_of;
 use catalog_rules::workloads::Replacement;
+use catalog_runtime::low_priority;
 use kube::api::{Patch, PatchParams};
 use kube::core::Request;
 use serde_json::json;
 
 use super::BindingEnvironment;
-use crate::admission;
+use super::restart_access::Permissions;
 use crate::queue::Dependency;
 use crate::workloads::{ListError, Workload};
 
 /// It owns nothing but the one annotation, so that tools which apply the workload see no conflict and no drift.
 const FIELD_MANAGER: &str = "service-catalog-restart";
 const FAILED_PATCH_INTERVAL: Duration = Duration::from_secs(30);
+const MAX_NAMED_WORKLOADS: usize = 8;
+/// A longer list of workloads is gone through on the low-priority thread.
+const MAX_ORDINARY_WORKLOADS: usize = 200;
+/// About what a map takes for a workload's uid and a small value.
+const ENTRY_BYTES: usize = 128;
 
 /// What is remembered of the restarts that follow one rotation.
 #[derive(Default, PartialEq)]
@@ -28,9 +33,16 @@ pub(super) struct Restarts {
     replaced: Time,
     /// By the uid of the workload. Its owner may remove the annotation again, which must not cause another restart.
     started: HashMap<String, Started>,
-    /// The uids of the workloads that the user may restart, and that wait for a slot.
-    allowed: Vec<String>,
+    pub permissions: Permissions,
     failed: HashMap<String, FailedPatch>,
+}
+
+impl Restarts {
+    /// An estimate of the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let errors: usize = self.failed.values().map(|failed| failed.error.len()).sum();
+        errors + ENTRY_BYTES * (self.started.len() + self.permissions.count() + self.failed.len())
+    }
 }
 
 #[derive(PartialEq)]
@@ -62,7 +74,7 @@ pub(super) struct Report {
 }
 
 impl Report {
-    fn new(rollouts: Rollouts, message: impl Into<String>) -> Self {
+    pub fn new(rollouts: Rollouts, message: impl Into<String>) -> Self {
         Self { rollouts, waits_for_slot: false, message: message.into() }
     }
 
@@ -99,19 +111,26 @@ impl BindingEnvironment<'_> {
                 return Report::new(rollouts, format!("The workloads cannot be restarted: {error}"));
             }
         };
-        let (secret, mut reports) = (self.binding().secret_name().to_owned(), Vec::new());
+        if workloads.len() > MAX_ORDINARY_WORKLOADS {
+            low_priority::switch().await;
+        }
+        self.restarts.permissions.forget_denials();
+        let (secret, mut all) = (self.binding().secret_name().to_owned(), Report::new(Rollouts::Complete, ""));
+        let (mut messages, mut unfinished) = (Vec::new(), 0);
         for workload in workloads.iter().filter(|workload| workload.secrets.contains(&secret)) {
             let report = self.restart(workload, replaced + POD_CREATION_MARGIN).await;
-            reports.push(Report { message: format!("{workload} {}", report.message), ..report });
+            if report.rollouts != Rollouts::Complete {
+                all.rollouts = all.rollouts.max(report.rollouts);
+                all.waits_for_slot |= report.waits_for_slot;
+                messages.extend((unfinished < MAX_NAMED_WORKLOADS).then(|| format!("{workload} {}", report.message)));
+                unfinished += 1;
+            }
         }
-        reports.retain(|report| report.rollouts != Rollouts::Complete);
+        // The workloads past those that are named are only counted.
+        let messages = messages.iter().map(String::as_str).chain(std::iter::repeat("")).take(unfinished);
         Report {
-            rollouts: reports.iter().map(|report| report.rollouts).max().unwrap_or(Rollouts::Complete),
-            waits_for_slot: reports.iter().any(|report| report.waits_for_slot),
-            message: format!(
-                "The Secret has new credentials, and {}",
-                some_of(reports.iter().map(|it| &it.message), 8)
-            ),
+            message: format!("The Secret has new credentials, and {}", some_of(messages, MAX_NAMED_WORKLOADS)),
+            ..all
         }
     }
 
@@ -172,32 +191,6 @@ impl BindingEnvironment<'_> {
             error: format!("{:#}", catalog_runtime::reads::api_error(error)),
         };
         self.restarts.failed.entry(workload.uid.clone()).insert_entry(failed).get().report()
-    }
-
-    async fn check_user_may_restart(&mut self, workload: &Workload) -> Result<(), Report> {
-        if self.restarts.allowed.contains(&workload.uid) {
-            return Ok(());
-        }
-        let denied = |why: String| {
-            let command = admission::authorize_command(self.binding());
-            Report::new(
-                Rollouts::Blocked,
-                format!("is not restarted, because {why} (someone who may patch it can run: {command})"),
-            )
-        };
-        let Some(user) = self.common.user_info().filter(|user| !user.username.is_empty()) else {
-            return Err(denied("the webhook has not recorded a user for this binding".into()));
-        };
-        let (group, resource) = (workload.kind.group(), workload.kind.resource());
-        let (namespace, name) = (self.common.namespace().into(), workload.name.clone());
-        match self.common.allows(user, Access { verb: "patch", group, resource, namespace, name }).await {
-            Ok(true) => {
-                self.restarts.allowed.push(workload.uid.clone());
-                Ok(())
-            }
-            Ok(false) => Err(denied(format!("user {} may not patch it", quoted(&user.username)))),
-            Err(error) => Err(Report::new(Rollouts::Queued, format!("cannot be restarted yet: {error:#}"))),
-        }
     }
 
     /// The uid keeps the patch from a new workload of the same name, which may not use the Secret.

@@ -132,6 +132,10 @@ impl Objects {
         self.policies.of_namespace(self.namespaces.get(namespace).map(|namespace| &namespace.labels))
     }
 
+    pub fn undeletion(&self, secret_name: &str) -> Option<&Undeleted> {
+        self.undeletions.get(secret_name)
+    }
+
     pub fn undeletions(&self) -> impl Iterator<Item = &Undeleted> {
         self.undeletions.values()
     }

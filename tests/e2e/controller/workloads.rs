@@ -141,6 +141,22 @@ async fn whoever_turns_restarts_on_must_be_allowed_to_patch_the_workloads() {
 }
 
 #[tokio::test]
+async fn a_permission_for_one_workload_restarts_that_one_and_no_other() {
+    let (world, _) = bound(|_| {}, json!({})).await;
+    for name in (0..10).map(|number| format!("denied-{number}")).chain(["web".into()]) {
+        world.create(workload("DaemonSet", &name, "app", json!({}))).await;
+    }
+    let author = world.user("servicecatalog.k8s.io:edit").await;
+    world.kubectl("create role web --verb patch --resource daemonsets --resource-name web").await.ok();
+    world.kubectl(format!("create rolebinding web --role web --user {}", author.username)).await.ok();
+    author.patch(BINDING, json!({"spec": {"rotation": {"restartWorkloads": true}, "rotateRequests": 1}})).await;
+
+    wait_for_restart(&world, "daemonset/web").await;
+    world.saying(BINDING, "daemonset/denied-0 is not restarted").await;
+    assert_eq!(world.list("daemonset").await.iter().filter(|it| !restarted_at(it).is_null()).count(), 1);
+}
+
+#[tokio::test]
 async fn a_workload_that_refuses_the_patch_or_is_paused_is_named_and_holds_up_no_other() {
     let (world, _) = bound(|_| {}, json!({"rotation": {"restartWorkloads": true}})).await;
     world.create(workload("Deployment", "paused", "app", json!({"replicas": 0, "paused": true}))).await;

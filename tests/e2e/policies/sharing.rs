@@ -28,6 +28,21 @@ async fn a_class_that_is_not_shareable_takes_no_new_shares_unless_an_admin_allow
 }
 
 #[tokio::test]
+async fn a_directory_has_only_the_start_of_a_long_name() {
+    let name = "p".repeat(1000);
+    let platform = Platform::offering(|service| service["plans"][1]["name"] = name.clone().into()).await;
+    let reports = platform.cluster.sandbox().await;
+    platform.provision(on_plan(&name)).await;
+    platform.team.catalog(["share", "db", &reports.name]).await.ok();
+    let own = |directory: &Value| {
+        let mut entries = directory["spec"]["instances"].as_array().into_iter().flatten();
+        entries.find(|entry| entry["namespace"] == *platform.name).cloned()
+    };
+    let directory = reports.wait_for("servicedirectory/shared", "lists it", |it| own(it).is_some()).await;
+    assert_eq!(own(&directory).unwrap()["plan"], format!("{}...", &name[..100]));
+}
+
+#[tokio::test]
 async fn other_namespaces_list_what_is_shared_and_bind_with_the_owners_parameters() {
     let schema = json!({"type": "object", "properties": {"role": {"enum": ["reader", "writer"]}}});
     let platform = Platform::offering(|service| {
