@@ -7,8 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::hostile_loads::Load;
-use super::latency::median;
-use super::{Report, timed};
+use super::{Report, median, timed};
 use crate::measure::{Fleet, Usage};
 use crate::{Cluster, Sandbox};
 

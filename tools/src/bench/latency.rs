@@ -7,7 +7,7 @@ use kube::api::PostParams;
 use scripted_broker::{Gate, Op, Script};
 use serde_json::{Value, json};
 
-use super::{Report, timed};
+use super::{Report, median, timed};
 use crate::{measure::Fleet, poll};
 
 const HUNG_INSTANCES: usize = 50;
@@ -42,11 +42,6 @@ pub async fn admission(fleet: &Fleet, rounds: usize, report: &mut Report) -> Res
 async fn dry_run(fleet: &Fleet, object: &Value) -> Result<f64> {
     let params = PostParams { dry_run: true, ..PostParams::default() };
     Ok(timed(fleet.sandbox.create_with(&params, object.clone())).await?.0)
-}
-
-pub(super) fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 pub async fn neighbour(fleet: &Fleet, count: usize, report: &mut Report) -> Result<()> {

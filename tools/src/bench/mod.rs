@@ -156,3 +156,8 @@ async fn timed<T>(work: impl Future<Output = Result<T>>) -> Result<(f64, T)> {
     let outcome = work.await?;
     Ok((started.elapsed().as_secs_f64(), outcome))
 }
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}

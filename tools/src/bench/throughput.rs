@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use scripted_broker::{Op, Script, ScriptedBroker};
 use serde_json::json;
 
-use super::{Report, timed};
+use super::{Report, median, timed};
 use crate::measure::{Fleet, Usage, Writes};
 
 /// The time, CPU and API writes that one phase of a case used.
@@ -34,30 +34,58 @@ async fn control_plane_seconds(fleet: &Fleet) -> Result<f64> {
     Ok(Usage::of(cluster, "apiserver").await?.cpu_seconds + Usage::of(cluster, "etcd").await?.cpu_seconds)
 }
 
+/// One measurement of `lifecycle`.
+struct Round {
+    config_map_seconds: f64,
+    create: Cost,
+    delete: Cost,
+}
+
+impl Round {
+    async fn run(fleet: &Fleet, broker: &ScriptedBroker, numbers: Range<usize>) -> Result<Self> {
+        let config_map = json!({"kind": "ConfigMap", "data": {"option_0": "on"}});
+        let (config_map_seconds, ()) = timed(async {
+            fleet.create_plain(2 * numbers.start..2 * numbers.end, &config_map).await;
+            Ok(())
+        })
+        .await?;
+        let create = cost(fleet, fleet.create_pairs(broker, numbers.clone())).await?;
+        let delete = cost(fleet, fleet.delete_pairs(numbers)).await?;
+        ensure!(broker.instances().is_empty() && broker.bindings().is_empty(), "something is left at the broker");
+        Ok(Self { config_map_seconds, create, delete })
+    }
+}
+
+/// The ConfigMaps take a fraction of a second, which one garbage collection in the API server can double. So times are the
+/// median of several rounds. Counts of writes are those of the worst round.
 pub async fn lifecycle(fleet: &Fleet, pairs: usize, report: &mut Report) -> Result<()> {
-    let broker = fleet.register("main", 1).await?;
-    let objects = 2.0 * pairs as f64;
-    let (baseline, ()) = timed(async {
-        fleet.create_plain(0..2 * pairs, &json!({"kind": "ConfigMap", "data": {"option_0": "on"}})).await;
-        Ok(())
-    })
-    .await?;
-    report.figure("create as many ConfigMaps", baseline, "s");
+    const ROUNDS: usize = 7;
+    let (broker, mut rounds) = (fleet.register("main", 1).await?, Vec::new());
+    for number in 0..ROUNDS {
+        rounds.push(Round::run(fleet, &broker, number * pairs..(number + 1) * pairs).await?);
+    }
+    let each = |figure: fn(&Round) -> f64| rounds.iter().map(figure).collect::<Vec<_>>();
+    let highest = |figure| each(figure).into_iter().fold(0.0, f64::max);
+    let lowest = |figure| each(figure).into_iter().fold(f64::INFINITY, f64::min);
+    let (objects, cores) = (2.0 * pairs as f64, std::thread::available_parallelism()?.get() as f64);
 
-    let create = cost(fleet, fleet.create_pairs(&broker, 0..pairs)).await?;
-    report.figure("create, until all are Ready", create.seconds, "s");
-    report.target("create, against the ConfigMaps", create.seconds / baseline, "times", 9.0);
+    report.figure("create as many ConfigMaps", median(each(|round| round.config_map_seconds)), "s");
+    report.figure("create, until all are Ready", median(each(|round| round.create.seconds)), "s");
+    let ratio: fn(&Round) -> f64 = |round| round.create.seconds / round.config_map_seconds;
+    report.target("create, against the ConfigMaps", median(each(ratio)), "times", 9.0);
+    report.figure("the same, in the best round", lowest(ratio), "times");
+    report.figure("the same, in the worst round", highest(ratio), "times");
     // The API server and etcd would take this long even if no other process used any CPU.
-    let shortest = create.control_plane_seconds / std::thread::available_parallelism()?.get() as f64;
-    report.figure("the same, for the CPU of API server and etcd alone", shortest / baseline, "times");
-    report.target("create, CPU of controller and webhook", create.cpu_seconds, "s", 2.0);
-    report.target("create, writes an object, Events aside", create.writes.events_aside() as f64 / objects, "", 3.0);
-    report.figure("create, Events an object", create.writes.events() as f64 / objects, "");
+    let shortest = median(each(|round| round.create.control_plane_seconds / round.config_map_seconds)) / cores;
+    report.figure("the same, for the CPU of API server and etcd alone", shortest, "times");
+    report.target("create, CPU of controller and webhook", median(each(|round| round.create.cpu_seconds)), "s", 2.0);
+    let writes = highest(|round| round.create.writes.events_aside() as f64);
+    report.target("create, writes an object, Events aside", writes / objects, "", 3.0);
+    report.figure("create, Events an object", highest(|round| round.create.writes.events() as f64) / objects, "");
 
-    let delete = cost(fleet, fleet.delete_pairs(0..pairs)).await?;
-    report.figure("delete, until all are gone", delete.seconds, "s");
-    report.target("delete, writes an object, Events aside", delete.writes.events_aside() as f64 / objects, "", 2.5);
-    ensure!(broker.instances().is_empty() && broker.bindings().is_empty(), "something is left at the broker");
+    report.figure("delete, until all are gone", median(each(|round| round.delete.seconds)), "s");
+    let writes = highest(|round| round.delete.writes.events_aside() as f64);
+    report.target("delete, writes an object, Events aside", writes / objects, "", 2.5);
     Ok(())
 }
 
