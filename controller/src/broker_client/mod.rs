@@ -3,6 +3,7 @@
 mod auth;
 mod health;
 mod metrics;
+mod response_budget;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -10,8 +11,7 @@ use std::time::{Duration, Instant};
 
 use catalog_api::{Broker, ConditionType, Reason, UserInfo};
 use catalog_osb::{
-    ApiVersion, Auth, BodyLimit, BrokerError, CatalogText, Client, Endpoint, Fetched, Identity, Outcome, Poll,
-    Redactor, Reply,
+    ApiVersion, Auth, BrokerError, CatalogText, Client, Endpoint, Fetched, Identity, Outcome, Poll, Redactor, Reply,
 };
 use catalog_planning::Blocker;
 use catalog_runtime::ObjectKey;
@@ -23,11 +23,10 @@ use crate::context::Context;
 use crate::queue::Controller;
 use health::CallHealth;
 use metrics::{CallMetrics, OutcomeLabel};
+use response_budget::ResponseBudget;
 
 /// The status with which a broker refuses an API version.
 const PRECONDITION_FAILED: u16 = 412;
-/// Ordinary responses are smaller, and so are never refused for lack of memory.
-const MAX_UNCOUNTED_BYTES: usize = 256 << 10;
 
 pub struct BrokerClients {
     context: Arc<Context>,
@@ -87,11 +86,13 @@ impl BrokerClients {
 
         let (auth, auth_version) = connection.auth.map(|cached| (cached.auth, cached.secret_version)).unzip();
         connection.client.options.auth = auth;
-        connection.client.options.body_limit = broker.namespace().map(|namespace| self.body_limit(namespace));
+        let budget = broker.namespace().map(|namespace| ResponseBudget::new(&self.context, namespace));
+        connection.client.options.body_limit = budget.as_ref().map(ResponseBudget::body_limit);
         Ok(BrokerClient {
             clients: self,
             key,
             client: connection.client,
+            budget,
             auth_version: auth_version.unwrap_or_default(),
             has_pinned_version: broker.spec.api_version.parse::<ApiVersion>().is_ok(),
         })
@@ -124,20 +125,6 @@ impl BrokerClients {
             && fetched.is_none_or(|time| time.0.as_second() < self.started.as_second())
     }
 
-    /// Counts what one client receives against its namespace, for as long as the client lives.
-    fn body_limit(&self, namespace: &str) -> BodyLimit {
-        let (context, namespace, state) = (self.context.clone(), namespace.to_owned(), Mutex::new((0, None)));
-        BodyLimit(Arc::new(move |bytes| {
-            let (received, reservation) = &mut *state.lock();
-            *received += bytes;
-            if *received <= MAX_UNCOUNTED_BYTES {
-                return Some(Duration::ZERO);
-            }
-            let fits = context.responses.try_extend(&namespace, reservation, bytes);
-            fits.then(|| context.response_rate.delay(&namespace, bytes))
-        }))
-    }
-
     fn endpoint(&self, broker: &Broker) -> Endpoint {
         let own_timeout = broker.spec.request_timeout.as_ref().and_then(|timeout| timeout.get());
         Endpoint {
@@ -165,6 +152,8 @@ pub struct BrokerClient<'a> {
     clients: &'a BrokerClients,
     key: ObjectKey,
     pub client: Client,
+    /// `None` for a ClusterServiceBroker, which only an admin can register.
+    budget: Option<Arc<ResponseBudget>>,
     /// The resourceVersion of the auth Secret, or empty if the broker has none.
     pub auth_version: String,
     has_pinned_version: bool,
@@ -180,9 +169,24 @@ impl BrokerClient<'_> {
         self
     }
 
-    /// Fetches the catalog in the first version that the broker accepts. It starts from the preferred version each
-    /// time, so that a broker that was upgraded gets a newer one.
+    /// Fetches the catalog in the first version that the broker accepts. The caller must not hold a worker.
+    ///
+    /// Large catalogs that arrive together cut each other off, and could do so again at every retry. So a catalog that
+    /// was cut off waits for its turn, and is then fetched alone.
     pub async fn negotiate_catalog(&self) -> Result<(CatalogText, ApiVersion), BrokerError> {
+        let fetched = self.try_versions().await;
+        match self.budget.as_ref().filter(|budget| fetched.is_err() && budget.was_cut_off()) {
+            Some(budget) if budget.reserve_whole_share().await => {
+                let fetched = self.try_versions().await;
+                budget.release_unused();
+                fetched
+            }
+            _ => fetched,
+        }
+    }
+
+    /// It starts from the preferred version each time, so that a broker that was upgraded gets a newer one.
+    async fn try_versions(&self) -> Result<(CatalogText, ApiVersion), BrokerError> {
         let preferred = self.clients.context.settings.osb_api_preferred_version;
         let first = if self.has_pinned_version { self.client.api_version() } else { preferred };
         let mut refusal = String::new();

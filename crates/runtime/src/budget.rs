@@ -19,6 +19,14 @@ pub struct Reservation {
     total: OwnedSemaphorePermit,
 }
 
+impl Reservation {
+    /// Returns to the budget whatever it holds above `amount`.
+    pub fn shrink_to(&mut self, amount: usize) {
+        let excess = self.share.num_permits().saturating_sub(amount);
+        drop((self.share.split(excess), self.total.split(excess)));
+    }
+}
+
 impl Budget {
     pub fn new(total: usize, share: u32) -> Self {
         Self { total: Arc::new(Semaphore::new(total)), share, namespaces: PerNamespace::default() }
@@ -72,7 +80,7 @@ mod tests {
     #[test]
     fn a_namespace_that_has_used_its_share_delays_no_other() {
         let budget = Budget::new(25, 10);
-        let oversized = budget.reserve("a", 1000).now_or_never().unwrap();
+        let mut oversized = budget.reserve("a", 1000).now_or_never().unwrap();
         let mut waiting = Box::pin(budget.reserve("a", 1));
         assert!((&mut waiting).now_or_never().is_none());
 
@@ -81,7 +89,10 @@ mod tests {
         assert!(budget.try_reserve("b", 1).is_none());
         assert!(budget.try_reserve("c", 6).is_none() && budget.try_reserve("c", 5).is_some());
 
-        drop(oversized);
+        oversized.shrink_to(8);
         assert!(waiting.now_or_never().is_some());
+        assert!(budget.try_reserve("a", 3).is_none() && budget.try_reserve("c", 7).is_some());
+        drop(oversized);
+        assert!(budget.try_reserve("a", 10).is_some());
     }
 }

@@ -74,6 +74,26 @@ async fn a_catalog_past_a_limit_is_refused_and_what_is_listed_stays() {
 }
 
 #[tokio::test]
+async fn large_catalogs_that_arrive_together_are_all_listed_without_an_error() {
+    let (ns, answers) = (Sandbox::new().await, Gate::new());
+    let brokers = ["a", "b", "c"].map(|name| (name, ScriptedBroker::start(&format!("{}-{name}", ns.name))));
+    for (name, broker) in &brokers {
+        // No two of these fit in a namespace's share of 40 MiB.
+        let catalog = json!({"services": [scripted_broker::service(name, &["small"])]}).to_string();
+        broker.always(Op::Catalog, Script::raw(200, &(catalog + &" ".repeat(22 << 20))).hold_answer(&answers));
+        ns.create(json!({"kind": "ServiceBroker", "metadata": {"name": name}, "spec": {"url": broker.url()}})).await;
+        broker.wait_for_call(Op::Catalog, 1).await;
+    }
+    answers.open();
+    for (name, _) in &brokers {
+        ns.wait_ready(&format!("servicebroker/{name}")).await;
+    }
+    assert_eq!(ns.list("serviceplans").await.len(), 3);
+    let events = ns.list("events").await;
+    assert!(events.iter().all(|event| event["type"] == "Normal"), "{events:#?}");
+}
+
+#[tokio::test]
 async fn a_namespace_has_at_most_twenty_brokers() {
     let ns = Sandbox::new().await;
     let metadata =
