@@ -63,5 +63,5 @@ where
 
 fn spawn<K: Cached + DeserializeOwned + Send>(context: &Arc<Context>, informer: Informer<K>) -> Synced {
     let context = context.clone();
-    informer.spawn_with_source(move |change, source| context.cache.on_informer_event(change, source))
+    informer.spawn_with_delivery(move |change, delivery| context.cache.on_informer_event(change, delivery))
 }

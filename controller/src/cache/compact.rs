@@ -115,7 +115,7 @@ impl Compactable for Instance {
     }
 
     fn essentials(&self) -> Self {
-        let (own, short) = (&self.spec, |name: &str| name[..name.floor_char_boundary(MAX_NAME_BYTES + 1)].to_owned());
+        let own = &self.spec;
         let mut spec = InstanceSpec {
             external_id: short(&own.external_id),
             broker_name: short(&own.broker_name),
@@ -153,7 +153,11 @@ impl Compactable for Binding {
     }
 
     fn essentials(&self) -> Self {
-        let spec = BindingSpec { instance_ref: self.spec.instance_ref.clone(), ..BindingSpec::default() };
+        let spec = BindingSpec {
+            instance_ref: self.spec.instance_ref.clone(),
+            secret_name: short(&self.spec.secret_name),
+            ..BindingSpec::default()
+        };
         let status = BindingStatus { progress: essential_progress(&self.status.progress), ..BindingStatus::default() };
         Self { metadata: essential_metadata(self), spec, status }
     }
@@ -170,6 +174,11 @@ fn summary<Spec, Status>(object: &Object<Spec, Status>, progress: &Progress, del
         plans_at_broker: None,
         busy_since: progress.operation_start_time.iter().chain(retries).map(|start| start.0).min(),
     }
+}
+
+/// A name that is too long to be valid is cut, and stays too long.
+fn short(name: &str) -> String {
+    name[..name.floor_char_boundary(MAX_NAME_BYTES + 1)].to_owned()
 }
 
 fn essential_metadata<Spec, Status>(object: &Object<Spec, Status>) -> ObjectMeta {

@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use catalog_api::keys;
 use catalog_runtime::versions::{RecentVersions, Update};
-use catalog_runtime::{Change, ObjectKey, Source};
+use catalog_runtime::{Change, Delivery, ObjectKey, Source};
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::{ObjectMeta, PartialObjectMeta, PartialObjectMetaExt};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
@@ -40,19 +40,19 @@ impl Cache {
         self.objects.read()
     }
 
-    pub fn on_informer_event<K: Cached>(&self, change: Change<K>, source: Source) {
+    pub fn on_informer_event<K: Cached>(&self, change: Change<K>, Delivery { source, bytes }: Delivery) {
         match change {
             Change::Applied(object) => {
-                self.objects.write().set_unreadable::<K>(ObjectKey::of(object.meta()), None);
+                self.objects.write().note_delivery::<K>(ObjectKey::of(object.meta()), bytes, None);
                 self.put(object, source);
             }
             Change::Deleted(key, version) => {
-                self.objects.write().set_unreadable::<K>(key.clone(), None);
+                self.objects.write().note_delivery::<K>(key.clone(), bytes, None);
                 self.apply::<K>(key, None, version, source);
             }
             Change::Unreadable(key, parsed) => {
                 let field = parsed.as_ref().and_then(|parsed| parsed.unreadable.first().cloned());
-                self.objects.write().set_unreadable::<K>(key, Some(field.unwrap_or_default()));
+                self.objects.write().note_delivery::<K>(key, bytes, Some(field.unwrap_or_default()));
                 parsed.filter(|_| K::IS_CACHED_IF_UNREADABLE).map(|parsed| self.put(parsed.object, source));
             }
         }

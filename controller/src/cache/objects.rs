@@ -11,8 +11,11 @@ use catalog_rules::policies::{NamespacePolicies, Policies};
 use catalog_runtime::{Compressor, IndexKey, ObjectKey, Store};
 use kube::Resource;
 
-use super::compact::{Compact, Compactable};
+use super::compact::{Compact, Compactable, MAX_CACHED_BYTES};
 use crate::queue::{Controller, Dependency};
+
+/// An object that is cached whole stays below this, even with ordinary `managedFields` and kubectl's copy of its manifest.
+const MAX_ORDINARY_DELIVERY: usize = 4 * MAX_CACHED_BYTES;
 
 #[derive(Default)]
 pub struct Objects {
@@ -31,6 +34,8 @@ pub struct Objects {
     pub(super) undeletions: BTreeMap<String, Undeleted>,
     /// For each object that does not parse, by kind and key: the first field that is at fault.
     unreadable: HashMap<(TypeId, ObjectKey), String>,
+    /// For each object that the API server sent as more than [`MAX_ORDINARY_DELIVERY`]: its length.
+    large: HashMap<(TypeId, ObjectKey), usize>,
 }
 
 pub struct Compacts<K> {
@@ -113,10 +118,21 @@ impl Objects {
         self.unreadable.keys().filter(|(kind, _)| *kind == TypeId::of::<K>()).count()
     }
 
-    pub(super) fn set_unreadable<K: 'static>(&mut self, key: ObjectKey, field: Option<String>) {
-        match field {
-            Some(field) => self.unreadable.insert((TypeId::of::<K>(), key), field),
-            None => self.unreadable.remove(&(TypeId::of::<K>(), key)),
+    /// The length of the object with all that the cache drops, such as `managedFields`, or 0 if that length is ordinary.
+    pub fn large_bytes<K: 'static>(&self, key: &ObjectKey) -> usize {
+        self.large.get(&(TypeId::of::<K>(), key.clone())).copied().unwrap_or(0)
+    }
+
+    /// Records what only the text of an object shows: its length, and the first field that cannot be read.
+    pub(super) fn note_delivery<K: 'static>(&mut self, key: ObjectKey, bytes: usize, unreadable: Option<String>) {
+        let key = (TypeId::of::<K>(), key);
+        match bytes > MAX_ORDINARY_DELIVERY {
+            true => self.large.insert(key.clone(), bytes),
+            false => self.large.remove(&key),
+        };
+        match unreadable {
+            Some(field) => self.unreadable.insert(key, field),
+            None => self.unreadable.remove(&key),
         };
     }
 
@@ -153,9 +169,13 @@ pub trait IndexedKind: Compactable + Resource + Sized + 'static {
     fn store_mut(objects: &mut Objects) -> &mut Compacts<Self>;
     /// What the object can be found by. A change to the object enqueues whoever watches one of these.
     fn dependency_keys(&self) -> Vec<IndexKey>;
-    /// The instance's namespace, if this is a binding to it from another namespace that is being deleted.
-    fn revoking_namespace(&self) -> Option<&str> {
+    /// The instance's namespace, if this is a binding to it from another namespace.
+    fn sharing_namespace(&self) -> Option<&str> {
         None
+    }
+    /// The same, once the binding is being deleted.
+    fn revoking_namespace(&self) -> Option<&str> {
+        self.sharing_namespace().filter(|_| self.meta().deletion_timestamp.is_some())
     }
 }
 
@@ -201,8 +221,8 @@ impl IndexedKind for Binding {
         &mut objects.bindings
     }
 
-    fn revoking_namespace(&self) -> Option<&str> {
-        Some(self.instance_namespace()).filter(|owner| self.is_deleting() && self.namespace() != Some(owner))
+    fn sharing_namespace(&self) -> Option<&str> {
+        Some(self.instance_namespace()).filter(|owner| self.namespace() != Some(owner))
     }
 
     fn dependency_keys(&self) -> Vec<IndexKey> {

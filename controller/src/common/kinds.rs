@@ -25,6 +25,10 @@ pub trait ManagedKind: Signed + Cached + IndexedKind + Resource<DynamicType = ()
     fn copied_secrets(&self) -> Vec<SourceRef> {
         Vec::new()
     }
+    /// The name of the Secret that the controller writes for it.
+    fn own_secret(&self) -> Option<&str> {
+        None
+    }
 
     fn parameter_sources(&self) -> Vec<SourceRef> {
         let namespace = self.meta().namespace.as_deref().unwrap_or_default();
@@ -100,6 +104,9 @@ impl ManagedKind for Binding {
     }
     fn copied_secrets(&self) -> Vec<SourceRef> {
         credentials::sources(self).into_iter().map(SourceRef::from).collect()
+    }
+    fn own_secret(&self) -> Option<&str> {
+        Some(self.secret_name())
     }
 }
 

@@ -1,12 +1,19 @@
 //! Gets the whole object that a reconcile is for, within its namespace's share of the memory for large inputs.
 
+use std::time::Duration;
+
 use catalog_api::Object;
-use catalog_runtime::{Reservation, low_priority, reads};
+use catalog_runtime::{ObjectKey, Reservation, low_priority, reads};
+use k8s_openapi::api::core::v1::Secret;
+use kube::core::PartialObjectMeta;
 
 use super::kinds::ManagedKind;
-use crate::cache::{IndexedKind, MAX_CACHED_BYTES};
+use crate::cache::{IndexedKind, MAX_CACHED_BYTES, Objects, State};
 use crate::context::Context;
 use crate::queue::WorkItem;
+
+/// How often a shared binding that waits for its turn checks whether it has been revoked.
+const REVOCATION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Loaded<K> {
     pub object: K,
@@ -44,7 +51,9 @@ where
         let cache = context.cache.read();
         let Some(compact) = cache.get::<Object<Spec, Status>>(key) else { return Ok(None) };
         let is_readable = cache.unreadable_field::<Object<Spec, Status>>(key).is_none();
-        (Box::new(compact.parse()), compact.bytes as usize, compact.is_whole() && is_readable)
+        let cached = Box::new(compact.parse());
+        let object_bytes = counted_bytes(&cache, key, &*cached, compact.bytes as usize);
+        (cached, object_bytes, compact.is_whole() && is_readable)
     };
     let namespace = cached.revoking_namespace().or(cached.namespace()).unwrap_or_default().to_owned();
     let mut allowance = Allowance { namespace, reservation: None, reserved: 0, object_bytes, source_bytes: 0 };
@@ -52,17 +61,47 @@ where
         return Ok(Some(Loaded { object: *cached, unreadable: Vec::new(), allowance }));
     }
     let api = cached.own_api(context.client());
+    let may_be_revoked = cached.sharing_namespace().is_some() && !cached.is_deleting();
     drop(cached);
     item.release_worker();
     allowance.reserved = object_bytes + source_bytes;
-    allowance.reservation = Some(context.large_inputs.reserve(&allowance.namespace, allowance.reserved).await);
-    tokio::time::sleep(context.large_object_rate.delay(&allowance.namespace, object_bytes)).await;
+    tokio::select! {
+        () = allowance.wait_for_turn(context) => {}
+        // A revocation takes its turn in the instance's namespace, so it must not wait here behind the binding's.
+        () = wait_for_deletion::<Object<Spec, Status>>(context, key), if may_be_revoked => {
+            drop(allowance);
+            return Box::pin(load(context, item, source_bytes)).await;
+        }
+    }
     low_priority::switch().await;
     let read = Box::pin(reads::get(&api, &key.name)).await?;
     Ok(read.map(|read| Loaded { object: read.object, unreadable: read.unreadable, allowance }))
 }
 
+async fn wait_for_deletion<K: IndexedKind>(context: &Context, key: &ObjectKey) {
+    while context.cache.read().get::<K>(key).is_some_and(|cached| cached.summary.state != State::Deleting) {
+        tokio::time::sleep(REVOCATION_CHECK_INTERVAL).await;
+    }
+}
+
+/// The size for which a reconcile takes memory and is paced. The cache drops `managedFields`, but every response has
+/// them, and the API server parses them for each write of the object or of its Secret.
+fn counted_bytes<K: ManagedKind>(cache: &Objects, key: &ObjectKey, cached: &K, cached_bytes: usize) -> usize {
+    // Nothing limits the size of `managedFields`, so a namespace could use them to delay the revocation of its access.
+    if cached.revoking_namespace().is_some() {
+        return cached_bytes;
+    }
+    let secret = cached.own_secret().map(|name| ObjectKey::new(key.namespace.as_deref(), name));
+    let secret_bytes = secret.map_or(0, |secret| cache.large_bytes::<PartialObjectMeta<Secret>>(&secret));
+    cached_bytes.max(cache.large_bytes::<K>(key)) + secret_bytes
+}
+
 impl Allowance {
+    async fn wait_for_turn(&mut self, context: &Context) {
+        self.reservation = Some(context.large_inputs.reserve(&self.namespace, self.reserved).await);
+        tokio::time::sleep(context.large_object_rate.delay(&self.namespace, self.object_bytes)).await;
+    }
+
     /// Makes room for `bytes` from Secrets and ConfigMaps. It does not wait, because the reconcile may hold a worker or a
     /// broker's permit.
     pub async fn hold_sources(&mut self, context: &Context, bytes: usize) -> Result<(), OverBudget> {
@@ -82,5 +121,43 @@ impl Allowance {
     /// An estimate of what one request for this object takes as text.
     pub fn request_bytes(&self) -> usize {
         self.object_bytes + self.source_bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use catalog_api::Binding;
+    use catalog_runtime::{Change, Delivery, Source};
+    use serde_json::json;
+
+    use super::*;
+    use crate::cache::Cache;
+    use crate::queue::WorkQueue;
+
+    #[test]
+    fn large_managed_fields_count_except_against_a_revocation() {
+        let (cache, key) = (Cache::new(WorkQueue::new(1), "catalog"), ObjectKey::new(Some("guest"), "app"));
+        let deleted = Some("2026-01-01T00:00:00Z");
+        for (owner, deletion, binding_bytes, secret_bytes, expected) in [
+            ("guest", None, 3_000, 1_000, 2_000),
+            ("guest", None, 500_000, 1_000, 500_000),
+            ("guest", None, 3_000, 300_000, 302_000),
+            ("guest", deleted, 500_000, 300_000, 800_000),
+            ("owner", None, 500_000, 300_000, 800_000),
+            ("owner", deleted, 500_000, 300_000, 2_000),
+            ("guest", None, 3_000, 1_000, 2_000),
+        ] {
+            let binding = json!({
+                "metadata": {"namespace": "guest", "name": "app", "deletionTimestamp": deletion},
+                "spec": {"instanceRef": {"namespace": owner, "name": "db"}, "secretName": "login"},
+            });
+            let binding: Binding = serde_json::from_value(binding).unwrap();
+            let secret = json!({"metadata": {"namespace": "guest", "name": "login"}});
+            let secret: PartialObjectMeta<Secret> = serde_json::from_value(secret).unwrap();
+            let of = |bytes| Delivery { source: Source::Watch, bytes };
+            cache.on_informer_event(Change::Applied(binding.clone()), of(binding_bytes));
+            cache.on_informer_event(Change::Applied(secret), of(secret_bytes));
+            assert_eq!(counted_bytes(&cache.read(), &key, &binding, 2_000), expected, "{owner} {deletion:?}");
+        }
     }
 }

@@ -41,6 +41,14 @@ pub enum Source {
     Response,
 }
 
+/// How an informer got a change.
+#[derive(Clone, Copy)]
+pub struct Delivery {
+    pub source: Source,
+    /// The length of the object as the API server sent it, with its `managedFields`. It is 0 for a deletion.
+    pub bytes: usize,
+}
+
 /// The state of some informers. Several can be collected into one.
 #[derive(Clone)]
 pub struct Synced(Vec<Arc<Status>>);
@@ -102,13 +110,13 @@ impl<K: Resource + DeserializeOwned + Send + 'static> Informer<K> {
 
     /// Watches until the process ends or [`Self::until`] stops it, and retries every error. `handler` must not block.
     pub fn spawn(self, mut handler: impl FnMut(Change<K>) + Send + 'static) -> Synced {
-        self.spawn_with_source(move |change, _| handler(change))
+        self.spawn_with_delivery(move |change, _| handler(change))
     }
 
-    pub fn spawn_with_source(self, mut handler: impl FnMut(Change<K>, Source) + Send + 'static) -> Synced {
-        let handler: Handler = Arc::new(Mutex::new(move |resource: &str, key, event, source| match event {
-            Event::Applied(text) => handler(parse(resource, key, &text), source),
-            Event::Deleted(version) => handler(Change::Deleted(key, version), source),
+    pub fn spawn_with_delivery(self, mut handler: impl FnMut(Change<K>, Delivery) + Send + 'static) -> Synced {
+        let handler: Handler = Arc::new(Mutex::new(move |resource: &str, key, event, delivery| match event {
+            Event::Applied(text) => handler(parse(resource, key, &text), delivery),
+            Event::Deleted(version) => handler(Change::Deleted(key, version), delivery),
         }));
         let start = |api: Api<K>| {
             let (url, status) = (api.resource_url().to_owned(), Status::new(api.resource_url()));

@@ -64,7 +64,7 @@ pub use {
     events::Events,
     flags::{Flags, parse_duration, parse_positive_duration},
     health::Probe,
-    informer::{Change, Informer, Source, Synced},
+    informer::{Change, Delivery, Informer, Source, Synced},
     leader::Election,
     metrics::{Metrics, Sample, UnsuffixedCounter},
     per_namespace::PerNamespace,

@@ -20,11 +20,12 @@ pub enum Load {
     Renames,
     LargeCredentials,
     ManagedFields,
+    Rotations,
     Limits,
 }
 
 impl Load {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Zeros,
         Self::LargeMetadata,
         Self::Patterns,
@@ -35,6 +36,7 @@ impl Load {
         Self::Renames,
         Self::LargeCredentials,
         Self::ManagedFields,
+        Self::Rotations,
         Self::Limits,
     ];
 
@@ -52,6 +54,7 @@ impl Load {
             Self::Renames => "3 bindings with 20,000 renames (refused, then stored), and 3 with 4,900 of a 1 MB key",
             Self::LargeCredentials => "100 bindings whose broker returns 1.9 MiB of credentials",
             Self::ManagedFields => "a binding and its Secret with the year 9999 and 500 KiB in managedFields, deleted",
+            Self::Rotations => "4 such bindings that ask for new credentials every second, for 20 s",
             Self::Limits => {
                 "80 instances of a plan with 60,000 currencies under a limit, and 100 more at once (refused)"
             }
@@ -121,6 +124,7 @@ impl Load {
                 }
             }
             Self::ManagedFields => managed_fields(tenant).await?,
+            Self::Rotations => rotations(tenant).await?,
             Self::Limits => limits(tenant).await?,
         }
         Ok(())
@@ -210,17 +214,39 @@ async fn renames(tenant: &Sandbox) -> Result<()> {
 
 async fn managed_fields(tenant: &Sandbox) -> Result<()> {
     let broker = provisioned(tenant).await?;
-    tenant.create(binding("app", json!([]))).await;
-    wait_until_it_says(tenant, "servicebinding/app", "Injected").await?;
-    let fields: Value = (0..22_000).map(|number| (format!("f:{number}"), json!({"f:a": {}}))).collect();
-    for (object, version) in [("secret/app", "v1"), ("servicebinding/app", catalog_api::API_VERSION)] {
-        let entry = json!({"manager": "x", "operation": "Update", "apiVersion": version, "time": "9999-12-31T23:59:59Z",
-            "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {"f:annotations": fields}}});
-        let patch = tenant.kubectl(["patch", object, "--type=merge", "--patch-file=/dev/stdin"]);
-        patch.stdin(json!({"metadata": {"managedFields": [entry]}}).to_string()).checked().await?;
-    }
+    bind_with_large_managed_fields(tenant, "app").await?;
     tenant.kubectl("delete servicebinding/app --timeout=100s").checked().await?;
     ensure!(broker.bindings().is_empty(), "the credentials were not revoked");
+    Ok(())
+}
+
+/// Once it is set up, the team sends nothing. The load on the API server is the controller's own writes.
+async fn rotations(tenant: &Sandbox) -> Result<()> {
+    let (broker, names) = (provisioned(tenant).await?, ["b0", "b1", "b2", "b3"]);
+    for name in names {
+        bind_with_large_managed_fields(tenant, name).await?;
+    }
+    for name in names {
+        let rotation = json!({"every": "1s", "keepOld": "1s"});
+        tenant.patch(&format!("servicebinding/{name}"), json!({"spec": {"rotation": rotation}})).await;
+    }
+    tokio::time::sleep(std::time::Duration::from_secs(20)).await;
+    ensure!(broker.calls_of(Op::Bind).len() > names.len(), "no credentials were rotated");
+    tenant.kubectl("delete servicebindings --all --timeout=100s").checked().await?;
+    ensure!(broker.bindings().is_empty(), "the credentials were not revoked");
+    Ok(())
+}
+
+async fn bind_with_large_managed_fields(tenant: &Sandbox, name: &str) -> Result<()> {
+    tenant.create(binding(name, json!([]))).await;
+    wait_until_it_says(tenant, &format!("servicebinding/{name}"), "Injected").await?;
+    let fields: Value = (0..22_000).map(|number| (format!("f:{number}"), json!({"f:a": {}}))).collect();
+    for (kind, version) in [("secret", "v1"), ("servicebinding", catalog_api::API_VERSION)] {
+        let entry = json!({"manager": "x", "operation": "Update", "apiVersion": version, "time": "9999-12-31T23:59:59Z",
+            "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {"f:annotations": fields}}});
+        let patch = tenant.kubectl(["patch", kind, name, "--type=merge", "--patch-file=/dev/stdin"]);
+        patch.stdin(json!({"metadata": {"managedFields": [entry]}}).to_string()).checked().await?;
+    }
     Ok(())
 }
 

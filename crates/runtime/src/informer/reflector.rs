@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
-use super::Source;
+use super::{Delivery, Source};
 use crate::ObjectKey;
 use crate::reads::Envelope;
 use crate::streaming::{MAX_SILENCE, WATCH_SECONDS, list, message_of, open, read};
@@ -35,7 +35,7 @@ pub enum Event {
 }
 
 /// Its first argument is the name of the resource.
-pub type Handler = Arc<Mutex<dyn FnMut(&str, ObjectKey, Event, Source) + Send>>;
+pub type Handler = Arc<Mutex<dyn FnMut(&str, ObjectKey, Event, Delivery) + Send>>;
 
 pub struct Status {
     pub resource: String,
@@ -111,7 +111,7 @@ impl Reflector {
         let apply = |item: &str| self.apply(known, item, source).map(drop);
         let version = list(&self.client, &self.collection, self.options.clone(), self.metadata_only, apply).await?;
         for (name, _) in known.extract_if(.., |_, is_listed| !*is_listed) {
-            self.handler.lock()(&self.status.resource, ObjectKey::parse(&name), Event::Deleted(None), source);
+            self.report(ObjectKey::parse(&name), Event::Deleted(None), Delivery { source, bytes: 0 });
         }
         Ok(version)
     }
@@ -144,7 +144,7 @@ impl Reflector {
                     let deleted = envelope(object)?;
                     known.remove(deleted.key().to_string().as_str());
                     let event = Event::Deleted(Some(deleted.version().into()));
-                    self.handler.lock()(&self.status.resource, deleted.key(), event, Source::Watch);
+                    self.report(deleted.key(), event, Delivery { source: Source::Watch, bytes: 0 });
                     deleted.version().into()
                 }
                 _ => self.apply(known, object, Source::Watch)?,
@@ -159,8 +159,12 @@ impl Reflector {
         let object = envelope(text)?;
         known.insert(object.key().to_string().as_str().into(), true);
         let event = Event::Applied(object.stripped(text, self.without_status));
-        self.handler.lock()(&self.status.resource, object.key(), event, source);
+        self.report(object.key(), event, Delivery { source, bytes: text.len() });
         Ok(object.version().into())
+    }
+
+    fn report(&self, key: ObjectKey, event: Event, delivery: Delivery) {
+        self.handler.lock()(&self.status.resource, key, event, delivery);
     }
 }
 
