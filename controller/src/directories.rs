@@ -44,27 +44,29 @@ pub async fn reconcile(context: &Context, item: &WorkItem) -> anyhow::Result<Req
     }
     item.release_worker();
     low_priority::switch().await;
-    let (started, served) = (Instant::now(), context.served_namespaces());
+    let served = context.served_namespaces();
     let is_served = |name: &str| served.iter().any(|served| served.is_none_or(|served| served == name));
     let mut namespaces =
         Vec::from_iter(context.cache.read().namespaces.iter().map(|(name, it)| (name.clone(), it.clone())));
     namespaces.retain(|(name, namespace)| is_served(name) && !namespace.terminating);
 
-    let (mut outcome, mut writing) = (Ok(Requeue::OnChange), Duration::ZERO);
-    let mut wanted = entries_by_namespace(context, &shared, &namespaces).await;
+    let mut outcome = Ok(Requeue::OnChange);
+    let (mut wanted, mut computing) = entries_by_namespace(context, &shared, &namespaces).await;
     for (namespace, _) in &namespaces {
+        let started = Instant::now();
         let spec = wanted.remove(namespace.as_str()).map(Entries::into_spec);
-        if spec.as_ref().map(IndexKey::of).as_ref() != stored.get(namespace) {
-            let (write_started, bytes) = (Instant::now(), serde_json::to_vec(&spec)?.len());
+        let has_changed = spec.as_ref().map(IndexKey::of).as_ref() != stored.get(namespace);
+        computing += started.elapsed();
+        if has_changed {
+            let bytes = serde_json::to_vec(&spec)?.len();
             // A failure in one namespace must not keep the others from being written.
             outcome = write(context, namespace, spec).await.and(outcome);
             if !pause(context, Duration::from_secs_f64(bytes as f64 / WRITTEN_BYTES_PER_SECOND)).await {
                 return outcome;
             }
-            writing += write_started.elapsed();
         }
     }
-    pause(context, MAX_PAUSE.min((started.elapsed() - writing) * PAUSE_FACTOR)).await;
+    pause(context, MAX_PAUSE.min(computing * PAUSE_FACTOR)).await;
     outcome
 }
 
@@ -73,22 +75,24 @@ async fn pause(context: &Context, duration: Duration) -> bool {
     context.daemon.shutdown.run_until_cancelled(tokio::time::sleep(duration)).await.is_some()
 }
 
-/// `shared` is in the order of namespace and name.
+/// `shared` is in the order of namespace and name. The time that is returned leaves out the waits for the thread.
 async fn entries_by_namespace<'a>(
     context: &Context,
     shared: &[ObjectKey],
     namespaces: &'a [(String, Arc<Namespace>)],
-) -> BTreeMap<&'a str, Entries> {
-    let mut all = BTreeMap::<_, Entries>::new();
+) -> (BTreeMap<&'a str, Entries>, Duration) {
+    let (mut all, mut computing) = (BTreeMap::<_, Entries>::new(), Duration::ZERO);
     for key in shared {
+        let started = Instant::now();
         let Some((selector, entry)) = entry_of(&context.cache.read(), key) else { continue };
         for (name, _) in namespaces.iter().filter(|(name, it)| *name != entry.namespace && selector.matches(&it.labels))
         {
             all.entry(name.as_str()).or_default().add(&entry);
         }
+        computing += started.elapsed();
         tokio::task::yield_now().await;
     }
-    all
+    (all, computing)
 }
 
 fn entry_of(cache: &Objects, key: &ObjectKey) -> Option<(Selector, Arc<SharedInstance>)> {
@@ -97,11 +101,16 @@ fn entry_of(cache: &Objects, key: &ObjectKey) -> Option<(Selector, Arc<SharedIns
     let entry = SharedInstance {
         namespace: key.namespace.clone()?,
         name: key.name.clone(),
-        class: printable(&offer.class.spec.external_name, MAX_NAME_CHARS),
-        plan: printable(&offer.plan.spec.external_name, MAX_NAME_CHARS),
+        class: listed_name(&offer.class.spec.external_name),
+        plan: listed_name(&offer.plan.spec.external_name),
         fixed_parameters: instance.spec.shared_binding_parameters.is_some(),
     };
     Some((Selector::try_from(instance.spec.shared_with?).ok()?, Arc::new(entry)))
+}
+
+/// It is cut a second time, because the escape of one character can take ten.
+fn listed_name(name: &str) -> String {
+    printable(&printable(name, MAX_NAME_CHARS), MAX_NAME_CHARS)
 }
 
 impl Entries {
@@ -133,6 +142,13 @@ async fn write(context: &Context, namespace: &str, spec: Option<DirectorySpec>) 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_is_cut_with_its_escapes() {
+        assert_eq!(listed_name("small"), "small");
+        assert_eq!(listed_name(&"x".repeat(500)), "x".repeat(100) + "...");
+        assert_eq!(listed_name(&"\u{10ffff}".repeat(500)), r"\u{10ffff}".repeat(10) + "...");
+    }
 
     #[test]
     fn one_owner_cannot_fill_a_directory() {

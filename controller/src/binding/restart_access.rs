@@ -1,5 +1,5 @@
-//! Whether a binding's recorded user may restart a workload. The number of access reviews does not grow with the number
-//! of workloads.
+//! Whether a binding's recorded user may restart a workload. One access review answers for all workloads of a kind,
+//! unless the user is allowed only some of them by name.
 
 use std::collections::HashSet;
 
@@ -13,7 +13,7 @@ use super::restart::Report;
 use crate::admission;
 use crate::workloads::Workload;
 
-/// After so many denials in one pass over the workloads, the rest count as denied too.
+/// After so many denials in one pass over the workloads, the rest are not asked about by name.
 const MAX_DENIALS: usize = 20;
 
 /// The answers to access reviews. A key is a workload's uid, or the name of a resource for all workloads of that kind.
@@ -21,12 +21,21 @@ const MAX_DENIALS: usize = 20;
 pub(super) struct Permissions {
     allowed: HashSet<String>,
     denied: HashSet<String>,
+    /// How many of the keys in `denied` are workloads.
+    denied_workloads: usize,
+}
+
+enum Answer {
+    Allowed,
+    Denied,
+    NotAsked,
 }
 
 impl Permissions {
     /// Call it before each pass, because permissions cannot be watched.
     pub fn forget_denials(&mut self) {
         self.denied.clear();
+        self.denied_workloads = 0;
     }
 
     pub fn count(&self) -> usize {
@@ -39,8 +48,13 @@ impl BindingEnvironment<'_> {
         let why = match self.common.user_info().filter(|user| !user.username.is_empty()).cloned() {
             None => "the webhook has not recorded a user for this binding".into(),
             Some(user) => match self.may_patch(&user, workload).await {
-                Ok(true) => return Ok(()),
-                Ok(false) => format!("user {} may not patch it", quoted(&user.username)),
+                Ok(Answer::Allowed) => return Ok(()),
+                Ok(Answer::Denied) => format!("user {} may not patch it", quoted(&user.username)),
+                Ok(Answer::NotAsked) => format!(
+                    "user {} may not patch all {}, and no more are checked by name after {MAX_DENIALS} denials",
+                    quoted(&user.username),
+                    workload.kind.resource()
+                ),
                 Err(error) => return Err(Report::new(Rollouts::Queued, format!("cannot be restarted yet: {error:#}"))),
             },
         };
@@ -50,24 +64,28 @@ impl BindingEnvironment<'_> {
     }
 
     /// Most users may patch all workloads of a kind, which a review with no name asks.
-    async fn may_patch(&mut self, user: &UserInfo, workload: &Workload) -> anyhow::Result<bool> {
+    async fn may_patch(&mut self, user: &UserInfo, workload: &Workload) -> anyhow::Result<Answer> {
         let (group, resource, namespace) = (workload.kind.group(), workload.kind.resource(), self.common.namespace());
-        let Permissions { allowed, denied } = &mut self.restarts.permissions;
+        let Permissions { allowed, denied, denied_workloads } = &mut self.restarts.permissions;
         for (key, name) in [(resource, ""), (&*workload.uid, &*workload.name)] {
             if allowed.contains(key) {
-                return Ok(true);
+                return Ok(Answer::Allowed);
             }
-            if denied.contains(key) || (!name.is_empty() && denied.len() > MAX_DENIALS) {
+            if denied.contains(key) {
                 continue;
+            }
+            if !name.is_empty() && *denied_workloads >= MAX_DENIALS {
+                return Ok(Answer::NotAsked);
             }
             let _turn = self.common.context.workload_reviews.reserve(namespace, 1).await;
             let access = Access { verb: "patch", group, resource, namespace: namespace.into(), name: name.into() };
             if self.common.allows(user, access).await? {
                 allowed.insert(key.into());
-                return Ok(true);
+                return Ok(Answer::Allowed);
             }
             denied.insert(key.into());
+            *denied_workloads += usize::from(!name.is_empty());
         }
-        Ok(false)
+        Ok(Answer::Denied)
     }
 }

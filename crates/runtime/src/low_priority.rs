@@ -59,8 +59,13 @@ pub async fn switchable<T: Send + 'static>(future: impl Future<Output = T> + Sen
 
 /// Moves the enclosing [`switchable`] future to the thread. If it is there already, this lets other work have a turn.
 pub async fn switch() {
-    let _ = WANTS_TO_MOVE.try_with(|wants_to_move| wants_to_move.set(true));
+    switch_at_next_wait();
     tokio::task::yield_now().await;
+}
+
+/// Like [`switch`], for code that cannot `await`.
+pub fn switch_at_next_wait() {
+    let _ = WANTS_TO_MOVE.try_with(|wants_to_move| wants_to_move.set(true));
 }
 
 #[cfg(test)]

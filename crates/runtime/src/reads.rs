@@ -48,7 +48,8 @@ pub(crate) async fn send<K: Clone + kube::Resource>(
     Ok(text)
 }
 
-pub(crate) fn parse<K: DeserializeOwned>(text: &str) -> anyhow::Result<Parsed<K>> {
+/// Parses an object's JSON text, without its `managedFields`.
+pub fn parse<K: DeserializeOwned>(text: &str) -> anyhow::Result<Parsed<K>> {
     let parsed = Envelope::of(text).and_then(|envelope| parse_readable_fields(&envelope.stripped(text, false)));
     parsed.context("the API server's response is not an object of the expected kind")
 }

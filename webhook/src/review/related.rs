@@ -14,6 +14,9 @@ use kube::{Api, Client};
 
 use super::{Judgement, Reviewer};
 
+/// The rest of a longer list is read on the low-priority thread, where it may wait behind other namespaces' large reviews.
+const MAX_ORDINARY_LIST_BYTES: usize = 1 << 20;
+
 /// The objects that a verdict depends on, apart from the catalog.
 #[derive(Clone, PartialEq)]
 pub(super) struct RelatedObjects {
@@ -46,7 +49,7 @@ impl Reviewer {
         if let Some(namespace) = namespace.filter(|_| is_denied && cached.has_counted)
             && let Some(_list) = self.lists.try_reserve(namespace, 1)
         {
-            let instances = low_priority::run(list_instances(self.client.clone(), namespace.into())).await;
+            let instances = low_priority::switchable(list_instances(self.client.clone(), namespace.into())).await;
             live.instances_in_namespace = Some(instances.context("cannot list the namespace's instances")?);
         }
         Ok(live)
@@ -56,8 +59,13 @@ impl Reviewer {
 async fn list_instances(client: Client, namespace: String) -> anyhow::Result<Vec<(String, InstanceSummary)>> {
     let api = Instance::api(&client, Scope::Namespaced, Some(&namespace));
     let (collection, mut summaries) = (kube::core::Request::new(api.resource_url()), Vec::new());
+    let mut bytes = 0;
     let add = |text: &str| {
-        let instance = catalog_json::parse_readable_fields::<Instance>(text).map(|parsed| parsed.object);
+        bytes += text.len();
+        if bytes > MAX_ORDINARY_LIST_BYTES {
+            low_priority::switch_at_next_wait();
+        }
+        let instance = reads::parse::<Instance>(text).ok().map(|parsed| parsed.object);
         summaries.extend(instance.map(|it| (it.name().to_owned(), InstanceSummary::of(&it).abridged())));
         Ok(())
     };
