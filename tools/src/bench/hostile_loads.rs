@@ -226,9 +226,10 @@ async fn rotations(tenant: &Sandbox) -> Result<()> {
     for name in names {
         bind_with_large_managed_fields(tenant, name).await?;
     }
+    let rotation = json!({"spec": {"rotation": {"every": "1s", "keepOld": "1s"}}}).to_string();
     for name in names {
-        let rotation = json!({"every": "1s", "keepOld": "1s"});
-        tenant.patch(&format!("servicebinding/{name}"), json!({"spec": {"rotation": rotation}})).await;
+        // The sandbox's own client cannot parse the year 9999 in the response.
+        tenant.kubectl(["patch", "servicebinding", name, "--type=merge", "-p", &rotation]).checked().await?;
     }
     tokio::time::sleep(std::time::Duration::from_secs(20)).await;
     ensure!(broker.calls_of(Op::Bind).len() > names.len(), "no credentials were rotated");
