@@ -15,6 +15,7 @@ use serde_json::json;
 
 use super::BindingEnvironment;
 use super::restart_access::Permissions;
+use crate::admission;
 use crate::queue::Dependency;
 use crate::workloads::{ListError, Workload};
 
@@ -161,8 +162,14 @@ impl BindingEnvironment<'_> {
     }
 
     async fn start_rollout(&mut self, workload: &Workload) -> Report {
-        if let Err(denied) = self.check_user_may_restart(workload).await {
-            return denied;
+        match self.why_user_may_not_restart(workload).await {
+            Ok(None) => {}
+            Ok(Some(why)) => {
+                let command = admission::authorize_command(self.binding());
+                let message = format!("is not restarted, because {why} (someone who may patch it can run: {command})");
+                return Report::new(Rollouts::Blocked, message);
+            }
+            Err(error) => return Report::new(Rollouts::Queued, format!("cannot be restarted yet: {error:#}")),
         }
         let (context, failed) = (self.common.context, self.restarts.failed.get(&workload.uid));
         if let Some(failed) = failed.filter(|failed| now() < failed.retry_at) {

@@ -4,13 +4,10 @@
 use std::collections::HashSet;
 
 use catalog_api::UserInfo;
-use catalog_lifecycle::Rollouts;
 use catalog_rules::admission::Access;
 use catalog_rules::wording::quoted;
 
 use super::BindingEnvironment;
-use super::restart::Report;
-use crate::admission;
 use crate::workloads::Workload;
 
 /// After so many denials in one pass over the workloads, the rest are not asked about by name.
@@ -44,23 +41,19 @@ impl Permissions {
 }
 
 impl BindingEnvironment<'_> {
-    pub(super) async fn check_user_may_restart(&mut self, workload: &Workload) -> Result<(), Report> {
-        let why = match self.common.user_info().filter(|user| !user.username.is_empty()).cloned() {
-            None => "the webhook has not recorded a user for this binding".into(),
-            Some(user) => match self.may_patch(&user, workload).await {
-                Ok(Answer::Allowed) => return Ok(()),
-                Ok(Answer::Denied) => format!("user {} may not patch it", quoted(&user.username)),
-                Ok(Answer::NotAsked) => format!(
-                    "user {} may not patch all {}, and no more are checked by name after {MAX_DENIALS} denials",
-                    quoted(&user.username),
-                    workload.kind.resource()
-                ),
-                Err(error) => return Err(Report::new(Rollouts::Queued, format!("cannot be restarted yet: {error:#}"))),
-            },
+    /// `None` if the user may restart the workload.
+    pub(super) async fn why_user_may_not_restart(&mut self, workload: &Workload) -> anyhow::Result<Option<String>> {
+        let Some(user) = self.common.user_info().filter(|user| !user.username.is_empty()).cloned() else {
+            return Ok(Some("the webhook has not recorded a user for this binding".into()));
         };
-        let command = admission::authorize_command(self.binding());
-        let message = format!("is not restarted, because {why} (someone who may patch it can run: {command})");
-        Err(Report::new(Rollouts::Blocked, message))
+        let (name, resource) = (quoted(&user.username), workload.kind.resource());
+        Ok(match self.may_patch(&user, workload).await? {
+            Answer::Allowed => None,
+            Answer::Denied => Some(format!("user {name} may not patch it")),
+            Answer::NotAsked => Some(format!(
+                "user {name} may not patch all {resource}, and no more are checked by name after {MAX_DENIALS} denials"
+            )),
+        })
     }
 
     /// Most users may patch all workloads of a kind, which a review with no name asks.
