@@ -172,7 +172,7 @@ impl Definition {
             schema: json!({
                 "type": "object",
                 "description": description,
-                "properties": { "spec": structural::<Spec>(), "status": with_atomic_structs(structural::<Status>()) },
+                "properties": { "spec": structural::<Spec>(), "status": structural::<Status>() },
             }),
             labels: json!({ "svcat": "true" }),
             categories: &["svcat"],
@@ -267,16 +267,6 @@ impl Definition {
             },
         })
     }
-}
-
-/// The controller writes each struct in a status as a whole. The API server then lists it as one entry in
-/// `managedFields`, where it would otherwise list every field, those of a user's parameters too.
-fn with_atomic_structs(mut status: Value) -> Value {
-    let fields = status.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
-    for (_, field) in fields.filter(|(_, field)| field["type"] == "object") {
-        field["x-kubernetes-map-type"] = "atomic".into();
-    }
-    status
 }
 
 fn preserve_in_structs(schema: &mut Value) {

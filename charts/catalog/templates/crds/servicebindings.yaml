@@ -371,7 +371,6 @@ spec:
                       spec.userInfo could last read it.
                     type: object
                 type: object
-                x-kubernetes-map-type: atomic
               asyncOpInProgress:
                 description: The broker has accepted the operation, and is being polled.
                 type: boolean
@@ -385,7 +384,6 @@ spec:
                     description: Name of the object.
                     type: string
                 type: object
-                x-kubernetes-map-type: atomic
               conditions:
                 description: >-
                   Ready means that the broker has applied the spec. Stalled means that a user has
@@ -521,7 +519,6 @@ spec:
                     description: The resourceVersion at which the Secret's content was last verified.
                     type: string
                 type: object
-                x-kubernetes-map-type: atomic
               currentOperation:
                 description: The operation in progress. It is recorded before the broker is called.
                 enum:
@@ -591,7 +588,6 @@ spec:
                         type: string
                     type: object
                 type: object
-                x-kubernetes-map-type: atomic
               inProgressProperties:
                 description: The properties of the request in progress.
                 nullable: true
@@ -652,7 +648,6 @@ spec:
                         type: string
                     type: object
                 type: object
-                x-kubernetes-map-type: atomic
               lastConditionState:
                 description: >-
                   OrphanMitigation, Failed or Ready, whichever is true first; otherwise the
@@ -765,7 +760,6 @@ spec:
                         type: object
                     type: object
                 type: object
-                x-kubernetes-map-type: atomic
               retry:
                 description: The consecutive failed attempts of the current operation.
                 nullable: true
@@ -800,7 +794,6 @@ spec:
                     nullable: true
                     type: string
                 type: object
-                x-kubernetes-map-type: atomic
               target:
                 description: >-
                   The broker, service and plan that calls are sent to. It is recorded before the
@@ -824,7 +817,6 @@ spec:
                     description: The broker's id of the service.
                     type: string
                 type: object
-                x-kubernetes-map-type: atomic
               unbindStatus:
                 description: Required if deleting this object has to call the broker.
                 enum:

@@ -200,7 +200,6 @@ spec:
                       spec.userInfo could last read it.
                     type: object
                 type: object
-                x-kubernetes-map-type: atomic
               apiVersion:
                 description: The Open Service Broker API version in use with the broker.
                 type: string

@@ -381,7 +381,6 @@ spec:
                       spec.userInfo could last read it.
                     type: object
                 type: object
-                x-kubernetes-map-type: atomic
               approval:
                 description: The last request that a policy required an approval for.
                 nullable: true
@@ -475,7 +474,6 @@ spec:
                     - Denied
                     type: string
                 type: object
-                x-kubernetes-map-type: atomic
               asyncOpInProgress:
                 description: The broker has accepted the operation, and is being polled.
                 type: boolean
@@ -534,7 +532,6 @@ spec:
                 description: The defaults of class and plan, as they were at the time of provisioning.
                 nullable: true
                 type: object
-                x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
               deletionDelay:
                 description: The deletion delay that a policy gives the instance.
@@ -549,7 +546,6 @@ spec:
                     description: How long the service is kept after the instance is deleted.
                     type: string
                 type: object
-                x-kubernetes-map-type: atomic
               deprovisionStatus:
                 description: Required if deleting this object has to call the broker.
                 enum:
@@ -619,7 +615,6 @@ spec:
                         type: string
                     type: object
                 type: object
-                x-kubernetes-map-type: atomic
               inProgressProperties:
                 description: The properties of the request in progress.
                 nullable: true
@@ -680,7 +675,6 @@ spec:
                         type: string
                     type: object
                 type: object
-                x-kubernetes-map-type: atomic
               keptUntil:
                 description: "On a deleted instance under a deletion delay: until when the service is kept at the broker."
                 format: date-time
@@ -805,7 +799,6 @@ spec:
                         type: object
                     type: object
                 type: object
-                x-kubernetes-map-type: atomic
               resources:
                 description: >-
                   What the service is made of, as of the broker's last operation. The broker of
@@ -862,7 +855,6 @@ spec:
                     nullable: true
                     type: string
                 type: object
-                x-kubernetes-map-type: atomic
               sharedBindings:
                 description: "Bindings to this instance from other namespaces: at most 500, those without consent first."
                 items:
@@ -898,7 +890,6 @@ spec:
                     description: The broker's id of the service.
                     type: string
                 type: object
-                x-kubernetes-map-type: atomic
               unconfirmed:
                 description: >-
                   What an update with an unknown outcome may have changed. The next update always
@@ -924,7 +915,6 @@ spec:
                     description: The version, as the broker's catalog gives it.
                     type: string
                 type: object
-                x-kubernetes-map-type: atomic
               userSpecifiedClassName:
                 description: The class's kind, and the class as the spec names it.
                 type: string
