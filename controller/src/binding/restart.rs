@@ -75,7 +75,7 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub fn new(rollouts: Rollouts, message: impl Into<String>) -> Self {
+    fn new(rollouts: Rollouts, message: impl Into<String>) -> Self {
         Self { rollouts, waits_for_slot: false, message: message.into() }
     }
 

@@ -17,9 +17,8 @@ const MAX_DENIALS: usize = 20;
 #[derive(Default, PartialEq)]
 pub(super) struct Permissions {
     allowed: HashSet<String>,
-    denied: HashSet<String>,
-    /// How many of the keys in `denied` are workloads.
-    denied_workloads: usize,
+    denied_kinds: HashSet<String>,
+    denied_workloads: HashSet<String>,
 }
 
 enum Answer {
@@ -31,12 +30,12 @@ enum Answer {
 impl Permissions {
     /// Call it before each pass, because permissions cannot be watched.
     pub fn forget_denials(&mut self) {
-        self.denied.clear();
-        self.denied_workloads = 0;
+        self.denied_kinds.clear();
+        self.denied_workloads.clear();
     }
 
     pub fn count(&self) -> usize {
-        self.allowed.len() + self.denied.len()
+        self.allowed.len() + self.denied_kinds.len() + self.denied_workloads.len()
     }
 }
 
@@ -59,15 +58,15 @@ impl BindingEnvironment<'_> {
     /// Most users may patch all workloads of a kind, which a review with no name asks.
     async fn may_patch(&mut self, user: &UserInfo, workload: &Workload) -> anyhow::Result<Answer> {
         let (group, resource, namespace) = (workload.kind.group(), workload.kind.resource(), self.common.namespace());
-        let Permissions { allowed, denied, denied_workloads } = &mut self.restarts.permissions;
-        for (key, name) in [(resource, ""), (&*workload.uid, &*workload.name)] {
+        let Permissions { allowed, denied_kinds, denied_workloads } = &mut self.restarts.permissions;
+        for (key, name, denied) in [(resource, "", denied_kinds), (&*workload.uid, &*workload.name, denied_workloads)] {
             if allowed.contains(key) {
                 return Ok(Answer::Allowed);
             }
             if denied.contains(key) {
                 continue;
             }
-            if !name.is_empty() && *denied_workloads >= MAX_DENIALS {
+            if !name.is_empty() && denied.len() >= MAX_DENIALS {
                 return Ok(Answer::NotAsked);
             }
             let _turn = self.common.context.workload_reviews.reserve(namespace, 1).await;
@@ -77,7 +76,6 @@ impl BindingEnvironment<'_> {
                 return Ok(Answer::Allowed);
             }
             denied.insert(key.into());
-            *denied_workloads += usize::from(!name.is_empty());
         }
         Ok(Answer::Denied)
     }
