@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::{
     Api, Client,
-    api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams},
+    api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
 use serde_json::{Value, json};
 
@@ -159,6 +159,18 @@ impl Sandbox {
     pub async fn delete(&self, object: &str) {
         let (api, name) = must(self.locate(object).await);
         must(api.delete(name, &DeleteParams::default()).await);
+    }
+
+    /// Deletes an object that was read earlier, unless it is gone or another has taken its name.
+    pub async fn delete_if_same(&self, seen: &Value) {
+        let seen: DynamicObject = must(serde_json::from_value(seen.clone()));
+        let object = format!("{}/{}", seen.types.unwrap_or_default().kind, seen.metadata.name.unwrap_or_default());
+        let (api, name) = must(self.locate(&object).await);
+        let same_uid = Preconditions { uid: seen.metadata.uid, resource_version: None };
+        match api.delete(name, &DeleteParams::default().preconditions(same_uid)).await {
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
+            outcome => drop(must(outcome)),
+        }
     }
 
     pub async fn get(&self, object: &str) -> Value {

@@ -191,7 +191,7 @@ async fn put_to_use(world: World) -> World {
 }
 
 async fn delete_broker(world: &World, cascade: &str) {
-    world.kubectl(format!("delete {} --wait=false --cascade={cascade}", world.broker_object())).await.ok();
+    world.delete_broker(cascade).await;
     world.saying(&world.broker_object(), &format!("kubectl catalog recover broker {}", world.name)).await;
 }
 

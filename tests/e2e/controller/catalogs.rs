@@ -1,23 +1,14 @@
 //! From a broker's catalog to classes and plans.
 
-use catalog_api::{Class, Kind, Plan, Scope, names};
+use catalog_api::{Kind, Plan, Scope, names};
 use catalog_osb::Auth;
 use catalog_tests::broker::{Certificate, service};
 
 use super::*;
 
-/// The classes, then the plans, of the world's broker.
-async fn offerings(world: &World) -> Vec<Value> {
-    let (mut classes, plans) =
-        tokio::join!(world.list(Class::kind_in(world.scope)), world.list(Plan::kind_in(world.scope)));
-    classes.extend(plans);
-    classes.retain(|offering| offering["spec"][world.field("BrokerName")] == world.name);
-    classes
-}
-
 pub async fn wait_for_names(world: &World, expected: &[&str]) {
     eventually(&format!("exactly {expected:?} are listed"), || async {
-        offerings(world).await.iter().map(|offering| &offering["spec"]["externalName"]).eq(expected)
+        world.offerings().await.iter().map(|offering| &offering["spec"]["externalName"]).eq(expected)
     })
     .await;
 }
@@ -29,7 +20,7 @@ async fn plans_have_owners_and_can_be_selected_by_class_and_broker() {
         let other = service(&format!("{}-b", world.name), &["other"]);
         world.broker.edit_catalog(|catalog| catalog["services"].as_array_mut().unwrap().push(other));
         let broker = world.register(json!({})).await;
-        for offering in offerings(&world).await {
+        for offering in world.offerings().await {
             assert_eq!(offering["metadata"]["ownerReferences"][0]["uid"], broker["metadata"]["uid"]);
         }
         let (class, hash) = (names::object_name(&world.name), names::label_value);
@@ -58,10 +49,10 @@ async fn an_unchanged_catalog_writes_nothing_and_a_garbled_one_changes_nothing()
         service["plans"][0]["schemas"] = json!({"service_instance": {"create": {"parameters": {"required": null}}}});
     })
     .await;
-    let before = offerings(&world).await;
+    let before = world.offerings().await;
     assert_eq!(before[0]["spec"]["externalMetadata"].get("none"), Some(&Value::Null));
     assert!(holds(&world.relist().await, "Ready"));
-    assert_eq!(offerings(&world).await, before);
+    assert_eq!(world.offerings().await, before);
     for (script, words) in [
         (Script::answer(200, json!({})), "`services` is missing"),
         (Script::raw(200, "<html>"), "not JSON"),
@@ -73,7 +64,7 @@ async fn an_unchanged_catalog_writes_nothing_and_a_garbled_one_changes_nothing()
             condition(&world.saying(&world.broker_object(), words).await, "Ready")["reason"],
             "ErrorFetchingCatalog"
         );
-        assert_eq!(offerings(&world).await, before);
+        assert_eq!(world.offerings().await, before);
     }
     world.broker.behave();
     world.ready(&world.broker_object()).await;

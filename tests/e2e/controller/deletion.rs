@@ -83,7 +83,7 @@ async fn a_broker_waits_for_its_instances_which_can_go_even_without_their_plan()
         world.register(json!({})).await;
         world.provision(json!({})).await;
         world.bind(json!({})).await;
-        world.kubectl(format!("delete {} --wait=false --cascade={cascade}", world.broker_object())).await.ok();
+        world.delete_broker(cascade).await;
         world.saying(&world.broker_object(), &format!("{}/db", world.name)).await;
         if cascade == "foreground" {
             world.wait_gone(&world.plan_object("small")).await;

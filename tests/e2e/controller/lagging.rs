@@ -51,7 +51,7 @@ async fn a_foreground_deletion_is_not_undone(cluster: &Cluster) {
     for _ in 0..ROUNDS {
         let world = World::in_cluster(cluster).await;
         world.provision(json!({})).await;
-        world.kubectl(format!("delete {} --wait=false --cascade=foreground", world.broker_object())).await.ok();
+        world.delete_broker("foreground").await;
         world.saying(&world.broker_object(), "/db").await;
         wait_for_names(&world, &[]).await;
     }

@@ -108,6 +108,26 @@ impl World {
         self.wait_for(&self.broker_object(), "has been relisted", tried).await
     }
 
+    /// The classes, then the plans, of the broker.
+    pub async fn offerings(&self) -> Vec<Value> {
+        let (mut offerings, plans) =
+            tokio::join!(self.list(Class::kind_in(self.scope)), self.list(Plan::kind_in(self.scope)));
+        offerings.extend(plans);
+        offerings.retain(|offering| offering["spec"][self.field("BrokerName")] == self.name);
+        offerings
+    }
+
+    /// Starts to delete the broker's object. With `foreground`, its classes and plans are deleted too.
+    pub async fn delete_broker(&self, cascade: &str) {
+        let dependents = self.offerings().await;
+        self.kubectl(format!("delete {} --wait=false --cascade={cascade}", self.broker_object())).await.ok();
+        // They do not block their owner's deletion, so the garbage collector sometimes ends a foreground deletion before
+        // it gets to them, and then leaves them.
+        for dependent in dependents.iter().filter(|_| cascade == "foreground") {
+            self.delete_if_same(dependent).await;
+        }
+    }
+
     /// The instance `name` on the plan `small`, with `spec` merged in.
     pub fn instance(&self, name: &str, spec: Value) -> Value {
         let plan = json!({self.field("ClassExternalName"): self.name, self.field("PlanExternalName"): "small"});
