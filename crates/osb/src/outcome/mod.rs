@@ -246,10 +246,9 @@ impl Answer {
     }
 
     fn malformed(&self, why: Malformed) -> BrokerError {
-        self.with_response_details(BrokerError::new(format!(
-            "the broker answered {} with a malformed body: {why}",
-            self.status
-        )))
+        // A body can be cut off by this client's own limits, which is no fault of the broker's.
+        let body = if self.body.is_err() { "a body that was not read to its end" } else { "a malformed body" };
+        self.with_response_details(BrokerError::new(format!("the broker answered {} with {body}: {why}", self.status)))
     }
 
     fn with_response_details(&self, problem: BrokerError) -> BrokerError {

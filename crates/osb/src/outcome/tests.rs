@@ -161,6 +161,17 @@ fn a_fetch_tells_absence_from_failure() {
 }
 
 #[test]
+fn a_body_that_was_cut_off_is_not_called_malformed() {
+    for (exchange, words) in [
+        (cut_off(200), "200 with a body that was not read to its end: it broke off"),
+        (answered(200, "<html>"), "200 with a malformed body"),
+    ] {
+        let Fetched::Error(error) = exchange.fetched::<InstanceDetails>(&Redactor::default()) else { panic!() };
+        assert!(error.message.contains(words), "{}", error.message);
+    }
+}
+
+#[test]
 fn retry_after_is_seconds_or_a_date_within_a_day() {
     let seconds = |header| retry_after(header, SystemTime::UNIX_EPOCH + Duration::from_secs(60)).map(|d| d.as_secs());
     assert_eq!(seconds("30"), Some(30));
