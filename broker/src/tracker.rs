@@ -4,18 +4,21 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use catalog_runtime::{Change, IndexKey, Metrics, ObjectKey, Priority, WorkQueue};
 use kube::Resource;
 use kube::core::ObjectMeta;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::account::Address;
 use crate::record;
 
 /// The pause between two reconciles of a record, which bounds a fight with another controller over a field.
 const MIN_INTERVAL: Duration = Duration::from_millis(500);
+/// A record can stay degraded for days, and a team can have thousands, so its timer backs off up to this.
+const MAX_DEGRADED_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -60,6 +63,7 @@ struct Tracked {
     reconciled: Instant,
     recheck_after: Duration,
     health: Health,
+    health_since: Instant,
 }
 
 struct Read {
@@ -104,6 +108,7 @@ impl Tracker {
             reconciled: Instant::now(),
             recheck_after: Duration::ZERO,
             health: Health::Progressing,
+            health_since: Instant::now(),
         };
         let mut state = self.state.lock();
         let tracked = state.records.entry(name.into()).or_insert_with(new);
@@ -137,7 +142,14 @@ impl Tracker {
         let mut state = self.state.lock();
         state.drop_reads(record, |read| !read.is_of_this_reconcile);
         let tracked = state.records.get_mut(record)?;
-        (tracked.reconciled, tracked.recheck_after) = (Instant::now(), recheck_after);
+        if tracked.health != health {
+            tracked.health_since = Instant::now();
+        }
+        let backoff = match health {
+            Health::Degraded => MAX_DEGRADED_INTERVAL.min(tracked.health_since.elapsed() / 10),
+            _ => Duration::ZERO,
+        };
+        (tracked.reconciled, tracked.recheck_after) = (Instant::now(), recheck_after.max(backoff));
         Some(std::mem::replace(&mut tracked.health, health))
     }
 
@@ -238,6 +250,29 @@ mod tests {
             annotations: Some(annotations.into()),
             ..Default::default()
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_degraded_record_is_polled_less_and_less_but_a_change_is_seen_at_once() {
+        let (tracker, object) = (Tracker::default(), IndexKey::of("object"));
+        for (minutes_later, health, expected_seconds) in [
+            (0, Health::Progressing, 5),
+            (60, Health::Progressing, 5),
+            (0, Health::Degraded, 5),
+            (2, Health::Degraded, 12),
+            (60, Health::Degraded, 60),
+            (1, Health::Ready, 5),
+            (1, Health::Degraded, 5),
+            (60, Health::Degraded, 60),
+        ] {
+            tokio::time::advance(Duration::from_secs(60 * minutes_later)).await;
+            tracker.begin(&metadata("team", 0));
+            tracker.will_read("team-0", object, None);
+            tracker.finish("team-0", health, Duration::from_secs(5));
+            assert_eq!(tracker.next_reconcile("team-0"), Some(Duration::from_secs(expected_seconds)));
+        }
+        tracker.on_event(object, Some("1"));
+        assert_eq!(tracker.next_reconcile("team-0"), Some(MIN_INTERVAL));
     }
 
     #[tokio::test(start_paused = true)]
