@@ -17,7 +17,6 @@ use super::entry::{Change, Entry, EntrySpec, has_same_content};
 use crate::cache::Cached;
 use crate::context::Context;
 
-pub const CONCURRENT_WRITES: usize = 8;
 /// How often a write is tried when someone else keeps changing the class or plan.
 const ATTEMPTS: usize = 4;
 
@@ -25,6 +24,12 @@ enum Applied<Spec> {
     Stored(Box<Entry<Spec>>),
     /// The API server will never accept the object, for this reason.
     Invalid(String),
+}
+
+/// How many of a broker's classes or plans are written or deleted at once. Any team can register a ServiceBroker, and
+/// its catalog must not keep the API server busy for the other teams.
+pub fn concurrent_writes(broker_namespace: Option<&str>) -> usize {
+    if broker_namespace.is_some() { 1 } else { 8 }
 }
 
 /// Returns a message for each class or plan that the API server will never accept. One failure does not stop the rest.

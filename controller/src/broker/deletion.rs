@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
-use super::apply::CONCURRENT_WRITES;
+use super::apply::concurrent_writes;
 use super::entry::{Entry, EntrySpec, is_managed};
 use super::{saved_settings, status};
 use crate::cache::Objects;
@@ -122,5 +122,6 @@ where
     let delete = |entry: Arc<Entry<Spec>>| async move {
         writes::delete(&entry.own_api(context.client()), &entry.metadata).await.map(drop)
     };
-    stream::iter(entries).map(delete).buffer_unordered(CONCURRENT_WRITES).try_collect().await
+    let at_once = concurrent_writes(entries.first().and_then(|entry| entry.namespace()));
+    stream::iter(entries).map(delete).buffer_unordered(at_once).try_collect().await
 }

@@ -12,7 +12,6 @@ use catalog_rules::offerings::Offerings;
 use catalog_rules::parameters::{Purpose, schema_errors};
 use catalog_runtime::{ObjectKey, reads};
 
-use super::apply::CONCURRENT_WRITES;
 use super::status::Relisted;
 use super::{apply, auth_secret, diff};
 use crate::admission;
@@ -51,8 +50,8 @@ pub async fn relist(
     let mut listing = compute(context, broker, cost, move |broker, listed| convert(text, broker, listed)).await??;
     check_schemas(context, broker, &mut listing.plans).await?;
     let mut skipped: Vec<_> = listing.skipped.iter().map(ToString::to_string).collect();
-    let at_once =
-        if listing.size.bytes > listing.size.entries * MAX_ORDINARY_ENTRY_BYTES { 1 } else { CONCURRENT_WRITES };
+    let has_large_entries = listing.size.bytes > listing.size.entries * MAX_ORDINARY_ENTRY_BYTES;
+    let at_once = if has_large_entries { 1 } else { apply::concurrent_writes(broker.namespace()) };
     let changes = compute(context, broker, cost, |broker, listed| diff::changes(listing, broker, listed)).await?;
 
     // A foreground deletion of the broker deletes its classes and plans first, and the cache may show those deletions

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use catalog_api::Object;
-use catalog_runtime::{ObjectKey, Reservation, low_priority, reads};
+use catalog_runtime::{ObjectKey, Reservation, low_priority, reads, request_time};
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::PartialObjectMeta;
 
@@ -14,6 +14,10 @@ use crate::queue::WorkItem;
 
 /// How often a shared binding that waits for its turn checks whether it has been revoked.
 const REVOCATION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// For each second that the API server takes over a namespace's large objects, the next of them wait this many seconds.
+const PAUSE_PER_SECOND_SPENT: u32 = 3;
+/// An API server that hangs for a while must not stop a namespace's large objects for minutes afterwards.
+const MAX_PAUSE: Duration = Duration::from_secs(15);
 
 pub struct Loaded<K> {
     pub object: K,
@@ -28,6 +32,8 @@ pub struct Allowance {
     reservation: Option<Reservation>,
     reserved: usize,
     object_bytes: usize,
+    /// Whether the API server's time for this reconcile delays the namespace's next large objects.
+    is_paced: bool,
     /// The most that the reconcile has read, or tried to read, from Secrets and ConfigMaps at once.
     pub source_bytes: usize,
 }
@@ -56,12 +62,15 @@ where
         (cached, object_bytes, compact.is_whole() && is_readable)
     };
     let namespace = cached.revoking_namespace().or(cached.namespace()).unwrap_or_default().to_owned();
-    let mut allowance = Allowance { namespace, reservation: None, reserved: 0, object_bytes, source_bytes: 0 };
+    let mut allowance =
+        Allowance { namespace, reservation: None, reserved: 0, object_bytes, is_paced: false, source_bytes: 0 };
     if object_bytes.max(source_bytes) <= MAX_CACHED_BYTES && is_usable {
         return Ok(Some(Loaded { object: *cached, unreadable: Vec::new(), allowance }));
     }
     let api = cached.own_api(context.client());
     let may_be_revoked = cached.sharing_namespace().is_some() && !cached.is_deleting();
+    // A revocation runs in the owner's turn, and the guest could make its writes slow in order to delay the next one.
+    allowance.is_paced = cached.revoking_namespace().is_none();
     drop(cached);
     item.release_worker();
     allowance.reserved = object_bytes + source_bytes;
@@ -116,6 +125,14 @@ impl Allowance {
         self.reserved += lacking;
         low_priority::switch().await;
         Ok(())
+    }
+
+    /// Call it at the end of the reconcile, while the reservation still keeps the next large objects from starting.
+    pub fn charge_request_time(&self, context: &Context) {
+        if self.is_paced {
+            let pause = request_time::spent() * PAUSE_PER_SECOND_SPENT;
+            context.large_object_rate.postpone(&self.namespace, pause.min(MAX_PAUSE));
+        }
     }
 
     /// An estimate of what one request for this object takes as text.

@@ -270,6 +270,7 @@ where
     /// Ends the reconcile. An error from the API server is reported in an Event, since status may not be writable.
     pub fn requeue(&mut self, outcome: anyhow::Result<Outcome>) -> anyhow::Result<Requeue> {
         self.memory.source_bytes = self.allowance.source_bytes;
+        self.allowance.charge_request_time(self.context);
         if outcome.as_ref().is_err_and(|error| error.is::<OverBudget>()) {
             return Ok(Requeue::After(Duration::ZERO));
         }

@@ -43,6 +43,8 @@ mod queue;
 mod rate_limit;
 #[cfg(feature = "server")]
 pub mod reads;
+#[cfg(feature = "server")]
+pub mod request_time;
 #[cfg(feature = "tls-server")]
 pub mod serving_cert;
 #[cfg(feature = "server")]

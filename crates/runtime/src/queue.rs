@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use crate::{IndexKey, ObjectKey, low_priority};
+use crate::{IndexKey, ObjectKey, low_priority, request_time};
 use state::State;
 pub use state::{Priority, Request, Requeue};
 
@@ -78,7 +78,8 @@ impl<Kind: QueueKind> WorkQueue<Kind> {
         self.state.lock().stalled_for()
     }
 
-    /// Runs reconciles until `shutdown`, then lets the running ones finish. Each can call [`low_priority::switch`].
+    /// Runs reconciles until `shutdown`, then lets the running ones finish. Each can call [`low_priority::switch`] and
+    /// [`request_time::spent`].
     pub async fn run<F>(self: &Arc<Self>, shutdown: &CancellationToken, reconcile: impl Fn(WorkItem<Kind>) -> F)
     where
         F: Future<Output = anyhow::Result<Requeue>> + Send + 'static,
@@ -95,8 +96,8 @@ impl<Kind: QueueKind> WorkQueue<Kind> {
                     has_worker: AtomicBool::new(true),
                 };
                 // Each reconcile has a task of its own, so that a panic ends only that one.
-                let (task, queue) =
-                    (tokio::spawn(low_priority::switchable(reconcile(item).instrument(span))), self.clone());
+                let reconcile = request_time::counted(reconcile(item).instrument(span));
+                let (task, queue) = (tokio::spawn(low_priority::switchable(reconcile)), self.clone());
                 running
                     .spawn(async move { queue.finish(&request, task.await.unwrap_or_else(|panic| Err(panic.into()))) });
             }

@@ -11,10 +11,11 @@ use kube::core::Request;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
+use tokio::time::Instant;
 
-use crate::{ObjectKey, low_priority};
+use crate::{ObjectKey, low_priority, request_time};
 
-/// A longer response is parsed on the low-priority thread.
+/// A longer response is parsed on the low-priority thread, and counts in [`request_time`].
 const MAX_ORDINARY_RESPONSE: usize = 64 << 10;
 
 /// `None` if the object does not exist.
@@ -40,9 +41,10 @@ pub(crate) async fn send<K: Clone + kube::Resource>(
     api: &Api<K>,
     request: http::Request<Vec<u8>>,
 ) -> kube::Result<String> {
-    let client = api.clone().into_client();
+    let (client, sent) = (api.clone().into_client(), Instant::now());
     let text = client.request_text(request).await?;
     if text.len() > MAX_ORDINARY_RESPONSE {
+        request_time::add(sent.elapsed());
         low_priority::switch().await;
     }
     Ok(text)
