@@ -16,5 +16,7 @@ start() {
 }
 start containerd --config /etc/node/containerd.toml
 start kube-proxy --kubeconfig /etc/node/kubeconfig --cluster-cidr @PODS@
+# ctr fails at once if the socket exists and is not listening yet. The flag 00010000 marks a socket that listens.
+until grep -q ' 00010000 .* /run/containerd/containerd.sock$' /proc/net/unix; do sleep 1; done
 ctr --connect-timeout 2m --namespace k8s.io images import /etc/node/busybox.tar
 start kubelet --kubeconfig /etc/node/kubeconfig --config /etc/node/kubelet.yaml --node-ip @NODE@ --housekeeping-interval 1m
