@@ -157,6 +157,24 @@ async fn a_permission_for_one_workload_restarts_that_one_and_no_other() {
 }
 
 #[tokio::test]
+async fn after_twenty_denials_no_more_workloads_are_checked_by_name() {
+    let (world, _) = bound(|_| {}, json!({})).await;
+    for name in (0..20).map(|number| format!("denied-{number}")).chain(["web".into()]) {
+        world.create(workload("DaemonSet", &name, "app", json!({}))).await;
+    }
+    let author = world.user("servicecatalog.k8s.io:edit").await;
+    world.kubectl("create role web --verb patch --resource daemonsets --resource-name web").await.ok();
+    world.kubectl(format!("create rolebinding web --role web --user {}", author.username)).await.ok();
+    author.patch(BINDING, json!({"spec": {"rotation": {"restartWorkloads": true}, "rotateRequests": 1}})).await;
+
+    // The message is written after a pass over all of the workloads.
+    world.saying(BINDING, "daemonset/denied-0 is not restarted").await;
+    assert!(restarted_at(&world.get("daemonset/web").await).is_null());
+    world.delete("daemonset/denied-0").await;
+    wait_for_restart(&world, "daemonset/web").await;
+}
+
+#[tokio::test]
 async fn a_workload_that_refuses_the_patch_or_is_paused_is_named_and_holds_up_no_other() {
     let (world, _) = bound(|_| {}, json!({"rotation": {"restartWorkloads": true}})).await;
     world.create(workload("Deployment", "paused", "app", json!({"replicas": 0, "paused": true}))).await;
