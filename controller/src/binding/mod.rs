@@ -179,6 +179,10 @@ impl Environment for BindingEnvironment<'_> {
         self.common.try_acquire_permit()
     }
 
+    async fn regain_permit(&mut self) -> bool {
+        self.common.regain_permit().await
+    }
+
     async fn call(&mut self, call: &Call<Request>, record: &Record<Request>) -> Response {
         let (parameters, can_redact_parameters) = self.common.start_call(call, record).await;
         let can_redact_credentials = self.remember_credentials().await.is_ok();

@@ -20,6 +20,11 @@ where
         self.broker_key().is_none_or(|broker| self.item.try_acquire_permit(&broker))
     }
 
+    pub async fn regain_permit(&self) -> bool {
+        let Some(broker) = self.broker_key() else { return true };
+        self.item.regain_permit(&broker).await
+    }
+
     /// Returns the real parameters to send with the call, and whether the broker's messages can be redacted, which
     /// takes knowing every secret parameter that the broker has been sent.
     pub async fn start_call(&mut self, call: &Call<Request>, record: &Record<Request>) -> (Parameters, bool) {

@@ -159,6 +159,10 @@ impl Environment for InstanceEnvironment<'_> {
         self.common.try_acquire_permit()
     }
 
+    async fn regain_permit(&mut self) -> bool {
+        self.common.regain_permit().await
+    }
+
     async fn call(&mut self, call: &Call<Request>, record: &Record<Request>) -> Response {
         let (parameters, can_redact) = self.common.start_call(call, record).await;
         let response = self.send(call, record, parameters).await;

@@ -49,6 +49,8 @@ pub trait Environment {
 
     /// Whether the broker can take a call now. If not, the object is requeued when it can.
     fn try_acquire_permit(&mut self) -> bool;
+    /// The same, after a short wait, for an object whose permit expired before the reconcile came to its call.
+    async fn regain_permit(&mut self) -> bool;
     async fn call(&mut self, call: &Call<Self::Properties>, record: &Record<Self::Properties>) -> Response;
 
     /// This and the following writes have the resourceVersion that was last read or written as their precondition.
@@ -120,8 +122,8 @@ pub async fn reconcile<E: Environment>(
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 enum Freshness {
     Cached,
-    /// It was live before a call to the broker. A user may have changed the spec during the call, but the record is
-    /// still the latest, because only the controller writes status.
+    /// It was live before a call to the broker, or a wait for a permit. A user may have changed the spec since, but the
+    /// record is still the latest, because only the controller writes status.
     StatusIsCurrent,
     /// It was just read from the API server, or written under a precondition.
     Live,
@@ -203,10 +205,13 @@ impl<E: Environment> Reconciler<'_, E> {
     async fn call(&mut self, call: Call<E::Properties>, write_ahead: Option<Record<E::Properties>>) -> StepResult<E> {
         let (kind, is_poll) = (call.operation_kind(), matches!(call, Call::Poll(_) | Call::PollRevocation(_)));
         if !self.environment.try_acquire_permit() {
-            self.lacks_permit = true;
-            return self
-                .wait(if is_poll { State::Polling(kind) } else { State::WaitingForPermit(kind) }, None, None)
-                .await;
+            if !self.environment.regain_permit().await {
+                self.lacks_permit = true;
+                let state = if is_poll { State::Polling(kind) } else { State::WaitingForPermit(kind) };
+                return self.wait(state, None, None).await;
+            }
+            // A user may have changed the spec during the wait.
+            self.freshness = self.freshness.min(Freshness::StatusIsCurrent);
         }
 
         // One write does two jobs: the record survives a crash, and its precondition proves that the object is current.

@@ -6,6 +6,8 @@
 //! And namespaces take turns at workers and permits, so that the backlog of one delays no other.
 
 mod fair;
+mod permits;
+mod request;
 mod state;
 
 use std::fmt::Display;
@@ -23,13 +25,16 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::{IndexKey, ObjectKey, low_priority, request_time};
+pub use request::Request;
 use state::State;
-pub use state::{Priority, Request, Requeue};
+pub use state::{Priority, Requeue};
 
 /// This is within a pod's default grace period. A reconcile that takes longer is recovered from like a crash.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(15);
 /// The longest wait after a reconcile has returned an error.
 const MAX_ERROR_BACKOFF: Duration = Duration::from_secs(20);
+/// A reconcile that waits to regain a permit holds its object in memory, so it gives up after this time.
+const MAX_WAIT_TO_REGAIN: Duration = Duration::from_secs(10);
 
 /// Tells apart the reconcilers that share a queue.
 pub trait QueueKind: Copy + Display + Hash + Ord + Send + Sync + 'static {}
@@ -65,7 +70,7 @@ impl<Kind: QueueKind> WorkQueue<Kind> {
 
     /// Whether permits of the server are in use, and none has been released for that long.
     pub fn is_slow(&self, server: &ObjectKey, silence: Duration) -> bool {
-        self.state.lock().last_release(server).is_some_and(|released| released.elapsed() >= silence)
+        self.state.lock().permits.last_release(server).is_some_and(|released| released.elapsed() >= silence)
     }
 
     /// How many objects wait for a worker or for a permit.
@@ -103,7 +108,7 @@ impl<Kind: QueueKind> WorkQueue<Kind> {
             }
         };
         shutdown.run_until_cancelled(dispatch).await;
-        self.state.lock().close();
+        self.state.lock().permits.close();
         running.close();
         if tokio::time::timeout(DRAIN_DEADLINE, running.wait()).await.is_err() {
             tracing::warn!(calls = running.len(), "stopping with calls under way; the next leader repeats them");
@@ -174,6 +179,16 @@ impl<Kind: QueueKind> WorkItem<Kind> {
             self.release_worker();
         }
         acquired
+    }
+
+    /// Call it when [`Self::try_acquire_permit`] has failed. If a permit had been free for this object and has expired
+    /// unused, this waits for the next one. An object whose reconciles are always slow would otherwise never make a call
+    /// to a busy server.
+    pub async fn regain_permit(&self, server: &ObjectKey) -> bool {
+        let Some(regained) = self.queue.state.lock().permits.start_regaining(&self.request) else { return false };
+        self.release_worker();
+        let _ = tokio::time::timeout(MAX_WAIT_TO_REGAIN, regained).await;
+        self.try_acquire_permit(server)
     }
 
     pub fn release_permit(&self) {

@@ -1,5 +1,7 @@
 //! Large objects and catalogs work, up to limits that are refused with a reason. The benchmark measures their memory.
 
+use catalog_api::Scope;
+
 use super::*;
 
 /// A list of small objects, which takes eighty times its size when parsed.
@@ -49,6 +51,67 @@ async fn instances_that_share_a_large_source_take_turns_without_an_error() {
         world.ready(&format!("serviceinstance/{name}")).await;
     }
     assert!(world.list("events").await.iter().all(|event| event["type"] == "Normal"));
+}
+
+#[tokio::test]
+async fn large_objects_that_wait_for_their_turn_hold_no_permit_of_a_shared_broker() {
+    const PERMITS: usize = 10;
+    let (neighbour, team, answers) = (World::unregistered(Scope::Cluster).await, Sandbox::new().await, Gate::new());
+    neighbour.register(json!({})).await;
+    neighbour.broker.always(Op::Provision, Script::normal().hold_answer(&answers));
+    let names = || (0..PERMITS).map(|number| format!("db-{number}"));
+    for name in names() {
+        neighbour.create(neighbour.instance(&name, json!({}))).await;
+    }
+    neighbour.broker.wait_for_call(Op::Provision, PERMITS).await;
+    for name in names() {
+        team.create(neighbour.instance(&name, json!({"parameters": {"pem": "x".repeat(20_000)}}))).await;
+    }
+    let is_queued = |instance: &Value| instance["status"]["conditions"].to_string().contains("is queued");
+    for name in names() {
+        team.wait_for(&format!("serviceinstance/{name}"), "waits for a permit", is_queued).await;
+    }
+
+    let hung = HungOrder::place(&team).await;
+    answers.open();
+    neighbour.provision(json!({})).await;
+    assert_eq!(neighbour.broker.calls_of(Op::Provision).len(), PERMITS + 1);
+
+    hung.finish().await;
+    for name in names() {
+        team.wait_ready(&format!("serviceinstance/{name}")).await;
+    }
+}
+
+/// An order at a namespace's own broker, which keeps that namespace's whole share for large inputs until it finishes.
+pub struct HungOrder<'a> {
+    ns: &'a Sandbox,
+    answer: Gate,
+    _broker: ScriptedBroker,
+}
+
+impl<'a> HungOrder<'a> {
+    pub async fn place(ns: &'a Sandbox) -> Self {
+        let (broker, answer) = (ScriptedBroker::start(&format!("{}-slow", ns.name)), Gate::new());
+        broker.set_catalog(json!({"services": [scripted_broker::service("slow", &["small"])]}));
+        broker.always(Op::Provision, Script::normal().hold_answer(&answer));
+        let spec = json!({"url": broker.url(), "requestTimeout": "1h"});
+        ns.create(json!({"kind": "ServiceBroker", "metadata": {"name": "slow"}, "spec": spec})).await;
+        ns.wait_ready("servicebroker/slow").await;
+
+        let bundle = json!({"pem": "x".repeat(600_000)});
+        ns.create(json!({"kind": "Secret", "metadata": {"name": "bundle"}, "stringData": bundle})).await;
+        let source = json!({"secretKeyRef": {"name": "bundle", "key": "pem"}, "path": "ca"});
+        let spec = json!({"serviceClassExternalName": "slow", "parametersFrom": [source]});
+        ns.create(json!({"kind": "ServiceInstance", "metadata": {"name": "large"}, "spec": spec})).await;
+        broker.wait_for_call(Op::Provision, 1).await;
+        Self { ns, answer, _broker: broker }
+    }
+
+    pub async fn finish(self) {
+        self.answer.open();
+        self.ns.wait_ready("serviceinstance/large").await;
+    }
 }
 
 #[tokio::test]

@@ -310,9 +310,13 @@ impl Environment for History {
     }
 
     fn try_acquire_permit(&mut self) -> bool {
-        let is_free = !self.has_faults || self.rng.u8(..20) > 0;
-        self.controller.is_queued |= !is_free;
-        is_free
+        !self.has_faults || self.rng.u8(..20) > 0
+    }
+
+    async fn regain_permit(&mut self) -> bool {
+        let is_regained = self.rng.bool() && self.before_effect().is_ok();
+        self.controller.is_queued |= !is_regained;
+        is_regained
     }
 
     async fn call(&mut self, call: &Call<Body>, record: &Record<Body>) -> Response {

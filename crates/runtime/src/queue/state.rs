@@ -8,24 +8,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::fair::FairQueue;
+use super::permits::Permits;
+use super::request::Request;
 use crate::{IndexKey, ObjectKey};
 
 /// How many reconciles run at once, not counting those that have released their worker.
 const WORKERS: usize = 16;
 const WORKERS_PER_NAMESPACE: usize = WORKERS / 2;
-
-/// Which object to reconcile.
-#[derive(Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct Request<Kind> {
-    pub kind: Kind,
-    pub key: ObjectKey,
-}
-
-impl<Kind> Request<Kind> {
-    fn namespace(&self) -> IndexKey {
-        IndexKey::of(&self.key.namespace)
-    }
-}
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Priority {
@@ -59,12 +48,12 @@ pub struct State<Kind> {
     timers: BTreeSet<(Instant, Arc<Request<Kind>>)>,
     /// `None` is never stored. It is the lower bound of the range of one dependency.
     watchers: BTreeSet<(IndexKey, Option<Arc<Request<Kind>>>)>,
-    servers: HashMap<ObjectKey, Permits<Kind>>,
-    permits_per_server: usize,
-    closed: bool,
+    /// What each running reconcile has watched so far.
+    new_dependencies: HashMap<Arc<Request<Kind>>, Vec<IndexKey>>,
+    pub permits: Permits<Kind>,
 }
 
-/// There is one for every object, so what only an active object needs is boxed.
+/// There is one for every object, so what only an active object needs is kept elsewhere.
 #[derive(Default)]
 struct Entry {
     queued: Option<Priority>,
@@ -74,31 +63,6 @@ struct Entry {
     timer: Option<Instant>,
     /// Those of the last reconcile, which stay in force until the running one ends.
     dependencies: Box<[IndexKey]>,
-    active: Option<Box<Active>>,
-}
-
-#[derive(Default, PartialEq)]
-struct Active {
-    new_dependencies: Vec<IndexKey>,
-    permit_of: Option<ObjectKey>,
-    waiting_for: Option<ObjectKey>,
-}
-
-impl Entry {
-    fn active(&mut self) -> &mut Active {
-        self.active.get_or_insert_default()
-    }
-
-    fn waiting_for(&self) -> Option<&ObjectKey> {
-        self.active.as_ref()?.waiting_for.as_ref()
-    }
-}
-
-/// The permits of one outside server.
-struct Permits<Kind> {
-    in_use: usize,
-    waiting: FairQueue<Arc<Request<Kind>>>,
-    last_release: Instant,
 }
 
 /// Those who watch a dependency to retry at once are listed under a key of their own.
@@ -117,15 +81,9 @@ impl<Kind: Copy + Hash + Ord> State<Kind> {
             last_progress: Instant::now(),
             timers: BTreeSet::new(),
             watchers: BTreeSet::new(),
-            servers: HashMap::new(),
-            permits_per_server,
-            closed: false,
+            new_dependencies: HashMap::new(),
+            permits: Permits::new(permits_per_server),
         }
-    }
-
-    /// Gives out no further permit.
-    pub fn close(&mut self) {
-        self.closed = true;
     }
 
     pub fn enqueue(&mut self, request: &Arc<Request<Kind>>, priority: Priority, retry_now: bool) {
@@ -162,11 +120,9 @@ impl<Kind: Copy + Hash + Ord> State<Kind> {
     }
 
     pub fn watch(&mut self, request: &Arc<Request<Kind>>, dependency: IndexKey, retry_now: bool) {
-        if let Some(entry) = self.entries.get_mut(request) {
-            let key = watch_key(dependency, retry_now);
-            entry.active().new_dependencies.push(key);
-            self.watchers.insert((key, Some(request.clone())));
-        }
+        let key = watch_key(dependency, retry_now);
+        self.new_dependencies.entry(request.clone()).or_default().push(key);
+        self.watchers.insert((key, Some(request.clone())));
     }
 
     /// Takes a worker for the next request, and returns it with its `retry_now`; or else when the next timer is due.
@@ -176,6 +132,8 @@ impl<Kind: Copy + Hash + Ord> State<Kind> {
         {
             self.enqueue(&request, Priority::Normal, false);
         }
+        let handovers = self.permits.expire(now);
+        self.enqueue_with_permit(handovers);
         let held_by = |namespace| self.workers.iter().filter(|held| **held == namespace).count();
         let may_run = |namespace| held_by(namespace) < WORKERS_PER_NAMESPACE;
         // Work of low priority leaves half of the workers free for whatever comes next.
@@ -193,7 +151,7 @@ impl<Kind: Copy + Hash + Ord> State<Kind> {
                 return Ok((request, std::mem::take(&mut entry.retry_now)));
             }
         }
-        Err(self.timers.first().map(|(due, _)| *due))
+        Err(self.timers.first().map(|(due, _)| *due).into_iter().chain(self.permits.next_expiry()).min())
     }
 
     /// Call it once for each started request.
@@ -212,14 +170,11 @@ impl<Kind: Copy + Hash + Ord> State<Kind> {
     }
 
     pub fn finish(&mut self, request: &Arc<Request<Kind>>, next: Requeue) {
-        // A permit that was handed over during this reconcile is kept for the next one.
-        if self.entries.get(request).is_some_and(|entry| entry.queued.is_none()) {
-            self.release_permit(request);
-        }
         let Some(entry) = self.entries.get_mut(request) else { return };
         entry.running = false;
+        let handover = self.permits.finish(request, entry.queued.is_some());
 
-        let mut dependencies = std::mem::take(&mut entry.active().new_dependencies);
+        let mut dependencies = self.new_dependencies.remove(request).unwrap_or_default();
         let mut old_dependencies = std::mem::take(&mut entry.dependencies).into_vec();
         if next == Requeue::Never {
             old_dependencies.append(&mut dependencies);
@@ -238,52 +193,31 @@ impl<Kind: Copy + Hash + Ord> State<Kind> {
             entry.timer = Instant::now().checked_add(wait);
             self.timers.extend(entry.timer.map(|due| (due, request.clone())));
         }
-        let has_permit = entry.active().permit_of.is_some();
-        entry.active.take_if(|active| **active == Active::default());
+        let has_permit = self.permits.is_held_by(request);
         match entry.queued {
             Some(priority) => self.push(request.clone(), if has_permit { Priority::High } else { priority }),
-            None if next == Requeue::Never => drop(self.entries.remove(request)),
+            None if next == Requeue::Never => {
+                self.entries.remove(request);
+                self.permits.forget(request);
+            }
             None => {}
         }
+        self.enqueue_with_permit(handover);
     }
 
     pub fn try_acquire_permit(&mut self, request: &Arc<Request<Kind>>, server: &ObjectKey) -> bool {
-        if self.closed {
-            return false;
-        }
-        if self.entries.get_mut(request).is_some_and(|entry| entry.active().permit_of.as_ref() == Some(server)) {
-            return true;
-        }
-        self.release_permit(request);
-        let Some(active) = self.entries.get_mut(request).map(Entry::active) else { return false };
-        let idle = || Permits { in_use: 0, waiting: FairQueue::default(), last_release: Instant::now() };
-        let permits = self.servers.entry(server.clone()).or_insert_with(idle);
-        if permits.in_use < self.permits_per_server {
-            permits.in_use += 1;
-            (active.permit_of, active.waiting_for) = (Some(server.clone()), None);
-        } else if active.waiting_for.replace(server.clone()).as_ref() != Some(server) {
-            permits.waiting.of(request.namespace()).push_back(request.clone());
-        }
-        active.permit_of.is_some()
+        let (is_acquired, handover) = self.permits.try_acquire(request, server);
+        self.enqueue_with_permit(handover);
+        is_acquired
     }
 
-    /// Hands the permit to the next namespace that waits for it.
-    pub fn release_permit(&mut self, request: &Arc<Request<Kind>>) {
-        let held = self.entries.get_mut(request).and_then(|entry| entry.active.as_mut()?.permit_of.take());
-        let Some((permits, server)) = held.and_then(|server| Some((self.servers.get_mut(&server)?, server))) else {
-            return;
-        };
-        permits.last_release = Instant::now();
-        while let Some(next) = permits.waiting.pop(|_| true) {
-            if let Some(entry) = self.entries.get_mut(&next).filter(|entry| entry.waiting_for() == Some(&server)) {
-                entry.active().permit_of = entry.active().waiting_for.take();
-                return self.enqueue(&next, Priority::High, false);
-            }
-        }
-        permits.in_use -= 1;
-        if permits.in_use == 0 {
-            self.servers.remove(&server);
-        }
+    pub fn release_permit(&mut self, request: &Request<Kind>) {
+        let handover = self.permits.release(request);
+        self.enqueue_with_permit(handover);
+    }
+
+    fn enqueue_with_permit(&mut self, requests: impl IntoIterator<Item = Arc<Request<Kind>>>) {
+        requests.into_iter().for_each(|request| self.enqueue(&request, Priority::High, false));
     }
 
     /// For how long there have been requests to start, and none has been started.
@@ -295,18 +229,16 @@ impl<Kind: Copy + Hash + Ord> State<Kind> {
         self.ready.is_empty() && self.low_priority.is_empty()
     }
 
-    pub fn last_release(&self, server: &ObjectKey) -> Option<Instant> {
-        self.servers.get(server).map(|permits| permits.last_release)
-    }
-
     pub fn depth(&self, kind: Kind) -> usize {
-        let waits = |entry: &Entry| !entry.running && (entry.queued.is_some() || entry.waiting_for().is_some());
-        self.entries.iter().filter(|(request, entry)| request.kind == kind && waits(entry)).count()
+        let waits = |request, entry: &Entry| entry.queued.is_some() || self.permits.is_awaited_by(request);
+        let idle = self.entries.iter().filter(|(request, entry)| request.kind == kind && !entry.running);
+        idle.filter(|(request, entry)| waits(request, entry)).count()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::permits::UNUSED_PERMIT_LIFETIME;
     use super::*;
 
     fn key(name: &str) -> ObjectKey {
@@ -368,6 +300,46 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
+    async fn an_unused_permit_goes_to_the_next_in_line_and_its_object_can_regain_one() {
+        let (mut state, server) = (State::new(1), key("shared"));
+        let [calling, slow, other, last] = ["calling", "slow", "other", "last"].map(|name| started(&mut state, name));
+        assert!(state.try_acquire_permit(&calling, &server));
+        for waiting in [&slow, &other, &last] {
+            assert!(!state.try_acquire_permit(waiting, &server) && state.permits.start_regaining(waiting).is_none());
+            state.finish(waiting, Requeue::OnChange);
+        }
+        state.finish(&calling, Requeue::OnChange);
+        assert_eq!(start_all(&mut state), ["slow"]);
+        assert_eq!(state.start_next(Instant::now()), Err(Some(Instant::now() + UNUSED_PERMIT_LIFETIME)));
+
+        tokio::time::advance(UNUSED_PERMIT_LIFETIME).await;
+        assert_eq!(start_all(&mut state), ["other"]);
+        assert!(state.try_acquire_permit(&other, &server));
+        tokio::time::advance(100 * UNUSED_PERMIT_LIFETIME).await;
+        assert!(start_all(&mut state).is_empty(), "a permit that is in use does not expire");
+
+        assert!(!state.try_acquire_permit(&slow, &server));
+        let mut regained = state.permits.start_regaining(&slow).unwrap();
+        assert!(regained.try_recv().is_err());
+        state.finish(&other, Requeue::OnChange);
+        assert!(regained.try_recv().is_ok() && state.try_acquire_permit(&slow, &server));
+        state.finish(&slow, Requeue::OnChange);
+        assert_eq!(start_all(&mut state), ["last"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_permit_that_is_kept_for_the_next_reconcile_expires_too() {
+        let mut state = State::new(1);
+        let request = started(&mut state, "a");
+        assert!(state.try_acquire_permit(&request, &key("shared")));
+        state.enqueue(&request, Priority::Normal, false);
+        state.finish(&request, Requeue::OnChange);
+        assert!(start_all(&mut state) == ["a"] && state.permits.last_release(&key("shared")).is_some());
+        tokio::time::advance(UNUSED_PERMIT_LIFETIME).await;
+        assert!(start_all(&mut state).is_empty() && state.permits.last_release(&key("shared")).is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn the_queue_is_stalled_only_while_something_waits_and_nothing_starts() {
         let (mut state, minute) = (State::new(1), Duration::from_secs(60));
         tokio::time::advance(minute).await;
@@ -413,7 +385,7 @@ mod tests {
         assert_eq!(next(&mut state), Some(("third".into(), false)));
         // It no longer needs the permit, which must not be lost with it.
         state.finish(&third, Requeue::OnChange);
-        assert_eq!(state.last_release(&key("hung")), None);
+        assert_eq!(state.permits.last_release(&key("hung")), None);
     }
 
     #[test]

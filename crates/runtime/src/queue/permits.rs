@@ -1,0 +1,223 @@
+//! [`Permits`]: which objects may call each outside server now, and which wait in line for it.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::fair::FairQueue;
+use super::request::Request;
+use crate::ObjectKey;
+
+/// How long a permit is kept for an object that has not asked for it yet. The object's reconcile may first have to wait
+/// behind others of its namespace, and the permit must not be idle for that long.
+pub const UNUSED_PERMIT_LIFETIME: Duration = Duration::from_millis(250);
+/// How many reconciles may wait to regain a permit. Each holds its object in memory meanwhile.
+const MAX_REGAINING: usize = 64;
+const MAX_REGAINING_PER_NAMESPACE: usize = 8;
+
+pub struct Permits<Kind> {
+    per_server: usize,
+    /// Only the servers with a permit in use.
+    servers: HashMap<ObjectKey, Server<Kind>>,
+    claims: HashMap<Arc<Request<Kind>>, Claim>,
+    /// Each `Claim::expires` that has been set, the earliest first. It may have been cleared since.
+    expiries: VecDeque<(Instant, Arc<Request<Kind>>)>,
+    /// The running reconciles that wait to regain a permit.
+    regaining: HashMap<Arc<Request<Kind>>, oneshot::Sender<()>>,
+    closed: bool,
+}
+
+struct Server<Kind> {
+    in_use: usize,
+    /// It may hold a request that has stopped waiting. Its claim says whether it really waits.
+    line: FairQueue<Arc<Request<Kind>>>,
+    last_release: Instant,
+}
+
+/// What one object holds or waits for.
+#[derive(Default, PartialEq)]
+struct Claim {
+    permit_of: Option<ObjectKey>,
+    waiting_for: Option<ObjectKey>,
+    /// When the permit goes to the next in line, unless a reconcile asks for it first.
+    expires: Option<Instant>,
+    has_expired: bool,
+}
+
+/// The request that has been handed a permit, and has to be enqueued to use it.
+pub type Handover<Kind> = Option<Arc<Request<Kind>>>;
+
+impl<Kind: Eq + Hash> Permits<Kind> {
+    pub fn new(per_server: usize) -> Self {
+        Self {
+            per_server,
+            servers: HashMap::new(),
+            claims: HashMap::new(),
+            expiries: VecDeque::new(),
+            regaining: HashMap::new(),
+            closed: false,
+        }
+    }
+
+    /// Gives out no further permit.
+    pub fn close(&mut self) {
+        self.closed = true;
+        self.regaining.clear();
+    }
+
+    /// Returns whether the request has a permit now. If not, it waits in line. A permit of another server is released.
+    pub fn try_acquire(&mut self, request: &Arc<Request<Kind>>, key: &ObjectKey) -> (bool, Handover<Kind>) {
+        if self.closed {
+            return (false, None);
+        }
+        if let Some(claim) = self.claims.get_mut(request).filter(|claim| claim.permit_of.as_ref() == Some(key)) {
+            (claim.expires, claim.has_expired) = (None, false);
+            return (true, None);
+        }
+        let handover = self.release(request);
+        let claim = self.claims.entry(request.clone()).or_default();
+        let idle = || Server { in_use: 0, line: FairQueue::default(), last_release: Instant::now() };
+        let server = self.servers.entry(key.clone()).or_insert_with(idle);
+        if server.in_use < self.per_server {
+            server.in_use += 1;
+            *claim = Claim { permit_of: Some(key.clone()), ..Claim::default() };
+        } else if claim.waiting_for.replace(key.clone()).as_ref() != Some(key) {
+            let line = server.line.of(request.namespace());
+            if claim.has_expired { line.push_front(request.clone()) } else { line.push_back(request.clone()) }
+        }
+        (claim.permit_of.is_some(), handover)
+    }
+
+    /// If the request's last permit has expired, returns what tells its running reconcile of the next one.
+    pub fn start_regaining(&mut self, request: &Arc<Request<Kind>>) -> Option<oneshot::Receiver<()>> {
+        let claim = self.claims.get_mut(request)?;
+        let in_namespace = self.regaining.keys().filter(|other| other.key.namespace == request.key.namespace).count();
+        let has_room = self.regaining.len() < MAX_REGAINING && in_namespace < MAX_REGAINING_PER_NAMESPACE;
+        if !std::mem::take(&mut claim.has_expired) || !has_room || self.closed {
+            return None;
+        }
+        let (sender, receiver) = oneshot::channel();
+        // If the permit has come already, the sender is dropped, which ends the wait.
+        self.regaining.extend(claim.permit_of.is_none().then(|| (request.clone(), sender)));
+        Some(receiver)
+    }
+
+    /// Hands the request's permit, if it has one, to the next namespace that waits for it.
+    pub fn release(&mut self, request: &Request<Kind>) -> Handover<Kind> {
+        let claim = self.claims.get_mut(request)?;
+        claim.expires = None;
+        let key = claim.permit_of.take()?;
+        let server = self.servers.get_mut(&key)?;
+        server.last_release = Instant::now();
+        while let Some(next) = server.line.pop(|_| true) {
+            if let Some(claim) = self.claims.get_mut(&next).filter(|claim| claim.waiting_for.as_ref() == Some(&key)) {
+                claim.permit_of = claim.waiting_for.take();
+                self.start_expiry(&next);
+                let is_told = self.regaining.remove(&next).is_some_and(|reconcile| reconcile.send(()).is_ok());
+                return (!is_told).then_some(next);
+            }
+        }
+        server.in_use -= 1;
+        if server.in_use == 0 {
+            self.servers.remove(&key);
+        }
+        None
+    }
+
+    /// Call it at the end of each reconcile. If another is queued, the request keeps its permit for that one.
+    pub fn finish(&mut self, request: &Arc<Request<Kind>>, is_queued: bool) -> Handover<Kind> {
+        self.regaining.remove(request);
+        let handover = if is_queued { None } else { self.release(request) };
+        self.start_expiry(request);
+        let claim = self.claims.get_mut(request)?;
+        claim.has_expired &= is_queued;
+        if *claim == Claim::default() {
+            self.claims.remove(request);
+        }
+        handover
+    }
+
+    /// Takes a finished request, whose object is gone, out of the line.
+    pub fn forget(&mut self, request: &Request<Kind>) {
+        self.claims.remove(request);
+    }
+
+    fn start_expiry(&mut self, request: &Arc<Request<Kind>>) {
+        if let Some(claim) = self.claims.get_mut(request).filter(|it| it.permit_of.is_some() && it.expires.is_none()) {
+            let expires = *claim.expires.insert(Instant::now() + UNUSED_PERMIT_LIFETIME);
+            self.expiries.push_back((expires, request.clone()));
+        }
+    }
+
+    /// Takes back the permits that nobody has asked for in time, and returns the requests that get them.
+    pub fn expire(&mut self, now: Instant) -> Vec<Arc<Request<Kind>>> {
+        let mut handovers = Vec::new();
+        while let Some((expires, request)) = self.expiries.pop_front_if(|(expires, _)| *expires <= now) {
+            if let Some(claim) = self.claims.get_mut(&request).filter(|claim| claim.expires == Some(expires)) {
+                claim.has_expired = true;
+                handovers.extend(self.release(&request));
+            }
+        }
+        handovers
+    }
+
+    pub fn next_expiry(&self) -> Option<Instant> {
+        self.expiries.front().map(|(expires, _)| *expires)
+    }
+
+    pub fn is_held_by(&self, request: &Request<Kind>) -> bool {
+        self.claims.get(request).is_some_and(|claim| claim.permit_of.is_some())
+    }
+
+    pub fn is_awaited_by(&self, request: &Request<Kind>) -> bool {
+        self.claims.get(request).is_some_and(|claim| claim.waiting_for.is_some())
+    }
+
+    /// `None` if no permit of the server is in use.
+    pub fn last_release(&self, server: &ObjectKey) -> Option<Instant> {
+        self.servers.get(server).map(|server| server.last_release)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request(namespace: usize, name: usize) -> Arc<Request<()>> {
+        Arc::new(Request { kind: (), key: ObjectKey::new(Some(&namespace.to_string()), &name.to_string()) })
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_so_many_reconciles_wait_to_regain_a_permit_and_none_leaves_anything_behind() {
+        let (mut permits, server, calling) = (Permits::new(1), ObjectKey::new(None, "shared"), request(99, 0));
+        let slow = Vec::from_iter((0..10).flat_map(|namespace| (0..10).map(move |name| request(namespace, name))));
+        assert!(permits.try_acquire(&calling, &server).0);
+        assert!(slow.iter().all(|request| !permits.try_acquire(request, &server).0));
+        permits.release(&calling);
+        while let Some(expires) = permits.next_expiry() {
+            tokio::time::sleep_until(expires).await;
+            permits.expire(expires);
+        }
+
+        assert!(permits.try_acquire(&calling, &server).0);
+        let mut regaining = [0; 10];
+        for (number, request) in slow.iter().enumerate() {
+            assert!(!permits.try_acquire(request, &server).0);
+            regaining[number / 10] += usize::from(permits.start_regaining(request).is_some());
+            assert!(permits.is_awaited_by(request));
+        }
+        assert_eq!(regaining, [8, 8, 8, 8, 8, 8, 8, 8, 0, 0]);
+
+        slow.iter().for_each(|request| assert!(permits.finish(request, false).is_none()));
+        let (mut finished, mut handovers) = (calling, 0);
+        while let Some(next) = permits.finish(&finished, false) {
+            (finished, handovers) = (next, handovers + 1);
+        }
+        assert_eq!(handovers, slow.len());
+        assert!(permits.claims.is_empty() && permits.servers.is_empty() && permits.regaining.is_empty());
+    }
+}
