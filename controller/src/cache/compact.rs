@@ -189,6 +189,7 @@ fn essential_metadata<Spec, Status>(object: &Object<Spec, Status>) -> ObjectMeta
         uid: own.uid.clone(),
         creation_timestamp: own.creation_timestamp.clone(),
         deletion_timestamp: own.deletion_timestamp.clone(),
+        finalizers: object.has_finalizer().then(|| vec![keys::FINALIZER.into()]),
         annotations: object.is_annotated(keys::PAUSED).then(|| [(keys::PAUSED.into(), "true".into())].into()),
         ..ObjectMeta::default()
     }

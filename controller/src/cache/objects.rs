@@ -173,9 +173,9 @@ pub trait IndexedKind: Compactable + Resource + Sized + 'static {
     fn sharing_namespace(&self) -> Option<&str> {
         None
     }
-    /// The same, once the binding is being deleted.
+    /// The same, from the binding's deletion until the controller has removed its finalizer.
     fn revoking_namespace(&self) -> Option<&str> {
-        self.sharing_namespace().filter(|_| self.meta().deletion_timestamp.is_some())
+        None
     }
 }
 
@@ -223,6 +223,10 @@ impl IndexedKind for Binding {
 
     fn sharing_namespace(&self) -> Option<&str> {
         Some(self.instance_namespace()).filter(|owner| self.namespace() != Some(owner))
+    }
+
+    fn revoking_namespace(&self) -> Option<&str> {
+        self.sharing_namespace().filter(|_| self.is_deleting() && self.has_finalizer())
     }
 
     fn dependency_keys(&self) -> Vec<IndexKey> {

@@ -16,8 +16,6 @@ use crate::queue::WorkItem;
 const REVOCATION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// For each second that the API server takes over a namespace's large objects, the next of them wait this many seconds.
 const PAUSE_PER_SECOND_SPENT: u32 = 3;
-/// An API server that hangs for a while must not stop a namespace's large objects for minutes afterwards.
-const MAX_PAUSE: Duration = Duration::from_secs(15);
 
 pub struct Loaded<K> {
     pub object: K,
@@ -28,12 +26,13 @@ pub struct Loaded<K> {
 
 /// The bytes of large inputs that one reconcile may hold.
 pub struct Allowance {
-    namespace: String,
+    /// Whose share they count against. See [`share_of`].
+    share: String,
     reservation: Option<Reservation>,
     reserved: usize,
     object_bytes: usize,
     /// Whether the API server's time for this reconcile delays the namespace's next large objects.
-    is_paced: bool,
+    charges_request_time: bool,
     /// The most that the reconcile has read, or tried to read, from Secrets and ConfigMaps at once.
     pub source_bytes: usize,
 }
@@ -61,22 +60,27 @@ where
         let object_bytes = counted_bytes(&cache, key, &*cached, compact.bytes as usize);
         (cached, object_bytes, compact.is_whole() && is_readable)
     };
-    let namespace = cached.revoking_namespace().or(cached.namespace()).unwrap_or_default().to_owned();
-    let mut allowance =
-        Allowance { namespace, reservation: None, reserved: 0, object_bytes, is_paced: false, source_bytes: 0 };
+    let mut allowance = Allowance {
+        share: share_of(&*cached),
+        reservation: None,
+        reserved: 0,
+        object_bytes,
+        charges_request_time: false,
+        source_bytes: 0,
+    };
     if object_bytes.max(source_bytes) <= MAX_CACHED_BYTES && is_usable {
         return Ok(Some(Loaded { object: *cached, unreadable: Vec::new(), allowance }));
     }
     let api = cached.own_api(context.client());
     let may_be_revoked = cached.sharing_namespace().is_some() && !cached.is_deleting();
-    // A revocation runs in the owner's turn, and the guest could make its writes slow in order to delay the next one.
-    allowance.is_paced = cached.revoking_namespace().is_none();
+    // A guest could make the writes of one revocation slow in order to delay the owner's next revocation.
+    allowance.charges_request_time = cached.revoking_namespace().is_none();
     drop(cached);
     item.release_worker();
     allowance.reserved = object_bytes + source_bytes;
     tokio::select! {
         () = allowance.wait_for_turn(context) => {}
-        // A revocation takes its turn in the instance's namespace, so it must not wait here behind the binding's.
+        // A revocation has another share, so it must not go on waiting for that of the binding's namespace.
         () = wait_for_deletion::<Object<Spec, Status>>(context, key), if may_be_revoked => {
             drop(allowance);
             return Box::pin(load(context, item, source_bytes)).await;
@@ -85,6 +89,15 @@ where
     low_priority::switch().await;
     let read = Box::pin(reads::get(&api, &key.name)).await?;
     Ok(read.map(|read| Loaded { object: read.object, unreadable: read.unreadable, allowance }))
+}
+
+/// The revocations of one owner's shared instances have a share of their own. The guest's other objects then cannot delay
+/// a revocation, and the guest's deleted bindings cannot delay the owner's objects.
+fn share_of<K: IndexedKind>(object: &K) -> String {
+    match object.revoking_namespace() {
+        Some(owner) => format!("{owner}/revocations"),
+        None => object.meta().namespace.clone().unwrap_or_default(),
+    }
 }
 
 async fn wait_for_deletion<K: IndexedKind>(context: &Context, key: &ObjectKey) {
@@ -107,8 +120,8 @@ fn counted_bytes<K: ManagedKind>(cache: &Objects, key: &ObjectKey, cached: &K, c
 
 impl Allowance {
     async fn wait_for_turn(&mut self, context: &Context) {
-        self.reservation = Some(context.large_inputs.reserve(&self.namespace, self.reserved).await);
-        tokio::time::sleep(context.large_object_rate.delay(&self.namespace, self.object_bytes)).await;
+        self.reservation = Some(context.large_inputs.reserve(&self.share, self.reserved).await);
+        tokio::time::sleep(context.large_object_rate.delay(&self.share, self.object_bytes)).await;
     }
 
     /// Makes room for `bytes` from Secrets and ConfigMaps. It does not wait, because the reconcile may hold a worker or a
@@ -119,7 +132,7 @@ impl Allowance {
         }
         self.source_bytes = self.source_bytes.max(bytes);
         let lacking = (self.object_bytes + bytes).saturating_sub(self.reserved);
-        if !context.large_inputs.try_extend(&self.namespace, &mut self.reservation, lacking) {
+        if !context.large_inputs.try_extend(&self.share, &mut self.reservation, lacking) {
             return Err(OverBudget);
         }
         self.reserved += lacking;
@@ -129,9 +142,8 @@ impl Allowance {
 
     /// Call it at the end of the reconcile, while the reservation still keeps the next large objects from starting.
     pub fn charge_request_time(&self, context: &Context) {
-        if self.is_paced {
-            let pause = request_time::spent() * PAUSE_PER_SECOND_SPENT;
-            context.large_object_rate.postpone(&self.namespace, pause.min(MAX_PAUSE));
+        if self.charges_request_time {
+            context.large_object_rate.postpone(&self.share, request_time::spent() * PAUSE_PER_SECOND_SPENT);
         }
     }
 
@@ -144,12 +156,34 @@ impl Allowance {
 #[cfg(test)]
 mod tests {
     use catalog_api::Binding;
+    use catalog_api::keys::FINALIZER;
     use catalog_runtime::{Change, Delivery, Source};
     use serde_json::json;
 
     use super::*;
     use crate::cache::Cache;
     use crate::queue::WorkQueue;
+
+    #[test]
+    fn a_revocation_counts_against_neither_namespace_and_ends_with_the_finalizer() {
+        let (cache, key) = (Cache::new(WorkQueue::new(1), "catalog"), ObjectKey::new(Some("guest"), "app"));
+        let deleted = Some("2026-01-01T00:00:00Z");
+        for (owner, deletion, finalizer, expected) in [
+            ("owner", None, FINALIZER, "guest"),
+            ("owner", deleted, FINALIZER, "owner/revocations"),
+            ("owner", deleted, "example.com/keep", "guest"),
+            ("guest", deleted, FINALIZER, "guest"),
+        ] {
+            let binding = json!({
+                "metadata": {"namespace": "guest", "name": "app", "deletionTimestamp": deletion, "finalizers": [finalizer]},
+                "spec": {"instanceRef": {"namespace": owner, "name": "db"}, "parameters": {"a": "x".repeat(100_000)}},
+            });
+            let binding: Binding = serde_json::from_value(binding).unwrap();
+            cache.on_informer_event(Change::Applied(binding), Delivery { source: Source::Watch, bytes: 0 });
+            let cached = cache.read().get::<Binding>(&key).unwrap().parse();
+            assert_eq!(share_of(&cached), expected, "{owner} {deletion:?} {finalizer}");
+        }
+    }
 
     #[test]
     fn large_managed_fields_count_except_against_a_revocation() {
@@ -165,7 +199,7 @@ mod tests {
             ("guest", None, 3_000, 1_000, 2_000),
         ] {
             let binding = json!({
-                "metadata": {"namespace": "guest", "name": "app", "deletionTimestamp": deletion},
+                "metadata": {"namespace": "guest", "name": "app", "deletionTimestamp": deletion, "finalizers": [FINALIZER]},
                 "spec": {"instanceRef": {"namespace": owner, "name": "db"}, "secretName": "login"},
             });
             let binding: Binding = serde_json::from_value(binding).unwrap();

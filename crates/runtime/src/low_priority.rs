@@ -13,6 +13,8 @@ use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use tokio::runtime::Handle;
+use tokio::task::JoinError;
+use tokio_util::task::AbortOnDropHandle;
 
 /// It leaves the thread a third of an ordinary thread's share of a busy core, so that its work still finishes.
 const NICENESS: i32 = 5;
@@ -20,6 +22,7 @@ const NICENESS: i32 = 5;
 static THREAD: LazyLock<UnboundedSender<BoxFuture<()>>> = LazyLock::new(|| {
     let (sender, work) = unbounded();
     std::thread::spawn(move || {
+        IS_THE_THREAD.set(true);
         // Only on Linux is the priority that of one thread.
         #[cfg(target_os = "linux")]
         let _ = rustix::process::nice(NICENESS);
@@ -27,6 +30,10 @@ static THREAD: LazyLock<UnboundedSender<BoxFuture<()>>> = LazyLock::new(|| {
     });
     sender
 });
+
+thread_local! {
+    static IS_THE_THREAD: Cell<bool> = const { Cell::new(false) };
+}
 
 tokio::task_local! {
     static WANTS_TO_MOVE: Cell<bool>;
@@ -42,6 +49,19 @@ pub async fn run<T: Send + 'static>(future: impl Future<Output = T> + Send + 'st
     let (remote, output) = in_runtime.remote_handle();
     THREAD.unbounded_send(remote.boxed()).expect("the thread never ends");
     output.await
+}
+
+/// The reverse of [`run`]: if the caller is on the thread, polls `future` on the runtime's own threads.
+pub(crate) async fn off_thread<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static) -> T {
+    if !IS_THE_THREAD.get() {
+        return future.await;
+    }
+    match AbortOnDropHandle::new(tokio::spawn(future)).await.map_err(JoinError::try_into_panic) {
+        Ok(output) => output,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and the process ends with it.
+        Err(Err(_cancelled)) => std::future::pending().await,
+    }
 }
 
 /// Polls `future` where it is, until it calls [`switch`], and on the thread from then on.
@@ -89,5 +109,6 @@ mod tests {
         assert_eq!(before, current().id());
         assert_eq!(after, run(async { current().id() }).await);
         assert_ne!(before, after);
+        assert_eq!(before, run(off_thread(async { current().id() })).await);
     }
 }

@@ -1,12 +1,15 @@
 //! [`RateLimit`]: a token bucket of bytes for each namespace.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 /// A namespace that has been quiet may use this much of its rate at once.
 const BURST: Duration = Duration::from_secs(1);
+/// A server that hangs for a while must not stop a namespace's work for minutes afterwards.
+const MAX_POSTPONEMENT: Duration = Duration::from_secs(15);
 
 pub struct RateLimit {
     bytes_per_second: f64,
@@ -22,25 +25,23 @@ impl RateLimit {
     /// Takes `bytes` from the namespace's bucket, and returns how long the caller has to wait first. An amount above
     /// the burst is allowed, and delays the callers that follow.
     pub fn delay(&self, namespace: &str, bytes: usize) -> Duration {
-        self.take(Instant::now(), namespace, self.refill_time(bytes))
+        let refill_time = Duration::from_secs_f64(bytes as f64 / self.bytes_per_second);
+        self.change_debt(namespace, |debt| debt + refill_time).saturating_sub(BURST)
     }
 
-    /// Takes what the namespace's bucket gains in `time`, which delays the callers that follow.
+    /// Delays the namespace's next callers by `time` more, but not beyond [`MAX_POSTPONEMENT`] from now.
     pub fn postpone(&self, namespace: &str, time: Duration) {
-        self.take(Instant::now(), namespace, time);
+        self.change_debt(namespace, |debt| (debt + time).min(MAX_POSTPONEMENT).max(debt));
     }
 
-    fn refill_time(&self, bytes: usize) -> Duration {
-        Duration::from_secs_f64(bytes as f64 / self.bytes_per_second)
-    }
-
-    fn take(&self, now: Instant, namespace: &str, refill_time: Duration) -> Duration {
-        let mut full_at = self.full_at.lock();
+    /// The debt is the time until the bucket is full again. Returns the debt before the change.
+    fn change_debt(&self, namespace: &str, change: impl FnOnce(Duration) -> Duration) -> Duration {
+        let (mut full_at, now) = (self.full_at.lock(), Instant::now());
         full_at.retain(|_, full_at| *full_at > now);
         let full_at = full_at.entry(namespace.into()).or_insert(now);
-        let delay = full_at.duration_since(now).saturating_sub(BURST);
-        *full_at += refill_time;
-        delay
+        let debt = full_at.duration_since(now);
+        *full_at = now + change(debt);
+        debt
     }
 }
 
@@ -48,15 +49,26 @@ impl RateLimit {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_namespace_waits_only_for_what_it_has_used_itself() {
+    #[tokio::test(start_paused = true)]
+    async fn a_namespace_waits_only_for_what_it_has_used_itself() {
         let (limit, start) = (RateLimit::per_second(100), Instant::now());
         for (second, namespace, bytes, expected) in
             [(0, "a", 100, 0), (0, "a", 500, 0), (0, "a", 100, 5), (0, "b", 900, 0), (4, "a", 100, 2), (60, "a", 1, 0)]
         {
-            let delay = limit.take(start + Duration::from_secs(second), namespace, limit.refill_time(bytes));
+            tokio::time::sleep_until(start + Duration::from_secs(second)).await;
+            let delay = limit.delay(namespace, bytes);
             assert_eq!(delay, Duration::from_secs(expected), "{bytes} bytes of {namespace} at {second} s");
         }
         assert_eq!(limit.full_at.lock().len(), 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn postponements_add_up_to_a_limit_and_cancel_no_debt() {
+        let limit = RateLimit::per_second(100);
+        for (bytes, seconds, expected) in [(0, 4, 3), (0, 4, 7), (0, 60, 14), (0, 60, 14), (1000, 5, 24)] {
+            limit.delay("a", bytes);
+            limit.postpone("a", Duration::from_secs(seconds));
+            assert_eq!([limit.delay("a", 0), limit.delay("b", 0)], [expected, 0].map(Duration::from_secs));
+        }
     }
 }

@@ -41,13 +41,24 @@ pub(crate) async fn send<K: Clone + kube::Resource>(
     api: &Api<K>,
     request: http::Request<Vec<u8>>,
 ) -> kube::Result<String> {
-    let (client, sent) = (api.clone().into_client(), Instant::now());
-    let text = client.request_text(request).await?;
-    if text.len() > MAX_ORDINARY_RESPONSE {
-        request_time::add(sent.elapsed());
-        low_priority::switch().await;
+    let client = api.clone().into_client();
+    // On the low-priority thread, the time would include the wait behind other namespaces' work.
+    let (outcome, time) = low_priority::off_thread(async move {
+        let sent = Instant::now();
+        (client.request_text(request).await, sent.elapsed())
+    })
+    .await;
+    match &outcome {
+        Ok(text) if text.len() > MAX_ORDINARY_RESPONSE => {
+            request_time::add(time);
+            low_priority::switch().await;
+        }
+        Ok(_) => {}
+        // An error is short even if the object is large, which an earlier response of the reconcile has then shown.
+        Err(_) if !request_time::spent().is_zero() => request_time::add(time),
+        Err(_) => {}
     }
-    Ok(text)
+    outcome
 }
 
 /// Parses an object's JSON text, without its `managedFields`.

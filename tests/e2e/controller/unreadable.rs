@@ -2,6 +2,7 @@
 
 use catalog_tests::measure::series;
 
+use super::large_inputs::HungOrder;
 use super::*;
 
 /// An owner with a shared instance, and a guest with a binding to it.
@@ -83,27 +84,16 @@ async fn an_instance_that_does_not_parse_is_not_updated_until_it_is_corrected() 
 }
 
 #[tokio::test]
-async fn a_revocation_does_not_wait_behind_the_guests_large_objects() {
+async fn a_revocation_waits_behind_the_large_objects_of_neither_guest_nor_owner() {
     let (owner, guest) = shared(&Cluster::shared().await).await;
-    let (slow, answers) = (ScriptedBroker::start(&format!("{}-slow", guest.name)), Gate::new());
-    slow.set_catalog(json!({"services": [scripted_broker::service("slow", &["small"])]}));
-    slow.always(Op::Provision, Script::normal().hold_answer(&answers));
-    let spec = json!({"url": slow.url(), "requestTimeout": "1h"});
-    guest.create(json!({"kind": "ServiceBroker", "metadata": {"name": "slow"}, "spec": spec})).await;
-    guest.wait_ready("servicebroker/slow").await;
-
-    // This order keeps the guest's whole share for large inputs until the broker answers.
-    guest.put_secret("bundle", json!({"pem": "x".repeat(600_000)})).await;
-    let source = json!({"secretKeyRef": {"name": "bundle", "key": "pem"}, "path": "ca"});
-    let spec = json!({"serviceClassExternalName": "slow", "parametersFrom": [source]});
-    guest.create(json!({"kind": "ServiceInstance", "metadata": {"name": "large"}, "spec": spec})).await;
-    slow.wait_for_call(Op::Provision, 1).await;
+    let hung = [HungOrder::place(&guest).await, HungOrder::place(&owner).await];
     guest.patch(BINDING, json!({"metadata": {"annotations": {"padding": "x".repeat(100_000)}}})).await;
 
     revoke(&owner, &guest).await;
     guest.wait_gone(BINDING).await;
-    answers.open();
-    guest.wait_ready("serviceinstance/large").await;
+    for order in hung {
+        order.finish().await;
+    }
 }
 
 #[tokio::test]
