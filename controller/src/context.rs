@@ -36,8 +36,8 @@ pub struct Context {
     /// The bytes of large responses from ServiceBrokers. A share has room for the largest catalog.
     pub responses: Budget,
     pub response_rate: RateLimit,
-    /// One relist in each namespace, from checking the namespace's limit to its last write.
-    pub relists: Budget,
+    /// The ServiceBrokers whose classes and plans are being written or deleted.
+    pub catalog_writers: Budget,
     /// Undeletions that are creating their instance again, by the instance's namespace.
     pub undeletions: Budget,
     /// The access reviews that are in flight for the restarts of workloads.
@@ -64,7 +64,7 @@ impl Context {
             kept_memory: Budget::new(32 << 20, 8 << 20),
             responses: Budget::new(80 << 20, 40 << 20),
             response_rate: RateLimit::per_second(8 << 20),
-            relists: Budget::new(4, 1),
+            catalog_writers: Budget::new(4, 1),
             undeletions: Budget::new(4, 1),
             workload_reviews: Budget::new(8, 2),
         }

@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
-use super::apply::concurrent_writes;
+use super::apply::{concurrent_writes, wait_for_turn};
 use super::entry::{Entry, EntrySpec, is_managed};
 use super::{saved_settings, status};
 use crate::cache::Objects;
@@ -122,6 +122,7 @@ where
     let delete = |entry: Arc<Entry<Spec>>| async move {
         writes::delete(&entry.own_api(context.client()), &entry.metadata).await.map(drop)
     };
-    let at_once = concurrent_writes(entries.first().and_then(|entry| entry.namespace()));
+    let namespace = entries.first().and_then(|entry| entry.namespace());
+    let (_turn, at_once) = (wait_for_turn(context, namespace).await, concurrent_writes(namespace));
     stream::iter(entries).map(delete).buffer_unordered(at_once).try_collect().await
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use anyhow::anyhow;
 use catalog_api::{Broker, Plan, Reason};
 use catalog_osb::{Catalog, CatalogText};
 use catalog_planning::Blocker;
@@ -22,6 +24,8 @@ use crate::context::Context;
 const MAX_ORDINARY_ENTRY_BYTES: usize = 64 << 10;
 /// How much more memory than its text an ordinary catalog takes while it is converted.
 const PARSED_PER_BYTE: usize = 8;
+/// A ServiceBroker's writes end after this time, because other namespaces may be waiting for its turn.
+const MAX_WRITE_TIME: Duration = Duration::from_secs(300);
 
 /// Returns `None` if the broker turns out to be deleted. `api_version` is set even if a later step fails.
 pub async fn relist(
@@ -42,10 +46,8 @@ pub async fn relist(
     let (text, version) = fetched.map_err(|error| Blocker::waiting(Reason::ErrorFetchingCatalog, error.message))?;
     *api_version = version.to_string();
 
-    let _only_relist_in_namespace = match broker.namespace() {
-        Some(namespace) => Some(context.relists.reserve(namespace, 1).await),
-        None => None,
-    };
+    // The turn starts before the namespace's limit is checked, so that two catalogs cannot pass it together.
+    let turn = apply::wait_for_turn(context, broker.namespace()).await;
     let cost = text.as_str().len() * PARSED_PER_BYTE;
     let mut listing = compute(context, broker, cost, move |broker, listed| convert(text, broker, listed)).await??;
     check_schemas(context, broker, &mut listing.plans).await?;
@@ -60,8 +62,15 @@ pub async fn relist(
     if has_changes && is_deleted(context, broker).await.map_err(not_synced)? {
         return Ok(None);
     }
-    let classes = apply::all(context, changes.classes, at_once).await;
-    let plans = apply::all(context, changes.plans, at_once).await;
+    let write_all = async {
+        (apply::all(context, changes.classes, at_once).await, apply::all(context, changes.plans, at_once).await)
+    };
+    let time_limit = if turn.is_some() { MAX_WRITE_TIME } else { Duration::MAX };
+    let (classes, plans) = tokio::time::timeout(time_limit, write_all).await.map_err(|_| {
+        not_synced(anyhow!(
+            "the API server did not store it within {MAX_WRITE_TIME:?}; the next attempt writes the rest"
+        ))
+    })?;
     skipped.extend(classes.map_err(not_synced)?.into_iter().chain(plans.map_err(not_synced)?));
     Ok(Some(Relisted { skipped, auth_version: client.auth_version }))
 }

@@ -47,7 +47,7 @@ impl ResponseBudget {
     pub async fn reserve_whole_share(&self) -> bool {
         // What the client holds is returned first, or two clients would wait for each other.
         *self.usage.lock() = Usage::default();
-        let share = self.context.responses.reserve(&self.namespace, usize::MAX);
+        let share = self.context.responses.reserve_when_free(&self.namespace, usize::MAX);
         let Ok(share) = tokio::time::timeout(MAX_WAIT_FOR_SHARE, share).await else { return false };
         self.usage.lock().reservation = Some(share);
         true

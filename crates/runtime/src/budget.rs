@@ -1,10 +1,13 @@
 //! [`Budget`]: a limit on work in flight, of which no namespace can take more than its share.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::PerNamespace;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The unit is the caller's, such as bytes or threads. Waiters are served in order.
 pub struct Budget {
@@ -39,6 +42,17 @@ impl Budget {
         let share = self.share_of(namespace).acquire_many_owned(amount).await.expect("it is never closed");
         let total = self.total.clone().acquire_many_owned(amount).await.expect("it is never closed");
         Reservation { share, total }
+    }
+
+    /// Like [`Self::reserve`], but it does not queue. A queued waiter takes all that becomes free, so until its turn
+    /// every [`Self::try_reserve`] of others would fail.
+    pub async fn reserve_when_free(&self, namespace: &str, amount: usize) -> Reservation {
+        loop {
+            match self.try_reserve(namespace, amount) {
+                Some(reservation) => return reservation,
+                None => tokio::time::sleep(POLL_INTERVAL).await,
+            }
+        }
     }
 
     /// Like [`Self::reserve`], for a caller that holds something which others wait for.
@@ -94,5 +108,17 @@ mod tests {
         assert!(budget.try_reserve("a", 3).is_none() && budget.try_reserve("c", 7).is_some());
         drop(oversized);
         assert!(budget.try_reserve("a", 10).is_some());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_waiter_that_does_not_queue_leaves_what_is_free_to_others() {
+        let budget = Budget::new(20, 10);
+        let held = [budget.try_reserve("a", 10).unwrap(), budget.try_reserve("b", 1).unwrap()];
+        let mut waiting = Box::pin(budget.reserve_when_free("c", 10));
+        assert!((&mut waiting).now_or_never().is_none());
+        assert!(budget.try_reserve("c", 9).is_some() && budget.try_reserve("d", 9).is_some());
+        drop(held);
+        let _whole_share = waiting.await;
+        assert!(budget.try_reserve("c", 1).is_none());
     }
 }
