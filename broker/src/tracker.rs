@@ -19,6 +19,8 @@ use crate::record;
 const MIN_INTERVAL: Duration = Duration::from_millis(500);
 /// A record can stay degraded for days, and a team can have thousands, so its timer backs off up to this.
 const MAX_DEGRADED_INTERVAL: Duration = Duration::from_secs(60);
+/// Until then, its timer is the time for which it has been degraded, divided by this.
+const DEGRADED_TIME_DIVISOR: u32 = 10;
 
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -146,7 +148,7 @@ impl Tracker {
             tracked.health_since = Instant::now();
         }
         let backoff = match health {
-            Health::Degraded => MAX_DEGRADED_INTERVAL.min(tracked.health_since.elapsed() / 10),
+            Health::Degraded => MAX_DEGRADED_INTERVAL.min(tracked.health_since.elapsed() / DEGRADED_TIME_DIVISOR),
             _ => Duration::ZERO,
         };
         (tracked.reconciled, tracked.recheck_after) = (Instant::now(), recheck_after.max(backoff));
