@@ -210,8 +210,9 @@ impl<E: Environment> Reconciler<'_, E> {
                 let state = if is_poll { State::Polling(kind) } else { State::WaitingForPermit(kind) };
                 return self.wait(state, None, None).await;
             }
-            // A user may have changed the spec during the wait.
+            // The spec may have changed during the wait, or the broker been paused, so the call is decided again.
             self.freshness = self.freshness.min(Freshness::StatusIsCurrent);
+            return self.observe_again(false).await;
         }
 
         // One write does two jobs: the record survives a crash, and its precondition proves that the object is current.

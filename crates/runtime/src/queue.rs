@@ -182,8 +182,8 @@ impl<Kind: QueueKind> WorkItem<Kind> {
     }
 
     /// Call it when [`Self::try_acquire_permit`] has failed. If a permit had been free for this object and has expired
-    /// unused, this waits for the next one. An object whose reconciles are always slow would otherwise never make a call
-    /// to a busy server.
+    /// unused, this waits for the next one. An object whose reconciles are slow would otherwise lose every permit of a
+    /// busy server.
     pub async fn regain_permit(&self, server: &ObjectKey) -> bool {
         let Some(regained) = self.queue.state.lock().permits.start_regaining(&self.request) else { return false };
         self.release_worker();

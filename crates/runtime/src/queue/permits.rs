@@ -1,6 +1,6 @@
 //! [`Permits`]: which objects may call each outside server now, and which wait in line for it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +15,9 @@ use crate::ObjectKey;
 /// How long a permit is kept for an object that has not asked for it yet. The object's reconcile may first have to wait
 /// behind others of its namespace, and the permit must not be idle for that long.
 pub const UNUSED_PERMIT_LIFETIME: Duration = Duration::from_millis(250);
+/// The same for an object that has waited in vain to regain a permit. That server's calls are slow, so an idle permit
+/// matters less, and the object would otherwise lose each of its rare turns.
+const LIFETIME_AT_SLOW_SERVER: Duration = Duration::from_secs(5);
 /// How many reconciles may wait to regain a permit. Each holds its object in memory meanwhile.
 const MAX_REGAINING: usize = 64;
 const MAX_REGAINING_PER_NAMESPACE: usize = 8;
@@ -24,8 +27,8 @@ pub struct Permits<Kind> {
     /// Only the servers with a permit in use.
     servers: HashMap<ObjectKey, Server<Kind>>,
     claims: HashMap<Arc<Request<Kind>>, Claim>,
-    /// Each `Claim::expires` that has been set, the earliest first. It may have been cleared since.
-    expiries: VecDeque<(Instant, Arc<Request<Kind>>)>,
+    /// Each `Claim::expires` that has been set. It may have been cleared since.
+    expiries: BTreeSet<(Instant, Arc<Request<Kind>>)>,
     /// The running reconciles that wait to regain a permit.
     regaining: HashMap<Arc<Request<Kind>>, oneshot::Sender<()>>,
     closed: bool,
@@ -46,18 +49,19 @@ struct Claim {
     /// When the permit goes to the next in line, unless a reconcile asks for it first.
     expires: Option<Instant>,
     has_expired: bool,
+    has_waited_in_vain: bool,
 }
 
 /// The request that has been handed a permit, and has to be enqueued to use it.
 pub type Handover<Kind> = Option<Arc<Request<Kind>>>;
 
-impl<Kind: Eq + Hash> Permits<Kind> {
+impl<Kind: Hash + Ord> Permits<Kind> {
     pub fn new(per_server: usize) -> Self {
         Self {
             per_server,
             servers: HashMap::new(),
             claims: HashMap::new(),
-            expiries: VecDeque::new(),
+            expiries: BTreeSet::new(),
             regaining: HashMap::new(),
             closed: false,
         }
@@ -87,7 +91,12 @@ impl<Kind: Eq + Hash> Permits<Kind> {
             *claim = Claim { permit_of: Some(key.clone()), ..Claim::default() };
         } else if claim.waiting_for.replace(key.clone()).as_ref() != Some(key) {
             let line = server.line.of(request.namespace());
-            if claim.has_expired { line.push_front(request.clone()) } else { line.push_back(request.clone()) }
+            // An object whose permit has expired has waited once already, so only those that regain one stay ahead of it.
+            let place = match claim.has_expired {
+                true => line.iter().take_while(|ahead| self.regaining.contains_key(*ahead)).count(),
+                false => line.len(),
+            };
+            line.insert(place, request.clone());
         }
         (claim.permit_of.is_some(), handover)
     }
@@ -108,11 +117,16 @@ impl<Kind: Eq + Hash> Permits<Kind> {
 
     /// Hands the request's permit, if it has one, to the next namespace that waits for it.
     pub fn release(&mut self, request: &Request<Kind>) -> Handover<Kind> {
+        let key = self.claims.get(request)?.permit_of.as_ref()?;
+        self.servers.get_mut(key)?.last_release = Instant::now();
+        self.hand_over(request)
+    }
+
+    fn hand_over(&mut self, request: &Request<Kind>) -> Handover<Kind> {
         let claim = self.claims.get_mut(request)?;
         claim.expires = None;
         let key = claim.permit_of.take()?;
         let server = self.servers.get_mut(&key)?;
-        server.last_release = Instant::now();
         while let Some(next) = server.line.pop(|_| true) {
             if let Some(claim) = self.claims.get_mut(&next).filter(|claim| claim.waiting_for.as_ref() == Some(&key)) {
                 claim.permit_of = claim.waiting_for.take();
@@ -130,11 +144,12 @@ impl<Kind: Eq + Hash> Permits<Kind> {
 
     /// Call it at the end of each reconcile. If another is queued, the request keeps its permit for that one.
     pub fn finish(&mut self, request: &Arc<Request<Kind>>, is_queued: bool) -> Handover<Kind> {
-        self.regaining.remove(request);
+        let was_regaining = self.regaining.remove(request).is_some();
         let handover = if is_queued { None } else { self.release(request) };
         self.start_expiry(request);
         let claim = self.claims.get_mut(request)?;
         claim.has_expired &= is_queued;
+        claim.has_waited_in_vain |= was_regaining && claim.waiting_for.is_some();
         if *claim == Claim::default() {
             self.claims.remove(request);
         }
@@ -148,25 +163,29 @@ impl<Kind: Eq + Hash> Permits<Kind> {
 
     fn start_expiry(&mut self, request: &Arc<Request<Kind>>) {
         if let Some(claim) = self.claims.get_mut(request).filter(|it| it.permit_of.is_some() && it.expires.is_none()) {
-            let expires = *claim.expires.insert(Instant::now() + UNUSED_PERMIT_LIFETIME);
-            self.expiries.push_back((expires, request.clone()));
+            let is_slow = std::mem::take(&mut claim.has_waited_in_vain);
+            let lifetime = if is_slow { LIFETIME_AT_SLOW_SERVER } else { UNUSED_PERMIT_LIFETIME };
+            let expires = *claim.expires.insert(Instant::now() + lifetime);
+            self.expiries.insert((expires, request.clone()));
         }
     }
 
     /// Takes back the permits that nobody has asked for in time, and returns the requests that get them.
     pub fn expire(&mut self, now: Instant) -> Vec<Arc<Request<Kind>>> {
         let mut handovers = Vec::new();
-        while let Some((expires, request)) = self.expiries.pop_front_if(|(expires, _)| *expires <= now) {
+        while self.next_expiry().is_some_and(|expires| expires <= now)
+            && let Some((expires, request)) = self.expiries.pop_first()
+        {
             if let Some(claim) = self.claims.get_mut(&request).filter(|claim| claim.expires == Some(expires)) {
                 claim.has_expired = true;
-                handovers.extend(self.release(&request));
+                handovers.extend(self.hand_over(&request));
             }
         }
         handovers
     }
 
     pub fn next_expiry(&self) -> Option<Instant> {
-        self.expiries.front().map(|(expires, _)| *expires)
+        self.expiries.first().map(|(expires, _)| *expires)
     }
 
     pub fn is_held_by(&self, request: &Request<Kind>) -> bool {
@@ -177,7 +196,7 @@ impl<Kind: Eq + Hash> Permits<Kind> {
         self.claims.get(request).is_some_and(|claim| claim.waiting_for.is_some())
     }
 
-    /// `None` if no permit of the server is in use.
+    /// `None` if no permit of the server is in use. An expiry does not count, since the server has answered nothing.
     pub fn last_release(&self, server: &ObjectKey) -> Option<Instant> {
         self.servers.get(server).map(|server| server.last_release)
     }
@@ -191,19 +210,46 @@ mod tests {
         Arc::new(Request { kind: (), key: ObjectKey::new(Some(&namespace.to_string()), &name.to_string()) })
     }
 
-    #[tokio::test(start_paused = true)]
-    async fn only_so_many_reconciles_wait_to_regain_a_permit_and_none_leaves_anything_behind() {
-        let (mut permits, server, calling) = (Permits::new(1), ObjectKey::new(None, "shared"), request(99, 0));
-        let slow = Vec::from_iter((0..10).flat_map(|namespace| (0..10).map(move |name| request(namespace, name))));
-        assert!(permits.try_acquire(&calling, &server).0);
-        assert!(slow.iter().all(|request| !permits.try_acquire(request, &server).0));
+    /// Lets each of `slow` in turn be handed the server's only permit, and lose it. Returns the request that has it then.
+    async fn expire_all(permits: &mut Permits<()>, server: &ObjectKey, slow: &[Arc<Request<()>>]) -> Arc<Request<()>> {
+        let calling = request(99, 0);
+        assert!(permits.try_acquire(&calling, server).0);
+        assert!(slow.iter().all(|request| !permits.try_acquire(request, server).0));
         permits.release(&calling);
+        let released = Instant::now();
         while let Some(expires) = permits.next_expiry() {
+            assert_eq!(permits.last_release(server), Some(released));
             tokio::time::sleep_until(expires).await;
             permits.expire(expires);
         }
+        assert!(permits.try_acquire(&calling, server).0);
+        calling
+    }
 
-        assert!(permits.try_acquire(&calling, &server).0);
+    #[tokio::test(start_paused = true)]
+    async fn those_that_regain_are_served_in_order_and_one_that_waited_in_vain_gets_more_time() {
+        let (mut permits, server) = (Permits::new(1), ObjectKey::new(None, "shared"));
+        let [first, second, patient, new] = [0, 1, 2, 3].map(|name| request(0, name));
+        let calling = expire_all(&mut permits, &server, &[first.clone(), second.clone(), patient.clone()]).await;
+        assert!(!permits.try_acquire(&new, &server).0);
+        let _waits = [&first, &second, &patient].map(|request| {
+            assert!(!permits.try_acquire(request, &server).0);
+            permits.start_regaining(request).unwrap()
+        });
+        permits.finish(&patient, false);
+
+        for (holder, next) in [(&calling, &first), (&first, &second), (&second, &patient), (&patient, &new)] {
+            permits.release(holder);
+            let lifetime = if next == &patient { LIFETIME_AT_SLOW_SERVER } else { UNUSED_PERMIT_LIFETIME };
+            assert_eq!(permits.claims[next].expires, Some(Instant::now() + lifetime), "{next:?}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_so_many_reconciles_wait_to_regain_a_permit_and_none_leaves_anything_behind() {
+        let (mut permits, server) = (Permits::new(1), ObjectKey::new(None, "shared"));
+        let slow = Vec::from_iter((0..10).flat_map(|namespace| (0..10).map(move |name| request(namespace, name))));
+        let calling = expire_all(&mut permits, &server, &slow).await;
         let mut regaining = [0; 10];
         for (number, request) in slow.iter().enumerate() {
             assert!(!permits.try_acquire(request, &server).0);
