@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use anyhow::{Context as _, bail, ensure};
 use catalog_api::Kind;
 use catalog_rules::wording::{printable, quoted};
-use catalog_runtime::{Reservation, writes};
+use catalog_runtime::writes;
 use futures::{StreamExt, stream};
 use kube::Api;
 use kube::api::PostParams;
@@ -24,17 +24,6 @@ enum Applied<Spec> {
     Stored(Box<Entry<Spec>>),
     /// The API server will never accept the object, for this reason.
     Invalid(String),
-}
-
-/// How many of a broker's classes or plans are written or deleted at once. Any team can register a ServiceBroker, and
-/// its catalog must not keep the API server busy for the other teams.
-pub fn concurrent_writes(broker_namespace: Option<&str>) -> usize {
-    if broker_namespace.is_some() { 1 } else { 8 }
-}
-
-/// One ServiceBroker of a namespace writes or deletes its classes and plans at a time.
-pub async fn wait_for_turn(context: &Context, broker_namespace: Option<&str>) -> Option<Reservation> {
-    Some(context.catalog_writers.reserve(broker_namespace?, 1).await)
 }
 
 /// Returns a message for each class or plan that the API server will never accept. One failure does not stop the rest.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use catalog_api::{Binding, Broker, Instance, Kind, Reason, keys};
+use catalog_api::{Binding, Broker, Class, Instance, Kind, Plan, Reason, keys};
 use catalog_planning::Blocker;
 use catalog_rules::wording::list;
 use catalog_runtime::{ObjectKey, Requeue, writes};
@@ -12,13 +12,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
-use super::apply::{concurrent_writes, wait_for_turn};
 use super::entry::{Entry, EntrySpec, is_managed};
+use super::write_turn::WriteTurn;
 use super::{saved_settings, status};
 use crate::cache::Objects;
 use crate::context::Context;
 use crate::legacy;
 use crate::queue::{Dependency, WorkItem};
+
+type Entries = (Vec<Arc<Class>>, Vec<Arc<Plan>>);
 
 /// Saves admins' settings, and deletes the retired entries that no instance uses.
 ///
@@ -27,30 +29,29 @@ pub async fn delete_unused_entries(context: &Context, item: &WorkItem, broker: &
     if !saved_settings::save_settings(context, broker).await? {
         return Ok(());
     }
+    delete(context, broker, |cache| unused_entries(cache, item, broker)).await
+}
+
+fn unused_entries(cache: &Objects, item: &WorkItem, broker: &Broker) -> Entries {
     let (namespace, name) = (broker.namespace(), broker.name());
-    let (classes, plans) = {
-        let cache = context.cache.read();
-        let is_unused = |dependency| {
-            item.watch(dependency);
-            cache.find::<Instance>(dependency).next().is_none() && undeleted(&cache, broker).next().is_none()
-        };
-        let mut plans = cache.offerings.plans_of_broker(namespace, name);
-        plans.retain(|plan| {
-            plan.status.removed_from_broker_catalog
-                && plan.admin_settings().is_empty()
-                && is_unused(Dependency::UsersOfName(namespace, plan.name()))
-                && is_unused(Dependency::UsersOfPlan(namespace, name, &plan.spec.external_id))
-        });
-        let mut classes = cache.offerings.classes_of_broker(namespace, name);
-        classes.retain(|class| {
-            class.status.removed_from_broker_catalog
-                && class.admin_settings().is_empty()
-                && is_unused(Dependency::UsersOfName(namespace, class.name()))
-        });
-        (managed(classes), managed(plans))
+    let is_unused = |dependency| {
+        item.watch(dependency);
+        cache.find::<Instance>(dependency).next().is_none() && undeleted(cache, broker).next().is_none()
     };
-    delete(context, plans).await?;
-    delete(context, classes).await
+    let mut plans = cache.offerings.plans_of_broker(namespace, name);
+    plans.retain(|plan| {
+        plan.status.removed_from_broker_catalog
+            && plan.admin_settings().is_empty()
+            && is_unused(Dependency::UsersOfName(namespace, plan.name()))
+            && is_unused(Dependency::UsersOfPlan(namespace, name, &plan.spec.external_id))
+    });
+    let mut classes = cache.offerings.classes_of_broker(namespace, name);
+    classes.retain(|class| {
+        class.status.removed_from_broker_catalog
+            && class.admin_settings().is_empty()
+            && is_unused(Dependency::UsersOfName(namespace, class.name()))
+    });
+    (managed(classes), managed(plans))
 }
 
 pub async fn finalize(context: &Context, item: &WorkItem, broker: &Broker) -> anyhow::Result<Requeue> {
@@ -81,12 +82,10 @@ pub async fn finalize(context: &Context, item: &WorkItem, broker: &Broker) -> an
     }
 
     // The garbage collector would take minutes over a large catalog, during which it could still be ordered from.
-    let (classes, plans) = {
-        let offerings = &context.cache.read().offerings;
+    let all_entries = |Objects { offerings, .. }: &Objects| {
         (managed(offerings.classes_of_broker(namespace, name)), managed(offerings.plans_of_broker(namespace, name)))
     };
-    delete(context, classes).await?;
-    delete(context, plans).await?;
+    delete(context, broker, all_entries).await?;
     writes::remove_finalizer(&broker.own_api(context.client()), &broker.metadata, keys::FINALIZER).await?;
     Ok(Requeue::OnChange)
 }
@@ -115,14 +114,31 @@ fn managed<Spec: EntrySpec>(entries: Vec<&Arc<Entry<Spec>>>) -> Vec<Arc<Entry<Sp
     entries.into_iter().filter(|entry| is_managed(entry) && !entry.is_deleting()).cloned().collect()
 }
 
-async fn delete<Spec: EntrySpec>(context: &Context, entries: Vec<Arc<Entry<Spec>>>) -> anyhow::Result<()>
+async fn delete(context: &Context, broker: &Broker, select: impl Fn(&Objects) -> Entries) -> anyhow::Result<()> {
+    let (classes, plans) = select(&context.cache.read());
+    if classes.is_empty() && plans.is_empty() {
+        return Ok(());
+    }
+    let turn = WriteTurn::wait(context, broker).await;
+    // An instance may have come to use an entry during the wait.
+    let (classes, plans) = select(&context.cache.read());
+    turn.run(async {
+        delete_each(context, classes, turn.concurrent_writes()).await?;
+        delete_each(context, plans, turn.concurrent_writes()).await
+    })
+    .await
+}
+
+async fn delete_each<Spec: EntrySpec>(
+    context: &Context,
+    entries: Vec<Arc<Entry<Spec>>>,
+    at_once: usize,
+) -> anyhow::Result<()>
 where
     Entry<Spec>: Kind + DeserializeOwned + Debug,
 {
     let delete = |entry: Arc<Entry<Spec>>| async move {
         writes::delete(&entry.own_api(context.client()), &entry.metadata).await.map(drop)
     };
-    let namespace = entries.first().and_then(|entry| entry.namespace());
-    let (_turn, at_once) = (wait_for_turn(context, namespace).await, concurrent_writes(namespace));
     stream::iter(entries).map(delete).buffer_unordered(at_once).try_collect().await
 }

@@ -9,6 +9,7 @@ mod inheritance;
 mod relist;
 mod saved_settings;
 mod status;
+mod write_turn;
 
 use std::time::{Duration, Instant};
 

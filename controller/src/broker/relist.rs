@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::anyhow;
 use catalog_api::{Broker, Plan, Reason};
 use catalog_osb::{Catalog, CatalogText};
 use catalog_planning::Blocker;
@@ -15,6 +13,7 @@ use catalog_rules::parameters::{Purpose, schema_errors};
 use catalog_runtime::{ObjectKey, reads};
 
 use super::status::Relisted;
+use super::write_turn::WriteTurn;
 use super::{apply, auth_secret, diff};
 use crate::admission;
 use crate::broker_client::BrokerClients;
@@ -24,8 +23,6 @@ use crate::context::Context;
 const MAX_ORDINARY_ENTRY_BYTES: usize = 64 << 10;
 /// How much more memory than its text an ordinary catalog takes while it is converted.
 const PARSED_PER_BYTE: usize = 8;
-/// A ServiceBroker's writes end after this time, because other namespaces may be waiting for its turn.
-const MAX_WRITE_TIME: Duration = Duration::from_secs(300);
 
 /// Returns `None` if the broker turns out to be deleted. `api_version` is set even if a later step fails.
 pub async fn relist(
@@ -47,13 +44,13 @@ pub async fn relist(
     *api_version = version.to_string();
 
     // The turn starts before the namespace's limit is checked, so that two catalogs cannot pass it together.
-    let turn = apply::wait_for_turn(context, broker.namespace()).await;
+    let turn = WriteTurn::wait(context, broker).await;
     let cost = text.as_str().len() * PARSED_PER_BYTE;
     let mut listing = compute(context, broker, cost, move |broker, listed| convert(text, broker, listed)).await??;
     check_schemas(context, broker, &mut listing.plans).await?;
     let mut skipped: Vec<_> = listing.skipped.iter().map(ToString::to_string).collect();
     let has_large_entries = listing.size.bytes > listing.size.entries * MAX_ORDINARY_ENTRY_BYTES;
-    let at_once = if has_large_entries { 1 } else { apply::concurrent_writes(broker.namespace()) };
+    let at_once = if has_large_entries { 1 } else { turn.concurrent_writes() };
     let changes = compute(context, broker, cost, |broker, listed| diff::changes(listing, broker, listed)).await?;
 
     // A foreground deletion of the broker deletes its classes and plans first, and the cache may show those deletions
@@ -63,15 +60,11 @@ pub async fn relist(
         return Ok(None);
     }
     let write_all = async {
-        (apply::all(context, changes.classes, at_once).await, apply::all(context, changes.plans, at_once).await)
+        let classes = apply::all(context, changes.classes, at_once).await;
+        let plans = apply::all(context, changes.plans, at_once).await;
+        Ok(classes?.into_iter().chain(plans?))
     };
-    let time_limit = if turn.is_some() { MAX_WRITE_TIME } else { Duration::MAX };
-    let (classes, plans) = tokio::time::timeout(time_limit, write_all).await.map_err(|_| {
-        not_synced(anyhow!(
-            "the API server did not store it within {MAX_WRITE_TIME:?}; the next attempt writes the rest"
-        ))
-    })?;
-    skipped.extend(classes.map_err(not_synced)?.into_iter().chain(plans.map_err(not_synced)?));
+    skipped.extend(turn.run(write_all).await.map_err(not_synced)?);
     Ok(Some(Relisted { skipped, auth_version: client.auth_version }))
 }
 
