@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use catalog_api::{Binding, Broker, Class, Instance, Kind, Plan, Reason, keys};
+use catalog_api::{Binding, Broker, Instance, Kind, Reason, keys};
 use catalog_planning::Blocker;
 use catalog_rules::wording::list;
 use catalog_runtime::{ObjectKey, Requeue, writes};
@@ -20,8 +20,6 @@ use crate::context::Context;
 use crate::legacy;
 use crate::queue::{Dependency, WorkItem};
 
-type Entries = (Vec<Arc<Class>>, Vec<Arc<Plan>>);
-
 /// Saves admins' settings, and deletes the retired entries that no instance uses.
 ///
 /// An entry with settings stays, so that an admin can still see and change them before the broker offers it again.
@@ -29,29 +27,32 @@ pub async fn delete_unused_entries(context: &Context, item: &WorkItem, broker: &
     if !saved_settings::save_settings(context, broker).await? {
         return Ok(());
     }
-    delete(context, broker, |cache| unused_entries(cache, item, broker)).await
-}
-
-fn unused_entries(cache: &Objects, item: &WorkItem, broker: &Broker) -> Entries {
     let (namespace, name) = (broker.namespace(), broker.name());
-    let is_unused = |dependency| {
+    let is_unused = |cache: &Objects, dependency: Dependency<'_>| {
         item.watch(dependency);
         cache.find::<Instance>(dependency).next().is_none() && undeleted(cache, broker).next().is_none()
     };
-    let mut plans = cache.offerings.plans_of_broker(namespace, name);
-    plans.retain(|plan| {
-        plan.status.removed_from_broker_catalog
-            && plan.admin_settings().is_empty()
-            && is_unused(Dependency::UsersOfName(namespace, plan.name()))
-            && is_unused(Dependency::UsersOfPlan(namespace, name, &plan.spec.external_id))
-    });
-    let mut classes = cache.offerings.classes_of_broker(namespace, name);
-    classes.retain(|class| {
-        class.status.removed_from_broker_catalog
-            && class.admin_settings().is_empty()
-            && is_unused(Dependency::UsersOfName(namespace, class.name()))
-    });
-    (managed(classes), managed(plans))
+    let unused_plans = |cache: &Objects| {
+        let mut plans = cache.offerings.plans_of_broker(namespace, name);
+        plans.retain(|plan| {
+            plan.status.removed_from_broker_catalog
+                && plan.admin_settings().is_empty()
+                && is_unused(cache, Dependency::UsersOfName(namespace, plan.name()))
+                && is_unused(cache, Dependency::UsersOfPlan(namespace, name, &plan.spec.external_id))
+        });
+        managed(plans)
+    };
+    let unused_classes = |cache: &Objects| {
+        let mut classes = cache.offerings.classes_of_broker(namespace, name);
+        classes.retain(|class| {
+            class.status.removed_from_broker_catalog
+                && class.admin_settings().is_empty()
+                && is_unused(cache, Dependency::UsersOfName(namespace, class.name()))
+        });
+        managed(classes)
+    };
+    delete(context, broker, unused_plans).await?;
+    delete(context, broker, unused_classes).await
 }
 
 pub async fn finalize(context: &Context, item: &WorkItem, broker: &Broker) -> anyhow::Result<Requeue> {
@@ -82,10 +83,8 @@ pub async fn finalize(context: &Context, item: &WorkItem, broker: &Broker) -> an
     }
 
     // The garbage collector would take minutes over a large catalog, during which it could still be ordered from.
-    let all_entries = |Objects { offerings, .. }: &Objects| {
-        (managed(offerings.classes_of_broker(namespace, name)), managed(offerings.plans_of_broker(namespace, name)))
-    };
-    delete(context, broker, all_entries).await?;
+    delete(context, broker, |cache| managed(cache.offerings.classes_of_broker(namespace, name))).await?;
+    delete(context, broker, |cache| managed(cache.offerings.plans_of_broker(namespace, name))).await?;
     writes::remove_finalizer(&broker.own_api(context.client()), &broker.metadata, keys::FINALIZER).await?;
     Ok(Requeue::OnChange)
 }
@@ -114,31 +113,22 @@ fn managed<Spec: EntrySpec>(entries: Vec<&Arc<Entry<Spec>>>) -> Vec<Arc<Entry<Sp
     entries.into_iter().filter(|entry| is_managed(entry) && !entry.is_deleting()).cloned().collect()
 }
 
-async fn delete(context: &Context, broker: &Broker, select: impl Fn(&Objects) -> Entries) -> anyhow::Result<()> {
-    let (classes, plans) = select(&context.cache.read());
-    if classes.is_empty() && plans.is_empty() {
-        return Ok(());
-    }
-    let turn = WriteTurn::wait(context, broker).await;
-    // An instance may have come to use an entry during the wait.
-    let (classes, plans) = select(&context.cache.read());
-    turn.run(async {
-        delete_each(context, classes, turn.concurrent_writes()).await?;
-        delete_each(context, plans, turn.concurrent_writes()).await
-    })
-    .await
-}
-
-async fn delete_each<Spec: EntrySpec>(
+async fn delete<Spec: EntrySpec>(
     context: &Context,
-    entries: Vec<Arc<Entry<Spec>>>,
-    at_once: usize,
+    broker: &Broker,
+    select: impl Fn(&Objects) -> Vec<Arc<Entry<Spec>>>,
 ) -> anyhow::Result<()>
 where
     Entry<Spec>: Kind + DeserializeOwned + Debug,
 {
+    if select(&context.cache.read()).is_empty() {
+        return Ok(());
+    }
+    let turn = WriteTurn::wait(context, broker).await;
+    // An instance may have come to use an entry during the wait.
+    let entries = select(&context.cache.read());
     let delete = |entry: Arc<Entry<Spec>>| async move {
         writes::delete(&entry.own_api(context.client()), &entry.metadata).await.map(drop)
     };
-    stream::iter(entries).map(delete).buffer_unordered(at_once).try_collect().await
+    turn.run(stream::iter(entries).map(delete).buffer_unordered(turn.concurrent_writes()).try_collect()).await
 }
