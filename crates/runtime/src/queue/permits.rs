@@ -104,9 +104,11 @@ impl<Kind: Hash + Ord> Permits<Kind> {
     /// If the request's last permit has expired, returns what tells its running reconcile of the next one.
     pub fn start_regaining(&mut self, request: &Arc<Request<Kind>>) -> Option<oneshot::Receiver<()>> {
         let claim = self.claims.get_mut(request)?;
+        if !std::mem::take(&mut claim.has_expired) || self.closed {
+            return None;
+        }
         let in_namespace = self.regaining.keys().filter(|other| other.key.namespace == request.key.namespace).count();
-        let has_room = self.regaining.len() < MAX_REGAINING && in_namespace < MAX_REGAINING_PER_NAMESPACE;
-        if !std::mem::take(&mut claim.has_expired) || !has_room || self.closed {
+        if self.regaining.len() >= MAX_REGAINING || in_namespace >= MAX_REGAINING_PER_NAMESPACE {
             return None;
         }
         let (sender, receiver) = oneshot::channel();
