@@ -140,17 +140,22 @@ async fn whoever_turns_restarts_on_must_be_allowed_to_patch_the_workloads() {
     wait_for_restart(&world, "daemonset/web").await;
 }
 
-#[tokio::test]
-async fn a_permission_for_one_workload_restarts_that_one_and_no_other() {
+/// Rotates as a user who may restart the DaemonSet `web`, and none of the `denied` ones whose names sort before it.
+async fn restart_with_denials(denied: usize) -> World {
     let (world, _) = bound(|_| {}, json!({})).await;
-    for name in (0..10).map(|number| format!("denied-{number}")).chain(["web".into()]) {
+    for name in (0..denied).map(|number| format!("denied-{number}")).chain(["web".into()]) {
         world.create(workload("DaemonSet", &name, "app", json!({}))).await;
     }
     let author = world.user("servicecatalog.k8s.io:edit").await;
     world.kubectl("create role web --verb patch --resource daemonsets --resource-name web").await.ok();
     world.kubectl(format!("create rolebinding web --role web --user {}", author.username)).await.ok();
     author.patch(BINDING, json!({"spec": {"rotation": {"restartWorkloads": true}, "rotateRequests": 1}})).await;
+    world
+}
 
+#[tokio::test]
+async fn a_permission_for_one_workload_restarts_that_one_and_no_other() {
+    let world = restart_with_denials(10).await;
     wait_for_restart(&world, "daemonset/web").await;
     world.saying(BINDING, "daemonset/denied-0 is not restarted").await;
     assert_eq!(world.list("daemonset").await.iter().filter(|it| !restarted_at(it).is_null()).count(), 1);
@@ -158,15 +163,7 @@ async fn a_permission_for_one_workload_restarts_that_one_and_no_other() {
 
 #[tokio::test]
 async fn after_twenty_denials_no_more_workloads_are_checked_by_name() {
-    let (world, _) = bound(|_| {}, json!({})).await;
-    for name in (0..20).map(|number| format!("denied-{number}")).chain(["web".into()]) {
-        world.create(workload("DaemonSet", &name, "app", json!({}))).await;
-    }
-    let author = world.user("servicecatalog.k8s.io:edit").await;
-    world.kubectl("create role web --verb patch --resource daemonsets --resource-name web").await.ok();
-    world.kubectl(format!("create rolebinding web --role web --user {}", author.username)).await.ok();
-    author.patch(BINDING, json!({"spec": {"rotation": {"restartWorkloads": true}, "rotateRequests": 1}})).await;
-
+    let world = restart_with_denials(20).await;
     // The message is written after a pass over all of the workloads.
     world.saying(BINDING, "daemonset/denied-0 is not restarted").await;
     assert!(restarted_at(&world.get("daemonset/web").await).is_null());
